@@ -1,0 +1,126 @@
+"""What goes to a model and what comes back, in no provider's terms."""
+
+from decimal import Decimal
+from typing import Literal, Protocol
+
+from pydantic import Field, JsonValue
+
+from strategy_search.executors.frozen import Frozen, fingerprint
+from strategy_search.executors.pictures import Picture
+
+Role = Literal["reasoner", "generator", "judge", "proposer", "specialist"]
+Part = str | Picture
+
+
+class Price(Frozen):
+    """Overrides the price table. Tokens are in USD per million; `image` is USD per generated image."""
+
+    input: Decimal | None = Field(None, ge=0)
+    output: Decimal | None = Field(None, ge=0)
+    cached_input: Decimal | None = Field(None, ge=0)
+    image: Decimal | None = Field(None, ge=0)
+
+
+class Model(Frozen):
+    """One model section of the config."""
+
+    provider: str
+    model: str = ""
+    base_url: str | None = None
+    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    max_output_tokens: int = Field(4000, gt=0)
+    effort: str | None = None
+    timeout: float = Field(300, gt=0)
+    service_tier: Literal["flex"] | None = None
+    image_size: str | None = None
+    quality: str | None = None
+    price: Price | None = None
+
+    @property
+    def settings(self) -> dict[str, JsonValue]:
+        """Everything that can change a reply."""
+        return self.model_dump(exclude={"api_key_env", "timeout", "service_tier", "price"}, exclude_none=True)
+
+
+class Message(Frozen):
+    role: Literal["user", "assistant"]
+    parts: tuple[Part, ...]
+    replay: JsonValue = None
+    """The `Reply.replay` of an assistant message. Where it is set, the back end sends it in place of the parts."""
+
+
+class Request(Frozen):
+    """With the role `generator`, the one message holds the instruction and the pictures to edit."""
+
+    role: Role
+    model: Model
+    system: str = ""
+    messages: tuple[Message, ...]
+    sample: int = 0
+    """Tells apart draws that are meant to be independent."""
+
+    @property
+    def key(self) -> str:
+        """Requests with one key are one call."""
+        content = self.model_dump(mode="json", include={"system", "messages", "sample"})
+        return fingerprint([self.model.settings, self.role == "generator", content])
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [part for message in self.messages for part in message.parts if isinstance(part, Picture)]
+
+
+class Usage(Frozen):
+    """`input_tokens` and `output_tokens` are totals: each includes the counts listed after it."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    input_image_tokens: int = 0
+    output_tokens: int = 0
+    thinking_tokens: int = 0
+    output_image_tokens: int = 0
+
+
+class Reply(Frozen):
+    """The model's own doing, good or bad. It is recorded and reused, never retried."""
+
+    text: str = ""
+    pictures: tuple[Picture, ...] = ()
+    finish: Literal["complete", "cut_off", "refused"] = "complete"
+    """`refused` covers safety blocks and requests too large for the model; `text` then holds the reason."""
+    usage: Usage | None = None
+    """None where the provider reported nothing."""
+    replay: JsonValue = None
+    """The provider's own form of this reply (signatures, encrypted reasoning), to send back on later turns."""
+
+
+class Fault(Exception):
+    """The infrastructure's doing: an attempt that gave no reply.
+
+    `throttled` and `transient` are retried. `fatal` (a bad key, an unknown model, spent credit) stops the run, and its
+    message names the cure. `billed` is the usage that the provider reported, False where the attempt is known to
+    be free, or None where nobody knows.
+    """
+
+    def __init__(
+        self,
+        kind: Literal["throttled", "transient", "fatal"],
+        message: str,
+        billed: Usage | Literal[False] | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(kind, message, billed, retry_after)
+        self.kind, self.message, self.billed, self.retry_after = kind, message, billed, retry_after
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Backend(Protocol):
+    """Translates a request for one provider. It makes exactly one attempt, and knows nothing of money or records."""
+
+    async def send(self, request: Request) -> Reply:
+        """Raises `Fault` when there is no reply."""
+
+    async def close(self) -> None: ...

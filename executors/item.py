@@ -1,0 +1,30 @@
+"""A question, its pictures and the right answer."""
+
+from string import ascii_uppercase
+from typing import Literal
+
+from pydantic import Field, JsonValue
+
+from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.pictures import Picture
+
+Split = Literal["train", "dev", "test"]
+
+
+class Item(Frozen):
+    id: str
+    question: str
+    answer: str
+    images: tuple[Picture, ...] = ()
+    choices: tuple[str, ...] = Field((), max_length=len(ascii_uppercase))
+    """Unlabelled options, shown after the question as (A), (B), ..."""
+    group: str | None = None
+    split: Split | None = None
+    category: str | None = None
+    details: dict[str, JsonValue] = {}
+    """What a metric needs beyond the answer. Never shown to a model."""
+
+    @property
+    def prompt(self) -> str:
+        options = (f"({letter}) {choice}" for letter, choice in zip(ascii_uppercase, self.choices, strict=False))
+        return "\n".join([self.question, *options])

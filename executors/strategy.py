@@ -1,0 +1,121 @@
+"""The policy under search, and the file that holds one."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, JsonValue, ValidationError, ValidationInfo, field_validator
+
+from strategy_search.configs import stock_strategies
+from strategy_search.executors.errors import BadInput, explain
+from strategy_search.executors.frozen import Frozen, fingerprint
+from strategy_search.executors.pictures import Picture
+
+FORMAT = 1
+MAX_FILE_BYTES = 2**21
+
+
+class Turn(Frozen):
+    """One step of an episode or of a worked example."""
+
+    thought: str = ""
+    code: str = ""
+    observation: str = ""
+    images: tuple[Picture, ...] = ()
+    """What the code displayed."""
+
+
+class Example(Frozen):
+    question: str
+    images: tuple[Picture, ...] = ()
+    turns: tuple[Turn, ...] = ()
+    answer: str
+
+
+class Framing(Frozen):
+    """All that shapes an episode's messages besides the strategy and the item. An export freezes it."""
+
+    system: str
+    """The system prompt, with the tool list."""
+    answer_instruction: str
+    image_edge: int = Field(ge=16)
+    """Pictures are scaled down to this many pixels on their longer side before they are sent."""
+    tools_offered: bool
+    """Whether the reasoner's own code is run. The opening runs either way."""
+    phrases: dict[str, str]
+    """The loop's fixed wording, by name."""
+
+
+class Strategy(Frozen):
+    """A way of working on a picture: guidance, worked examples and an optional opening."""
+
+    format: Literal[1] = 1
+    name: str = Field(min_length=1, max_length=100)
+    guidance: str = ""
+    """Advice that the reasoner reads before every question."""
+    opening: str = ""
+    """Python that runs before the reasoner's first turn. What it prints or displays joins the first message."""
+    show_inputs: bool = True
+    """When false, the opening's pictures replace the input images."""
+    examples: tuple[Example, ...] = ()
+    toolkits: tuple[str, ...] | None = None
+    """Left out: `edit`, and `generate` where there is a generator. Empty: no tools."""
+    image_samples: int = Field(1, ge=1, le=10)
+    """Above 1, each `generate_image` draws this many pictures and the reasoner's model keeps the closest."""
+    max_turns: int = Field(6, ge=1, le=200)
+    """The most replies that the reasoner gives."""
+    framing: Framing | None = None
+    provenance: dict[str, JsonValue] | None = None
+
+    @field_validator("opening", "guidance", "examples", mode="before")
+    @classmethod
+    def _null_means_none_given(cls, value: object, info: ValidationInfo) -> object:
+        return cls.model_fields[str(info.field_name)].default if value is None else value
+
+    @field_validator("opening")
+    @classmethod
+    def _opening_is_python(cls, code: str) -> str:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                compile(code, "<opening>", "exec")
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            raise ValueError(f"is not valid Python: {error}") from error
+        return code
+
+    @property
+    def identity(self) -> str:
+        """Equal for strategies that differ only in name."""
+        return fingerprint(self.model_dump(mode="json", exclude={"name", "provenance"}))
+
+    @property
+    def pictures(self) -> list[Picture]:
+        return [picture for example in self.examples for part in (example, *example.turns) for picture in part.images]
+
+    @property
+    def complexity(self) -> int:
+        """Breaks ties: characters of text, with a picture worth a thousand."""
+        examples = sum(len(example.model_dump_json()) for example in self.examples)
+        return len(self.guidance) + len(self.opening) + examples + 1000 * len(self.pictures)
+
+
+def load_strategy(name_or_path: str | Path) -> Strategy:
+    """Read a stock strategy by name, a strategy file, or an export's folder."""
+    stock = stock_strategies()
+    path = stock.get(str(name_or_path), Path(name_or_path))
+    if path.is_dir():
+        path /= "strategy.json"
+    if not path.is_file():
+        raise BadInput(f"{path} is neither a strategy file nor a stock strategy ({', '.join(stock)})")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise BadInput(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a strategy file")
+    try:
+        fields = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadInput(f"{path} cannot be read as JSON: {error}") from error
+    if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
+        raise BadInput(f"{path} has format {fields['format']}, but this release reads format {FORMAT}: upgrade it")
+    try:
+        return Strategy.model_validate(fields, context={"folder": path.parent})
+    except ValidationError as error:
+        raise BadInput(f"{path} is not a valid strategy:\n{explain(error)}") from error

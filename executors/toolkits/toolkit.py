@@ -1,0 +1,60 @@
+"""What a toolkit is: functions that run in the sandbox, and the services that they ask of the host."""
+
+import importlib
+import inspect
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pydantic import JsonValue
+
+from strategy_search.executors.calls import Model, Reply, Request
+from strategy_search.executors.item import Item
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.strategy import Framing, Strategy
+
+
+class ToolError(Exception):
+    """A host service could not do what the code asked. The code sees it as an exception, the model as text."""
+
+
+class Scope(Protocol):
+    """The episode, as a host service sees it."""
+
+    item: Item
+    strategy: Strategy
+    framing: Framing
+    reasoner: Model
+    generator: Model | None
+
+    async def call(self, *requests: Request) -> list[Reply]:
+        """Make model calls side by side, under the run's budget and the episode's."""
+
+
+Answer = tuple[JsonValue, Sequence[Picture]]
+Service = Callable[[dict[str, Any], Sequence[Picture]], Awaitable[Answer]]
+"""Takes the arguments and pictures that sandboxed code sent, which are untrusted."""
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    summary: str
+    module: str
+    """Imported inside the sandbox. The functions in its `__all__` are the tools."""
+    services: Callable[[Scope], Mapping[str, Service]] = field(default=lambda scope: {})
+    """Makes one episode's services, so that they can keep state."""
+    needs_generator: bool = False
+    extra: str | None = None
+    """The optional dependencies that it needs."""
+
+    def describe(self) -> str:
+        """The tools as a model reads them, from their own signatures and docstrings."""
+        module = importlib.import_module(self.module)
+        return "\n".join(_describe(getattr(module, name)) for name in module.__all__)
+
+
+def _describe(tool: Callable[..., object]) -> str:
+    signature = inspect.signature(tool)
+    parameters = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    bare = signature.replace(parameters=parameters, return_annotation=signature.empty)
+    return f"- {tool.__name__}{bare}: {' '.join((inspect.getdoc(tool) or '').split())}"

@@ -1,0 +1,43 @@
+"""What a metric is."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from strategy_search.executors.item import Item
+
+AskJudge = Callable[[str], Awaitable[str]]
+"""Sends a prompt to the judge model, under the run's budget, and returns its reply."""
+
+
+@dataclass(frozen=True)
+class Grade:
+    score: float
+    answer: str | None
+    """What was read out of the reply, in a form that a majority vote can count. None when unparsed."""
+
+
+class Metric(Protocol):
+    @property
+    def name(self) -> str:
+        """`metric_named` makes the same metric again from this."""
+
+    @property
+    def higher_is_better(self) -> bool: ...
+
+    @property
+    def is_share(self) -> bool:
+        """Whether a mean score runs from 0 to 1, and so reads as a percentage."""
+
+    @property
+    def uses_judge(self) -> bool: ...
+
+    @property
+    def instruction(self) -> str:
+        """Tells the reasoner in a few words what kind of answer to give, such as "Answer with a number."."""
+
+    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+        """A failed episode is graded as the empty reply, which gets the worst score without asking the judge."""
+
+    def merit(self, item: Item, score: float) -> float:
+        """The score on the selectors' scale, from 0 (worst) to 1 (best)."""

@@ -1,0 +1,90 @@
+"""What the search loop asks of a way of choosing the winner.
+
+A selector hands out episodes in waves, and hears a whole wave's results before it plans the next. Its choices thus
+depend on the results alone, never on which came back first: a provider's bad minute cannot change the winner, and a
+resumed run makes the same choices again from its records.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+
+class Trial(NamedTuple):
+    candidate: str
+    item: str
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    parent: str | None = None
+    complexity: int = 0
+
+
+@dataclass(frozen=True)
+class Result:
+    merit: float | None
+    """From 0 (worst) to 1 (best) whatever the metric. None for an errored episode."""
+    cost_usd: float = 0
+    opening_crashed: bool = False
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    merit: float
+    """The estimated mean merit over the ranking items, with its 95% interval in `low` and `high`."""
+    low: float
+    high: float
+    episodes: int
+    cost_usd: float
+    """The mean cost of an episode."""
+    dropped: bool = False
+
+
+@dataclass(frozen=True)
+class Schedule:
+    train: Sequence[str]
+    dev: Sequence[str]
+    rounds: int = 4
+    candidates: int = 5
+    seed: int = 0
+    effort: float = 1
+    """The share of its usual episodes that the selector may use, where the budget cannot buy them all."""
+    dollars: float | None = None
+    """What all the search's episodes may cost together."""
+
+
+class Selector(Protocol):
+    """Made from a `Schedule` and the baseline's `Entrant`."""
+
+    def planned_episodes(self) -> int:
+        """How many episodes a whole search takes at most, those for traces included."""
+
+    def trace_wave(self) -> list[Trial]:
+        """Train episodes for the next proposal to choose its traces from. Finished ones cost nothing again."""
+
+    def mark_read(self, items: Collection[str]) -> None:
+        """The proposer has seen these train items, so they may no longer count towards a rank."""
+
+    def ahead(self) -> list[Trial]:
+        """Episodes that a later wave is sure to hold, which may as well run while the proposer thinks."""
+
+    def enter(self, entrants: Sequence[Entrant]) -> None:
+        """Start a round. There may be more or fewer entrants than scheduled."""
+
+    def next_wave(self) -> list[Trial]:
+        """Empty once the round is decided."""
+
+    def final_wave(self) -> list[Trial]:
+        """Asked after the last round, early or not, until it is empty."""
+
+    def observe(self, results: Mapping[Trial, Result]) -> None:
+        """Hear a wave of any kind. A trial that was heard before counts once."""
+
+    def exhausted(self) -> bool:
+        """Whether further rounds have nothing left to gain."""
+
+    def standings(self) -> list[Standing]:
+        """Best first: the first wins if the search ends now. Ties go to the cheaper, then the simpler."""

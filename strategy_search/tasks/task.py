@@ -1,0 +1,46 @@
+"""Items plus a metric. Pictures are read only for the items that a run samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from strategy_search.executors.frozen import Frozen, fingerprint
+from strategy_search.executors.item import Item, Split
+from strategy_search.metrics.metric import Metric
+
+
+class TaskSettings(Frozen):
+    """The config's [task] section."""
+
+    metric: str | None = None
+    tolerance: float = Field(0, ge=0)
+    columns: dict[str, str] = {}
+
+
+class Entry(Frozen):
+    """An item with content hashes in place of its pictures."""
+
+    id: str
+    question: str
+    answer: str
+    images: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    group: str | None = None
+    split: Split | None = None
+    category: str | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    metric: Metric
+    entries: Sequence[Entry]
+    load: Callable[[Sequence[str]], list[Item]]
+    """The items with these ids, in this order."""
+    licence: str | None = None
+    non_commercial: bool = False
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([entry.model_dump(mode="json") for entry in self.entries])
