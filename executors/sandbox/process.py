@@ -1,0 +1,139 @@
+"""One sandbox from the outside. Nothing that it sends is trusted, nor is it trusted to keep its own limits."""
+
+import asyncio
+import socket
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Annotated, Any, Literal, Self
+
+import psutil
+from PIL import Image
+from pydantic import Field, ValidationError, model_validator
+
+from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.sandbox import wire
+
+_TICK_SECONDS = 0.2
+# Shared libraries count as resident too.
+_LIBRARY_MIB = 512
+
+_Edge = Annotated[int, Field(ge=1, le=wire.MAX_EDGE)]
+
+
+class Gone(Exception):
+    """The process has ended."""
+
+
+class OverLimit(Exception):
+    """The process has to be killed. The message completes "The code ..."."""
+
+
+class Message(Frozen):
+    kind: Literal["ready", "unconfinable", "unreadable", "ask", "done"]
+    text: str = Field(default="", max_length=8 * wire.MAX_TEXT)
+    raised: bool = False
+    service: str = Field(default="", max_length=200)
+    arguments: dict[str, Any] = Field(default_factory=dict)
+    sizes: list[tuple[_Edge, _Edge]] = Field(default_factory=list, max_length=wire.MAX_PICTURES)
+    blobs: list[int]
+
+    @model_validator(mode="after")
+    def _blobs_are_pixels(self) -> Self:
+        if self.blobs != [3 * width * height for width, height in self.sizes]:
+            raise ValueError("the blobs do not fit the sizes")
+        return self
+
+
+class Process:
+    def __init__(self, pid: int, channel: socket.socket, *, memory_mib: int) -> None:
+        self._channel = channel
+        self._channel.setblocking(False)
+        self._memory_mib = memory_mib
+        self._system: psutil.Process | None = None
+        with suppress(psutil.NoSuchProcess):
+            self._system = psutil.Process(pid)
+        self._seconds = self._busy_before = self._asleep = 0.0
+
+    def allow(self, seconds: float) -> None:
+        """Wake the process and start its clocks."""
+        self._seconds, self._asleep = seconds, 0.0
+        if self._system:
+            with suppress(psutil.NoSuchProcess):
+                self._busy_before = sum(self._system.cpu_times()[:2])
+                self._system.resume()
+
+    def pause(self) -> None:
+        """Nobody watches between cells, so nothing may run then."""
+        if self._system:
+            with suppress(psutil.NoSuchProcess):
+                self._system.suspend()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    async def exchange(self, header: dict[str, Any], pictures: Sequence[Picture] = ()) -> tuple[Message, list[Picture]]:
+        """Send a message, and watch the process until it answers."""
+        talk = asyncio.create_task(self._talk(wire.pack(header, [picture.data for picture in pictures])))
+        try:
+            while not (await asyncio.wait([talk], timeout=_TICK_SECONDS))[0]:
+                self._check()
+        finally:
+            # It must have let go of the socket before that is closed.
+            if talk.cancel():
+                await asyncio.wait([talk])
+        message, blobs = talk.result()
+        return message, await asyncio.to_thread(_encode, message.sizes, blobs) if blobs else []
+
+    def _check(self) -> None:
+        if self._system is None:
+            raise Gone
+        try:
+            with self._system.oneshot():
+                busy = sum(self._system.cpu_times()[:2]) - self._busy_before
+                resident_mib = self._system.memory_info().rss >> 20
+                # Sampled, not read off the wall clock: waiting for a core or for a late owner is not sleeping.
+                if self._system.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
+                    self._asleep += _TICK_SECONDS
+        except psutil.NoSuchProcess as error:
+            raise Gone from error
+        # The slack lets the process stop by itself first, which keeps its variables.
+        if busy > 1.25 * self._seconds + 1 or self._asleep > 2 * self._seconds + 1:
+            raise OverLimit(f"was stopped at its limit of {self._seconds:g} seconds")
+        if resident_mib > self._memory_mib + _LIBRARY_MIB:
+            raise OverLimit(f"went over its limit of {self._memory_mib} MiB")
+
+    async def _talk(self, parts: list[bytes]) -> tuple[Message, list[bytearray]]:
+        try:
+            for part in parts:
+                await asyncio.get_running_loop().sock_sendall(self._channel, part)
+            (length,) = wire.LENGTH.unpack(await self._read(wire.LENGTH.size))
+            if length > wire.MAX_HEADER_BYTES:
+                raise OverLimit("sent the host a message that it cannot read")
+            message = Message.model_validate_json(await self._read(length))
+            return message, [await self._read(size) for size in message.blobs]
+        except ValidationError as error:
+            raise OverLimit("sent the host a message that it cannot read") from error
+        except (ConnectionError, Gone) as error:
+            await self._await_exit()
+            raise Gone from error
+
+    async def _read(self, size: int) -> bytearray:
+        data = bytearray(size)
+        rest = memoryview(data)
+        while rest:
+            count = await asyncio.get_running_loop().sock_recv_into(self._channel, rest)
+            if not count:
+                raise Gone
+            rest = rest[count:]
+        return data
+
+    async def _await_exit(self) -> None:
+        """A hang-up comes just before an exit, whose status tells whose fault it was. Or the code closed the socket."""
+        with suppress(psutil.NoSuchProcess):
+            while self._system and self._system.status() != psutil.STATUS_ZOMBIE:
+                await asyncio.sleep(0.01)
+
+
+def _encode(sizes: list[tuple[int, int]], blobs: list[bytearray]) -> list[Picture]:
+    return [Picture.from_image(Image.frombytes("RGB", size, blob)) for size, blob in zip(sizes, blobs, strict=True)]

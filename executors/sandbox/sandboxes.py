@@ -1,0 +1,76 @@
+"""The way in: sessions that share one fork server, and the proof that they are confined."""
+
+import os
+import socket
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
+from strategy_search.executors.sandbox.session import Session
+from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings
+from strategy_search.executors.toolkits.toolkit import Service
+
+
+class Sandboxes:
+    """One for each process. The fork server starts on first use, and again if it died."""
+
+    def __init__(self, settings: SandboxSettings) -> None:
+        self.settings = settings
+        self._launcher = Launcher()
+
+    def session(
+        self,
+        *,
+        modules: Sequence[str] = (),
+        images: Sequence[Picture] = (),
+        services: Mapping[str, Service] | None = None,
+        seed: int = 0,
+    ) -> Session:
+        """For `async with`. Nothing is started until the first cell runs."""
+        return Session(
+            self._launcher, self.settings, modules=modules, images=images, services=services or {}, seed=seed
+        )
+
+    async def self_test(self) -> None:
+        """Raise `BadInput` unless code runs and, where it should be confined, is."""
+        try:
+            async with self.session() as session:
+                output = await session.run("6 * 7")
+                if output.text != "42":
+                    raise SandboxUnavailable(output.text)
+                if not self.settings.unconfined and (holes := await find_holes(session)):
+                    raise BadInput(f"The sandbox does not hold here: code in it could {', '.join(holes)}. {OPT_OUT}")
+        except SandboxUnavailable as error:
+            cure = "" if self.settings.unconfined else f" If confinement is the cause: {OPT_OUT}"
+            raise BadInput(f"The sandbox does not start: {error}.{cure}") from error
+
+    async def close(self) -> None:
+        await self._launcher.close()
+
+
+async def find_holes(session: Session) -> list[str]:
+    """What a session's code can do that it should not, tried on a file and a listener made for the purpose."""
+    with tempfile.TemporaryDirectory() as folder, socket.create_server(("127.0.0.1", 0)) as listener:
+        private = Path(folder, "private")
+        private.touch()
+        address = listener.getsockname()
+        probes = {
+            "read a file": f"open({str(private)!r}).close()",
+            "write a file": f"open({str(private.with_name('new'))!r}, 'w').close()",
+            "open a connection": f"socket.socket().connect({address})",
+            "send a datagram": f"socket.socket(type=socket.SOCK_DGRAM).connect({address})",
+            "start a process": "os.fork() or os._exit(0)",
+            "signal its owner": f"os.kill({os.getpid()}, 0)",
+        }
+        if sys.platform == "linux":
+            probes["read its owner's environment"] = f"open('/proc/{os.getpid()}/environ').close()"
+        # Only a refusal counts. A probe that fails in some other way has shown nothing.
+        return [
+            hole
+            for hole, probe in probes.items()
+            if "PermissionError" not in (await session.run(f"import os, socket\n{probe}")).text
+        ]

@@ -1,0 +1,92 @@
+"""The fork server: imports the libraries once, then starts and ends sandboxes as its owner asks."""
+
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import sys
+import tempfile
+from contextlib import suppress
+from typing import Any
+
+from strategy_search.executors.sandbox import confinement, installation, wire
+
+# Forking after Apple's frameworks have loaded is unsafe, and sandbox-exec needs a new program anyway.
+_SPAWN = sys.platform == "darwin"
+
+
+def main(descriptor: str) -> None:
+    owner = os.getppid()
+    control = socket.socket(fileno=int(descriptor))
+    control.set_inheritable(False)
+    children: dict[int, int] = {}
+    with tempfile.TemporaryDirectory(prefix="strategy-search-") as folder:
+        os.environ["MPLCONFIGDIR"] = folder
+        importlib.import_module("strategy_search.executors.sandbox.worker")
+        confinement.prepare()
+        try:
+            _serve(control, owner, children)
+        finally:
+            for pid in children.values():
+                _end(pid)
+    # Tearing the libraries down would only keep the owner waiting.
+    os._exit(0)
+
+
+def _serve(control: socket.socket, owner: int, children: dict[int, int]) -> None:
+    stream = wire.Stream(control.fileno())
+    poller = select.poll()
+    poller.register(control, select.POLLIN)
+    # A dead owner's socket closes, unless a fork of the owner still holds it.
+    while os.getppid() == owner:
+        if not poller.poll(1000):
+            continue
+        knock, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+        if not knock:
+            return
+        request, _ = stream.receive()
+        answer: dict[str, Any]
+        try:
+            if request["kind"] == "start":
+                children[request["key"]] = _start(descriptors[0], request["modules"], request["unconfined"])
+                answer = {"pid": children[request["key"]]}
+            else:
+                answer = {"status": _end(children.pop(request["key"])) if request["key"] in children else None}
+        except Exception as error:
+            answer = {"error": f"{type(error).__name__}: {error}"}
+        for descriptor in descriptors:
+            os.close(descriptor)
+        stream.send(wire.pack(answer))
+
+
+def _start(channel: int, modules: list[str], unconfined: bool) -> int:
+    from strategy_search.executors.sandbox import worker
+
+    for module in modules:
+        importlib.import_module(module)
+    arguments = (str(channel), str(os.getpid()))
+    if _SPAWN:
+        command = installation.command("worker", *arguments)
+        if not unconfined:
+            command = confinement.seatbelt(os.environ["MPLCONFIGDIR"]) + command
+        os.set_inheritable(channel, True)
+        return os.posix_spawn(command[0], command, os.environ, setpgroup=0)
+    # A collection in a child would write to every inherited object, and so copy the pages that they all share.
+    gc.freeze()
+    if pid := os.fork():
+        return pid
+    try:
+        os.setpgid(0, 0)
+        worker.main(*arguments)
+    finally:
+        os._exit(1)
+
+
+def _end(pid: int) -> int:
+    """A child is reaped only here, so until now its id cannot have passed to another process."""
+    for kill in (os.kill, os.killpg):
+        with suppress(ProcessLookupError, PermissionError):
+            kill(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

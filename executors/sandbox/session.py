@@ -1,0 +1,118 @@
+"""One episode's sandbox: runs its cells, serves their calls, and decides whose fault a death was."""
+
+import itertools
+import signal
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.sandbox import wire
+from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
+from strategy_search.executors.sandbox.process import Gone, Message, OverLimit, Process
+from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings
+from strategy_search.executors.toolkits.toolkit import Service, ToolError
+
+_START_SECONDS = 120
+# Confined code cannot send signals, so these were someone else's.
+_FROM_OUTSIDE = {-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP, -signal.SIGQUIT}
+_LOST = "Its output and all variables are lost. The input images and the tools are still there."
+_keys = itertools.count()
+
+
+class Output(Frozen):
+    text: str
+    pictures: tuple[Picture, ...] = ()
+    raised: bool = False
+
+
+class Session:
+    def __init__(
+        self,
+        launcher: Launcher,
+        settings: SandboxSettings,
+        *,
+        modules: Sequence[str],
+        images: Sequence[Picture],
+        services: Mapping[str, Service],
+        seed: int,
+    ) -> None:
+        self._launcher = launcher
+        self._settings = settings
+        self._modules = list(modules)
+        self._images = images
+        self._services = services
+        self._seed = seed
+        self._key: int | None = None
+        self._process: Process | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._end()
+
+    async def run(self, code: str) -> Output:
+        """Run one cell. The code's own failures are in the output; an exception is never its fault."""
+        try:
+            return await self._run(self._process or await self._start(), code)
+        except OverLimit as limit:
+            await self._end()
+            return Output(text=f"The code {limit}. {_LOST}", raised=True)
+        except Gone:
+            status = await self._end()
+            if status is None or status in _FROM_OUTSIDE:
+                raise SandboxUnavailable("the sandbox was killed from outside, perhaps for lack of memory") from None
+            return Output(text=f"The code crashed the interpreter. {_LOST}", raised=True)
+        except BaseException:
+            await self._end()
+            raise
+
+    async def _start(self) -> Process:
+        self._key = next(_keys)
+        pid, channel = await self._launcher.start(self._key, self._modules, unconfined=self._settings.unconfined)
+        process = self._process = Process(pid, channel, memory_mib=self._settings.memory_mib)
+        process.allow(_START_SECONDS)
+        setup = {**self._settings.model_dump(), "modules": self._modules, "seed": self._seed}
+        try:
+            message, _ = await process.exchange(setup, self._images)
+        except (Gone, OverLimit) as error:
+            raise SandboxUnavailable(f"the sandbox ended as it started (status {await self._end()})") from error
+        if message.kind == "unconfinable":
+            raise BadInput(
+                f"Model-written code cannot be confined here ({message.text}). "
+                f"That takes Linux 5.13 or later with Landlock on, and libseccomp. {OPT_OUT}"
+            )
+        if message.kind == "unreadable":
+            raise BadInput(message.text)
+        return process
+
+    async def _run(self, process: Process, code: str) -> Output:
+        process.allow(self._settings.cell_seconds)
+        message, pictures = await process.exchange({"code": code})
+        for _ in range(wire.MAX_HOST_CALLS):
+            if message.kind != "ask":
+                break
+            message, pictures = await process.exchange(*await self._serve(message, pictures))
+        if message.kind != "done":
+            raise OverLimit(f"went over its limit of {wire.MAX_HOST_CALLS} calls to the host")
+        process.pause()
+        return Output(text=message.text, pictures=tuple(pictures), raised=message.raised)
+
+    async def _serve(self, message: Message, pictures: list[Picture]) -> tuple[dict[str, Any], Sequence[Picture]]:
+        if message.service not in self._services:
+            return {"error": f"{message.service} is not available in this episode"}, ()
+        try:
+            value, made = await self._services[message.service](message.arguments, pictures)
+        except ToolError as error:
+            return {"error": str(error)}, ()
+        return {"value": value}, made
+
+    async def _end(self) -> int | None:
+        key, process, self._key, self._process = self._key, self._process, None, None
+        try:
+            return None if key is None else await self._launcher.end(key)
+        finally:
+            if process:
+                process.close()

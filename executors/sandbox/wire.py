@@ -1,0 +1,51 @@
+"""What crosses between a sandbox and its owner, and how much of it.
+
+A message is a length, a JSON header, then the blobs whose lengths the header lists. Nothing is ever unpickled, and
+pictures leave a sandbox as bare pixels, so the owner runs no decoder on bytes that the code chose.
+"""
+
+import json
+import os
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+MAX_TEXT = 4000
+MAX_PICTURES = 8
+MAX_EDGE = 2048
+MAX_HOST_CALLS = 32
+MAX_HEADER_BYTES = 2**20
+
+LENGTH = struct.Struct("!I")
+
+
+def pack(header: dict[str, Any], blobs: Sequence[bytes] = ()) -> list[bytes]:
+    encoded = json.dumps({**header, "blobs": [len(blob) for blob in blobs]}).encode()
+    return [LENGTH.pack(len(encoded)) + encoded, *blobs]
+
+
+class Stream:
+    """A blocking end of a socket. It trusts what it reads; `process` reads what a sandbox sends."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def send(self, parts: Sequence[bytes]) -> None:
+        for rest in map(memoryview, parts):
+            while rest:
+                rest = rest[os.write(self._descriptor, rest) :]
+
+    def receive(self) -> tuple[dict[str, Any], list[bytes]]:
+        (length,) = LENGTH.unpack(self._read(LENGTH.size))
+        header = json.loads(self._read(length))
+        return header, [self._read(size) for size in header.pop("blobs")]
+
+    def _read(self, size: int) -> bytes:
+        # Unbuffered: reading ahead would drop a descriptor sent along with the next message.
+        chunks = []
+        while size:
+            chunks.append(os.read(self._descriptor, min(size, 2**18)))
+            if not chunks[-1]:
+                raise EOFError("the other side has gone")
+            size -= len(chunks[-1])
+        return b"".join(chunks)
