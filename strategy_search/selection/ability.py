@@ -1,0 +1,86 @@
+"""One ability a candidate and one difficulty an item, which makes candidates comparable across different items.
+
+The expected merit is logistic(ability - difficulty), as in a Rasch model. Both have normal priors, and the posterior is
+approximated by a normal at its mode. How far candidates differ is learnt from the results.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from strategy_search.selection.ledger import Floats
+
+DIFFICULTY_SD = 1.6
+FIELD_SD = 2.0
+"""The prior doubt about the ability that the candidates have in common."""
+SPREADS = np.geomspace(0.2, 2.5, 7)
+"""The standard deviations of ability among candidates that are weighed."""
+USUAL_SPREAD = 0.6
+LEAST_NOISE = 0.1
+
+
+@dataclass(frozen=True)
+class Fit:
+    ability: Floats
+    covariance: Floats
+    difficulty: Floats
+    difficulty_precision: Floats
+    noise: float
+    """A merit's variance as a share of a right-or-wrong score's. Graded merits say more, so theirs is under 1."""
+
+    def expected(self, shift: Floats | float = 0) -> Floats:
+        """Each candidate's expected merit on each item, were its ability higher by `shift`."""
+        # Doubt about a difficulty pulls the expectation towards a half (MacKay's approximation).
+        flattening = np.sqrt(1 + np.pi / 8 / self.difficulty_precision)
+        return np.asarray(expit(((self.ability + shift)[:, None] - self.difficulty) / flattening))
+
+
+def fit(merit: Floats) -> Fit:
+    """Fit a table of candidates by items, with NaN where there is no score."""
+    candidates, items = merit.shape
+    rows, columns = np.nonzero(~np.isnan(merit))
+    seen = merit[rows, columns]
+    gradedness = seen @ (1 - seen)
+    ability, difficulty = np.zeros(candidates), np.zeros(items)
+    weights = np.zeros(merit.shape)
+    spread, noise = 1.0, 1.0
+
+    for step in range(30):
+        chance = expit(ability[rows] - difficulty[columns])
+        misses = seen - chance
+        if gradedness:
+            noise = max(misses @ misses / (misses @ misses + gradedness), LEAST_NOISE)
+        weights[rows, columns] = chance * (1 - chance) / noise
+        precision = weights.sum(axis=0) + DIFFICULTY_SD**-2
+        pull = -np.bincount(columns, misses, items) / noise - difficulty / DIFFICULTY_SD**2
+
+        # Newton's step with the difficulties eliminated, so that the work is linear in the items.
+        coupling = weights / precision
+        information = np.diag(weights.sum(axis=1)) - coupling @ weights.T
+        evidence = information @ ability + np.bincount(rows, misses, candidates) / noise + coupling @ pull
+        if step in (1, 2):
+            spread = _spread(information, evidence)
+        prior = (np.eye(candidates) - 1 / (candidates + (spread / FIELD_SD) ** 2)) / spread**2
+        covariance = np.linalg.inv(information + prior)
+        change = covariance @ evidence - ability
+        item_change = pull / precision + change @ coupling
+        largest = max(np.abs(change).max(), np.abs(item_change).max(initial=0))
+        damping = 2 / max(largest, 2)
+        ability, difficulty = ability + damping * change, difficulty + damping * item_change
+        if step >= 2 and largest < 0.1:
+            break
+    return Fit(ability, covariance, difficulty, precision, noise)
+
+
+def _spread(information: Floats, evidence: Floats) -> float:
+    """The posterior mean of how far abilities differ, with the ability that they have in common integrated out."""
+    common = information.sum(axis=1)
+    common_precision = common.sum() + FIELD_SD**-2
+    strengths, directions = np.linalg.eigh(information - np.outer(common, common) / common_precision)
+    signals = (evidence - common * evidence.sum() / common_precision) @ directions
+    variances = SPREADS[:, None] ** 2
+    growth = 1 + variances * strengths
+    log_odds = (variances * signals**2 / growth - np.log(growth)).sum(axis=1) / 2 - np.log(SPREADS / USUAL_SPREAD) ** 2
+    odds = np.exp(log_odds - log_odds.max())
+    return float(odds @ SPREADS / odds.sum())

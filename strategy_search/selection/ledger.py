@@ -1,0 +1,96 @@
+"""What a selector has heard so far, as tables of candidates by items."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from strategy_search.selection.selector import Entrant, Result, Schedule, Trial
+
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+BASELINE = 0
+"""The baseline's row."""
+CRASHES_TO_DROP = 3
+
+
+class Ledger:
+    def __init__(self, schedule: Schedule, baseline: Entrant) -> None:
+        self.items = [*schedule.dev, *schedule.train]
+        self.columns = {item: column for column, item in enumerate(self.items)}
+        self.entrants: list[Entrant] = []
+        self.rows: dict[str, int] = {}
+        self.merit: Floats = np.empty((0, len(self.items)))
+        """NaN where the episode has not run, or has errored."""
+        self.cost: Floats = self.merit.copy()
+        self.heard: Flags = self.merit.astype(bool)
+        self.crashed: Flags = self.merit.astype(bool)
+        self._dollars = math.inf if schedule.dollars is None else schedule.dollars
+        self.enter([baseline])
+
+    def enter(self, entrants: Sequence[Entrant]) -> list[int]:
+        """The rows of those that are new."""
+        first = len(self.entrants)
+        for entrant in entrants:
+            if entrant.name not in self.rows:
+                self.rows[entrant.name] = len(self.entrants)
+                self.entrants.append(entrant)
+        blank = np.zeros((len(self.entrants) - first, len(self.items)), dtype=bool)
+        self.merit = np.vstack([self.merit, blank + np.nan])
+        self.cost = np.vstack([self.cost, blank])
+        self.heard = np.vstack([self.heard, blank])
+        self.crashed = np.vstack([self.crashed, blank])
+        return list(range(first, len(self.entrants)))
+
+    def record(self, results: Mapping[Trial, Result]) -> None:
+        for trial, result in results.items():
+            cell = self.rows[trial.candidate], self.columns[trial.item]
+            if not self.heard[cell]:
+                self.heard[cell] = True
+                self.cost[cell] = result.cost_usd
+                if result.merit is not None:
+                    self.merit[cell] = result.merit
+                    self.crashed[cell] = result.opening_crashed
+
+    def trials(self, cells: Iterable[tuple[int, int]]) -> list[Trial]:
+        return [Trial(self.entrants[row].name, self.items[column]) for row, column in cells]
+
+    @property
+    def scored(self) -> Flags:
+        return ~np.isnan(self.merit)
+
+    def dropped(self) -> Flags:
+        """Candidates whose opening crashes as a rule, not just on an odd item."""
+        crashes = self.crashed.sum(axis=1)
+        dropped: Flags = (crashes >= CRASHES_TO_DROP) & (crashes > self.scored.sum(axis=1) / 2)
+        dropped[BASELINE] = False
+        return dropped
+
+    def mean_costs(self) -> Floats:
+        scored = self.scored
+        return np.asarray((self.cost * scored).sum(axis=1) / np.maximum(scored.sum(axis=1), 1))
+
+    def prices(self) -> Floats:
+        """What to allow for a candidate's next episode: its dearest so far, or anyone's if it has had none."""
+        dearest = self.cost.max(axis=1, initial=0)
+        return np.where(self.scored.any(axis=1), dearest, dearest.max())
+
+    def dollars_left(self) -> float:
+        return max(self._dollars - float(self.cost.sum()), 0)
+
+    def affordable(self, cells: Iterable[tuple[int, int]], dollars: float = math.inf) -> list[tuple[int, int]]:
+        """As many of the cells, in order, as these dollars and the search's own will buy. Finished ones are free."""
+        left = min(dollars, self.dollars_left())
+        if left == math.inf:
+            return list(cells)
+        prices = self.prices()
+        bought = []
+        for cell in cells:
+            price = 0 if self.heard[cell] else prices[cell[0]]
+            if price <= left:
+                left -= price
+                bought.append(cell)
+        return bought

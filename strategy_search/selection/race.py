@@ -1,0 +1,239 @@
+"""A third of the fixed schedule's episodes, each spent where it best decides the winner.
+
+Newcomers get a few items each. After that a wave goes to whoever may still be the best, from any round, on the items
+that tell most about them. Nobody is out for good, unless their opening crashes.
+"""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+
+from strategy_search.selection.ability import Fit, fit
+from strategy_search.selection.ledger import BASELINE, Flags, Floats, Indices, Ledger
+from strategy_search.selection.paper import full_episodes
+from strategy_search.selection.ranking import Z95, rank, standings
+from strategy_search.selection.selector import Entrant, Result, Schedule, Standing, Trial
+from strategy_search.selection.worth import contest, falls_in_variance, information
+
+Cells = list[tuple[int, int]]
+
+FEWEST_PER_CANDIDATE = 10
+"""On small splits a third would be too few episodes to notice a good candidate."""
+MOST_FOR_TRACES, OPENER_SHARE, FOLLOW_UP_SHARE = 0.14, 0.33, 0.16
+"""Shares of the search's episodes and dollars, over all rounds. The final waves get the rest."""
+WAVES_A_ROUND = 4
+"""As many as the fixed schedule waits for its dev episodes at 64 in flight. What a round leaves goes to the final."""
+MOST_FINAL_WAVES = 8
+SMALLEST_WAVE = 4
+SETTLED = 0.005
+"""The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
+SAME_MERIT = 0.002
+TWIN_ITEMS = 12
+"""A candidate ties with one that has not beaten it once on this many shared items."""
+FLAWLESS = 0.98
+PROMISING_RUN = 12
+CONVINCING_RUN = 20, 40
+"""Forty flawless items end the search, or all the ranking items if there are at least twenty."""
+
+
+class Race:
+    def __init__(self, schedule: Schedule, baseline: Entrant) -> None:
+        self._schedule = schedule
+        self._ledger = Ledger(schedule, baseline)
+        full = full_episodes(schedule)
+        usual = max(full // 3, min(full, FEWEST_PER_CANDIDATE * (schedule.rounds * schedule.candidates + 1)))
+        self._planned = int(usual * schedule.effort)
+
+        # Racing starts on dev and traces come from the far end of train, so the two seldom want the same item.
+        shuffle = np.random.default_rng(abs(schedule.seed)).permutation
+        dev, train = shuffle(len(schedule.dev)), len(schedule.dev) + shuffle(len(schedule.train))
+        self._racing_order: Indices = np.concatenate([dev, train])
+        self._tracing_order: list[int] = train[::-1].tolist()
+        self._ranked: Flags = np.ones(len(self._ledger.items), dtype=bool)
+
+        self._round = 0
+        self._newcomers: list[int] = []
+        self._stages: list[Callable[[], Cells]] = []
+        self._waves_left = WAVES_A_ROUND * schedule.rounds
+        self._fitted: Fit | None = None
+
+    def planned_episodes(self) -> int:
+        return self._planned
+
+    def trace_wave(self) -> list[Trial]:
+        """The leader on train items that are new to it, enough of them to expect both failures and successes.
+
+        Every item offered leaves the ranking, read or not: the reader picks by outcome, so what it leaves over would
+        be a biased sample.
+        """
+        ledger = self._ledger
+        merit = self._merit()
+        leader = self._order(merit)[0]
+        strong = merit[leader] >= 0.5
+        rarer = min(merit[leader], 1 - merit[leader]) if self._round else 1 / 4
+        wanted = min(round(2 / np.clip(rarer, 1 / 6, 1 / 3)), max(self._a_round(MOST_FOR_TRACES), 2))
+
+        offered = [item for item in self._tracing_order if not self._ranked[item]]
+        finished = [item for item in offered if ledger.scored[leader, item]]
+        untried = [item for item in offered if not ledger.heard[leader, item]]
+        # A strong leader is short of failures, so it starts on what its forerunners failed; a weak one the reverse.
+        untried.sort(key=lambda item: float(np.nansum(ledger.merit[:, item] - 0.5)), reverse=not strong)
+        fresh = [item for item in self._tracing_order if self._ranked[item]]
+        items = (untried + fresh)[: min(wanted, self._episodes_left())]
+        cells = ledger.affordable([(leader, item) for item in items], self._dollars_a_round(MOST_FOR_TRACES))
+        if len(cells) == wanted:
+            finished = [item for item in finished if (ledger.merit[leader, item] < 0.5) == strong]
+        self._unrank([item for _, item in cells])
+        return ledger.trials(cells + [(leader, item) for item in finished])
+
+    def mark_read(self, items: Collection[str]) -> None:
+        self._unrank([self._ledger.columns[item] for item in items])
+
+    def ahead(self) -> list[Trial]:
+        return self._ledger.trials(self._baseline_opener())
+
+    def enter(self, entrants: Sequence[Entrant]) -> None:
+        self._newcomers = self._ledger.enter(entrants)
+        self._round += 1
+        self._stages = [self._opener, self._follow_up, self._check_flawless]
+        self._fitted = None
+
+    def next_wave(self) -> list[Trial]:
+        while self._stages:
+            if cells := self._stages.pop(0)():
+                self._waves_left -= 1
+                return self._ledger.trials(cells)
+        return []
+
+    def final_wave(self) -> list[Trial]:
+        if self.exhausted():
+            return []
+        waves = min(max(self._waves_left, 1), MOST_FINAL_WAVES)
+        self._waves_left = waves - 1
+        episodes = max(math.ceil(self._episodes_left() / waves), SMALLEST_WAVE)
+        dollars = max(self._ledger.dollars_left() / waves, SMALLEST_WAVE * self._ledger.prices().max())
+        return self._ledger.trials(self._most_telling(episodes, dollars))
+
+    def observe(self, results: Mapping[Trial, Result]) -> None:
+        self._ledger.record(results)
+        self._fitted = None
+
+    def exhausted(self) -> bool:
+        leader = self._order(self._merit())[0]
+        return self._flawless_run(leader) >= self._convincing_run()
+
+    def standings(self) -> list[Standing]:
+        fitted, merit = self._fit(), self._merit()
+        margin = Z95 * np.sqrt(np.diag(fitted.covariance))
+        return standings(
+            self._ledger, self._ranked, self._order(merit), merit, self._merit(-margin), self._merit(margin)
+        )
+
+    def _baseline_opener(self) -> Cells:
+        size = max(self._a_round(OPENER_SHARE) // max(self._schedule.candidates, 1), 1)
+        items = self._racing_order[: min(size, len(self._schedule.dev), self._episodes_left())]
+        if self._ledger.heard[BASELINE, self._ranked].any():
+            return []
+        dollars = self._dollars_a_round(OPENER_SHARE / max(self._schedule.candidates, 1))
+        return self._ledger.affordable([(BASELINE, item) for item in items.tolist()], dollars)
+
+    def _opener(self) -> Cells:
+        """All newcomers on the same few items."""
+        cells = self._baseline_opener()
+        dollars = self._dollars_a_round(OPENER_SHARE) + len(cells) * self._ledger.prices()[BASELINE]
+        if self._newcomers:
+            size = max(self._a_round(OPENER_SHARE) // len(self._newcomers), 1)
+            items = self._by_information()[0][self._newcomers[0], : min(size, self._ranked.sum())]
+            cells += [(row, item) for item in items.tolist() for row in self._newcomers]
+            dollars = max(dollars, (len(self._newcomers) + 1) * self._ledger.prices().max())
+        return self._ledger.affordable(cells[: self._episodes_left()], dollars)
+
+    def _follow_up(self) -> Cells:
+        return self._most_telling(self._a_round(FOLLOW_UP_SHARE), self._dollars_a_round(FOLLOW_UP_SHARE))
+
+    def _check_flawless(self) -> Cells:
+        """Give a leader that has yet to fail enough items to end the search, which saves the remaining rounds."""
+        leader = self._order(self._merit())[0]
+        run = self._flawless_run(leader)
+        if run < PROMISING_RUN or self._round >= self._schedule.rounds:
+            return []
+        items = self._racing_order[(self._ranked & ~self._ledger.heard[leader])[self._racing_order]]
+        wanted = min(max(self._convincing_run() - run, 0), self._episodes_left())
+        return self._ledger.affordable([(leader, item) for item in items[:wanted].tolist()], self._dollars_a_round(1))
+
+    def _most_telling(self, episodes: int, dollars: float) -> Cells:
+        """The episodes that take most off the expected regret; most a dollar, if the dollars would not buy those."""
+        ledger = self._ledger
+        episodes = min(episodes, self._episodes_left())
+        variance, stake, regret = contest(self._fit(), ~ledger.dropped())
+        if regret < SETTLED or not episodes:
+            return []
+        items, informations = self._by_information()
+        # A candidate whose episodes keep erroring never gets surer, and would otherwise draw them all.
+        answering = (ledger.scored.sum(axis=1) + 1) / (ledger.heard.sum(axis=1) + 1)
+        worth = (stake * answering**2)[:, None] * falls_in_variance(variance, informations[:, :episodes])
+
+        def best(values: Floats) -> Cells:
+            top = np.argsort(-values, axis=None, kind="stable")[:episodes]
+            rows, places = np.unravel_index(top[values.flat[top] > 0], values.shape)
+            return list(zip(rows.tolist(), items[rows, places].tolist(), strict=True))
+
+        cells, prices = best(worth), ledger.prices()
+        if prices[[row for row, _ in cells]].sum() > min(dollars, ledger.dollars_left()):
+            cells = best(worth / np.maximum(prices, prices.max() / 100)[:, None])
+        return ledger.affordable(cells, dollars)
+
+    def _by_information(self) -> tuple[Indices, Floats]:
+        """Each candidate's items, most telling first, and what each would tell: nothing if it cannot be run."""
+        told = (information(self._fit()) * (self._ranked & ~self._ledger.heard))[:, self._racing_order]
+        places = np.argsort(-told, axis=1, kind="stable")
+        return self._racing_order[places], np.take_along_axis(told, places, axis=1)
+
+    def _fit(self) -> Fit:
+        if self._fitted is None:
+            counts = self._ranked & ~self._ledger.dropped()[:, None]
+            self._fitted = fit(np.where(counts, self._ledger.merit, np.nan))
+        return self._fitted
+
+    def _merit(self, shift: Floats | float = 0) -> Floats:
+        return np.asarray(self._fit().expected(shift) @ self._ranked / max(self._ranked.sum(), 1))
+
+    def _order(self, merit: Floats) -> list[int]:
+        scores = self._ledger.merit[:, self._ranked]
+        enough = max(min(TWIN_ITEMS, scores.shape[1] // 2), 1)
+
+        def ties_with(best: int) -> Flags:
+            # Estimates of two candidates that behave alike drift apart on the items that only one of them has run.
+            lead = scores[best] - scores
+            twins = ((lead <= 0).sum(axis=1) >= enough) & ~(lead > 0).any(axis=1)
+            return np.asarray(twins | (merit > merit[best] - SAME_MERIT))
+
+        return rank(self._ledger, self._ranked, merit, ties_with)
+
+    def _flawless_run(self, row: int) -> int:
+        """How many ranking items a candidate has done, if it is right on essentially everything, traces included."""
+        scored = self._ledger.scored[row]
+        flawless = self._ledger.merit[row, scored].sum() >= FLAWLESS * scored.sum()
+        return int((scored & self._ranked).sum()) if flawless else 0
+
+    def _convincing_run(self) -> int:
+        return int(np.clip(self._ranked.sum(), *CONVINCING_RUN))
+
+    def _unrank(self, items: list[int]) -> None:
+        if self._ranked[items].any():
+            self._ranked[items] = False
+            self._fitted = None
+
+    def _episodes_left(self) -> int:
+        return max(self._planned - int(self._ledger.heard.sum()), 0)
+
+    def _a_round(self, share: float) -> int:
+        return int(self._planned * share / max(self._schedule.rounds, 1))
+
+    def _dollars_a_round(self, share: float) -> float:
+        """Never less than a couple of episodes' worth, so that a small budget still starts."""
+        if self._schedule.dollars is None:
+            return math.inf
+        paced = self._schedule.dollars * share / max(self._schedule.rounds, 1)
+        return max(paced, 2 * float(self._ledger.prices().max()))
