@@ -1,0 +1,47 @@
+"""Metrics by name."""
+
+from collections.abc import Callable, Sequence
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.item import Item
+from strategy_search.metrics.choice import Choice, gold_letter, options_of
+from strategy_search.metrics.exact import Exact, is_quantity
+from strategy_search.metrics.function import import_metric, metric_from_function
+from strategy_search.metrics.judge import Judge
+from strategy_search.metrics.metric import Grade, Metric
+from strategy_search.metrics.numbers import Number, Smape
+
+__all__ = ["Grade", "Metric", "is_builtin", "metric_for", "metric_from_function", "metric_named"]
+
+_BUILTIN: dict[str, Callable[[], Metric]] = {
+    "choice": Choice,
+    "exact": Exact,
+    "number": Number,
+    "smape": Smape,
+    "judge": Judge,
+}
+
+
+def is_builtin(name: str) -> bool:
+    """False for any name that would run the user's own code."""
+    return name.lower() in _BUILTIN
+
+
+def metric_named(name: str, tolerance: float = 0) -> Metric:
+    """A built-in metric, or the function at `path/to/file.py:function` or `module:function`."""
+    if name.lower() == Number.name:
+        return Number(tolerance)
+    if is_builtin(name):
+        return _BUILTIN[name.lower()]()
+    if ":" in name:
+        return import_metric(name)
+    raise BadInput(f"unknown metric {name!r}: use one of {', '.join(_BUILTIN)}, or path/to/file.py:function")
+
+
+def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
+    """The metric that suits these golds. Never the judge, which costs money."""
+    if all(item.choices or (options_of(item) and gold_letter(item)) for item in items):
+        return Choice()
+    if tolerance or all(is_quantity(item.answer) and not item.choices for item in items):
+        return Number(tolerance)
+    return Exact()

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from strategy_search.executors.item import Item
 
@@ -41,3 +41,21 @@ class Metric(Protocol):
 
     def merit(self, item: Item, score: float) -> float:
         """The score on the selectors' scale, from 0 (worst) to 1 (best)."""
+
+
+@runtime_checkable
+class ChecksGold(Protocol):
+    """A metric that cannot score every gold, and can say so before any money is spent."""
+
+    def gold_fault(self, item: Item) -> str | None: ...
+
+
+class Accuracy:
+    """What the metrics share that score an item from 0 (wrong) to 1 (right)."""
+
+    higher_is_better = True
+    is_share = True
+    uses_judge = False
+
+    def merit(self, item: Item, score: float) -> float:
+        return score

@@ -1,0 +1,84 @@
+"""Tasks by name, from a file, or from items in memory."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.item import Item
+from strategy_search.metrics import Metric, metric_from_function, metric_named
+from strategy_search.tasks.named import Named, Request, TaskInfo
+from strategy_search.tasks.own import file_source, items_file, memory_source
+from strategy_search.tasks.registry import GENERATED, NAMED
+from strategy_search.tasks.rows import build_task
+from strategy_search.tasks.task import Task, TaskSettings
+
+__all__ = ["Task", "TaskInfo", "TaskSettings", "catalogue", "is_named", "load_task", "task_from_items"]
+
+
+def catalogue() -> list[TaskInfo]:
+    return [named.info for named in NAMED.values()]
+
+
+def is_named(name: str) -> bool:
+    """A name wins over a file or folder that is called the same; write `./name` for those."""
+    return _lookup(name) is not None
+
+
+def load_task(
+    name_or_path: str,
+    *,
+    data: Path | None = None,
+    settings: TaskSettings = TaskSettings(),  # noqa: B008 (it is frozen)
+    seed: int = 0,
+    hints: bool = False,
+    confine_to: Path | None = None,
+) -> Task:
+    """A named task or the user's file, with every row checked.
+
+    `data` is a local copy of a published benchmark, and `seed` draws a generated one. `hints` appends the gold
+    intermediate pictures, which a search must never see. With `confine_to`, no picture outside that folder is read.
+    """
+    named = _lookup(name_or_path)
+    if hints and not (named and named.has_hints):
+        raise BadInput(f"{name_or_path} has no hint images. The mira tasks do")
+    if data is not None and (named is None or named.info.source == GENERATED):
+        raise BadInput(f"--data gives a local copy of a published benchmark, and {name_or_path} is not one")
+    metric_name = settings.metric or (named.info.metric if named else None)
+    metric = metric_named(metric_name, settings.tolerance) if metric_name else None
+    if named:
+        request = Request(named.variant or name_or_path.partition(":")[2], data, seed, hints, confine_to)
+        source = import_module(f"{__name__}.{named.module}").source(request)
+        task = build_task(name_or_path + ("-hints" if hints else ""), source, metric)
+        return replace(task, licence=named.info.licence, non_commercial=named.non_commercial)
+
+    path = Path(name_or_path).expanduser()
+    if not path.exists():
+        raise BadInput(f"{name_or_path} is neither a file nor a named task ({', '.join(NAMED)})")
+    path = items_file(path.absolute())
+    name = path.resolve().parent.name if path.stem == "items" else path.stem
+    return build_task(name, file_source(path, settings.columns, confine_to), metric, settings.tolerance)
+
+
+def task_from_items(
+    items: Sequence[Item | Mapping[str, Any]],
+    *,
+    metric: Metric | str | Callable[..., Any] | None = None,
+    name: str = "items",
+    tolerance: float = 0,
+) -> Task:
+    """A mapping has the fields of a file's row. Its images may be paths, bytes or Pillow images."""
+    if isinstance(metric, str):
+        metric = metric_named(metric, tolerance)
+    elif callable(metric):
+        metric = metric_from_function(metric)
+    return build_task(name, memory_source(items), metric, tolerance)
+
+
+def _lookup(name: str) -> Named | None:
+    family, colon, _ = name.partition(":")
+    if colon:
+        return next((named for key, named in NAMED.items() if key.startswith(f"{family}:")), None)
+    return NAMED.get(name)

@@ -1,0 +1,84 @@
+"""Multiple choice. The gold and the reply may each give an option by its letter or by its text."""
+
+import re
+from string import ascii_uppercase
+
+from strategy_search.executors.item import Item
+from strategy_search.metrics.letters import chosen_label, letters_in
+from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.phrases import normalise
+from strategy_search.metrics.reading import is_denied, plain, read_one
+
+_LABEL = re.compile(r"(?<![^\s,;])(?:\(([A-Z])\)|([A-Z])(?:[:\uff1a)]|\.(?=\s)))")
+_BARE_LABEL = re.compile(r"[(\[*\"'` ]{0,4}([A-Za-z])[)\].:*\"'` ]{0,4}")
+_LABELLED = re.compile(r"\(?([A-Z])[.):] (.+)", re.DOTALL)
+
+
+class Choice(Accuracy):
+    name = "choice"
+    instruction = "Answer with the letter of the right option."
+
+    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+        letter = read_choice(reply, options_of(item))
+        return Grade(float(letter is not None and letter == gold_letter(item)), letter)
+
+    def gold_fault(self, item: Item) -> str | None:
+        if gold_letter(item) is not None:
+            return None
+        return f"the answer {item.answer[:60]!r} is neither the letter nor the text of one of the choices"
+
+
+def options_of(item: Item) -> dict[str, str]:
+    """Text by letter: the item's choices, or else the run of labels A, B, ... that is written into its question."""
+    if item.choices:
+        return dict(zip(ascii_uppercase, item.choices, strict=False))
+    run: list[re.Match[str]] = []
+    for label in _LABEL.finditer(item.question):
+        place = ascii_uppercase.index(label[1] or label[2])
+        if place == 0:
+            run = [label]
+        elif place == len(run):
+            run.append(label)
+    if len(run) < 2:
+        return {}
+    ends = [label.start() for label in run[1:]] + [len(item.question)]
+    texts = (item.question[label.end() : end].strip().partition("\n")[0] for label, end in zip(run, ends, strict=True))
+    return {letter: text.strip(" ,;") for letter, text in zip(ascii_uppercase, texts, strict=False)}
+
+
+def gold_letter(item: Item) -> str | None:
+    options, gold = options_of(item), item.answer.strip()
+    # With no options in writing, they are drawn in the picture and any letter may be one.
+    letters = options or ascii_uppercase
+    label = bare[1] if (bare := _BARE_LABEL.fullmatch(gold)) else None
+    if label and label in letters:
+        return label
+    for spelling in (str, normalise):
+        for letter, text in options.items():
+            if spelling(text) == spelling(gold):
+                return letter
+    if (both := _LABELLED.fullmatch(gold)) and normalise(options.get(both[1], "")) == normalise(both[2]):
+        return both[1]
+    return label.upper() if label and label.upper() in letters else None
+
+
+def read_choice(reply: str, options: dict[str, str]) -> str | None:
+    letters = options or ascii_uppercase
+    by_text = {normalise(text): letter for letter, text in reversed(options.items())}
+    # Longest first, so that "front left" is not also a mention of "left".
+    quotable = sorted((text for text in by_text if len(text) > 1 or text.isdigit()), key=len, reverse=True)
+    quotation = re.compile(rf"(?<!\w)(?<!\d\.)(?:{'|'.join(map(re.escape, quotable)) or '(?!)'})(?!\w|\.\d)")
+
+    def mentions(passage: str) -> set[str]:
+        if (bare := _BARE_LABEL.fullmatch(passage)) and bare[1] in letters:
+            return {bare[1]}
+        if passage and (whole := by_text.get(normalise(passage))):
+            return {whole}
+        # An option's own text may hold letters, as "B is closer than A" does.
+        if (both := _LABELLED.fullmatch(passage)) and by_text.get(normalise(both[2])) == both[1]:
+            return {both[1]}
+        lowered = plain(passage).casefold()
+        quoted = {by_text[found[0]] for found in quotation.finditer(lowered) if not is_denied(lowered, found.start())}
+        return letters_in(passage, letters) or quoted
+
+    return read_one(reply, mentions, also=chosen_label)

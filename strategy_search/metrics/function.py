@@ -1,0 +1,79 @@
+"""The user's own Python function as a metric."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.executors.frozen import fingerprint
+from strategy_search.executors.item import Item
+from strategy_search.metrics.metric import Accuracy, AskJudge, Grade, Metric
+from strategy_search.metrics.reading import answer_text
+
+
+@dataclass(frozen=True)
+class FunctionMetric(Accuracy):
+    name: str
+    function: Callable[..., Any]
+    wants_item: bool
+    instruction = "Answer in as few words as you can."
+
+    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+        answer = answer_text(reply)
+        if not answer:
+            return Grade(0.0, None)
+        try:
+            result = self.function(answer, item.answer, **({"item": item} if self.wants_item else {}))
+            score = float(await result if inspect.isawaitable(result) else result)
+            if not 0 <= score <= 1:
+                raise ValueError(f"it returned {score}, not a score from 0 to 1")
+        except Exception as error:
+            # Scoring the episode as wrong would hide the function's fault inside the results.
+            raise RunStopped(
+                f"the metric {self.name} failed on the answer {answer[:80]!r} to item {item.id} "
+                f"({type(error).__name__}: {error}). Mend the function, then resume"
+            ) from error
+        return Grade(score, answer[-200:])
+
+
+def metric_from_function(function: Callable[..., Any], name: str | None = None) -> Metric:
+    """Wrap `function(answer, gold)`, which returns a bool or a score from 0 to 1, and may also take `item`."""
+    name = name or f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
+    try:
+        signature = inspect.signature(function)
+        wants_item = "item" in signature.parameters
+        signature.bind("answer", "gold", **({"item": None} if wants_item else {}))
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"the metric {name} should take (answer, gold) or (answer, gold, item): {error}") from error
+    return FunctionMetric(name, function, wants_item)
+
+
+def import_metric(reference: str) -> Metric:
+    """The function at `path/to/file.py:function` or `module:function`."""
+    source, _, attribute = reference.rpartition(":")
+    try:
+        if source.endswith(".py"):
+            # Absolute, so that a run can be resumed from another folder.
+            source = str(Path(source).expanduser().resolve())
+            module = _run_file(source)
+        else:
+            module = importlib.import_module(source)
+    except Exception as error:
+        raise BadInput(f"the metric {reference} cannot be loaded ({type(error).__name__}: {error})") from error
+    function = getattr(module, attribute, None)
+    if not callable(function):
+        raise BadInput(f"{source} has no function named {attribute!r}")
+    return metric_from_function(function, f"{source}:{attribute}")
+
+
+def _run_file(path: str) -> object:
+    spec = importlib.util.spec_from_file_location(f"user_metric_{fingerprint(path)[:8]}", path)
+    assert spec is not None and spec.loader is not None  # A .py file always has a loader.
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

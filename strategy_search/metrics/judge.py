@@ -1,0 +1,39 @@
+"""Metrics that ask a model whether a reply means the same as the gold."""
+
+import json
+import re
+from pathlib import Path
+
+from strategy_search.executors.item import Item
+from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.phrases import normalise
+from strategy_search.metrics.reading import answer_text
+
+_VERDICT = re.compile(r"\b(?:(incorrect|not correct|wrong)|correct)\b", re.IGNORECASE)
+_REPLY_CHARACTERS = 4000
+
+
+class Judge(Accuracy):
+    """For free text. An empty reply and a literal match are settled without a call."""
+
+    name = "judge"
+    uses_judge = True
+    instruction = "Answer in one short sentence at most."
+
+    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+        text = answer_text(reply)
+        if not text:
+            return Grade(0.0, None)
+        answer = normalise(text)
+        return Grade(float(answer == normalise(item.answer) or await agrees(item, text, judge)), answer[-200:])
+
+
+async def agrees(item: Item, answer: str, judge: AskJudge) -> bool:
+    """The judge's last verdict. One that gives none has not agreed."""
+    from jinja2 import Template
+
+    texts = {"question": item.prompt, "gold": item.answer, "reply": answer[-_REPLY_CHARACTERS:]}
+    template = Template(Path(__file__).with_suffix(".jinja").read_text(encoding="utf-8"))
+    prompt = template.render({name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()})
+    objections = _VERDICT.findall(await judge(prompt))
+    return bool(objections) and not objections[-1]

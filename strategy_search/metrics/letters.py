@@ -1,0 +1,51 @@
+"""Reads one letter out of a reply, without falling for the article "a" or the pronoun "I"."""
+
+import re
+from collections.abc import Container
+from string import ascii_uppercase
+
+from strategy_search.metrics.reading import is_denied, read_one, sentences
+
+# Not part of a word, a contraction, "e.g." or "x-axis".
+_ALONE = re.compile(r"(?<![^\W_])(?<!\w['.\\])(?<!\\)([A-Za-z])(?![^\W_]|['.][^\W\d_]|-[^\W\d_]{2})")
+_NEXT_WORD = re.compile(r" [\"'*]{0,2}(\w{1,20})")
+_NEVER_AFTER_ARTICLE = frozenset(
+    {"is", "was", "has", "and", "or", "nor", "in", "because", "since", "as", "appears", "seems", "looks", "matches"}
+)
+_NEVER_AFTER_PRONOUN = _NEVER_AFTER_ARTICLE - {"was"}
+_NAMED = re.compile(r"\b(?:letter|character|option|choice) $", re.IGNORECASE)
+_PRAISED = re.compile(r"\b(?:is|seems) (?:the )?(?:correct|right|best|answer)\b", re.IGNORECASE)
+_LABEL_FIRST = re.compile(r"[(\[*\"']{0,3}[A-Za-z][*\"']{0,2}(?:[.):\]]|$)")
+
+
+def letters_in(text: str, allowed: Container[str] = ascii_uppercase) -> set[str]:
+    """The letters that stand alone in the text and are not denied, in upper case."""
+    return {
+        match[1].upper()
+        for match in _ALONE.finditer(text)
+        if match[1].upper() in allowed and not _is_a_word(text, match) and not is_denied(text, match.start())
+    }
+
+
+def read_letter(reply: str) -> str | None:
+    return read_one(reply, letters_in, also=chosen_label)
+
+
+def chosen_label(text: str) -> str:
+    """The "B" of "B is correct", or of a reply that opens "B." and does not go on to list other labels."""
+    parts = sentences(text)
+    if praised := [part[: found.start()] for part in parts if (found := _PRAISED.search(part))]:
+        return "\n".join(praised)
+    labels = [found[0] for part in parts if (found := _LABEL_FIRST.match(part))]
+    is_alone = len(labels) == 1 and parts[0].startswith(labels[0]) and len(letters_in(parts[0])) == 1
+    return labels[0] if is_alone and not re.search(r"\b(?:or|maybe)\b", text, re.IGNORECASE) else ""
+
+
+def _is_a_word(text: str, match: re.Match[str]) -> bool:
+    following = _NEXT_WORD.match(text, match.end())
+    before = text[max(0, match.start() - 12) : match.start()]
+    if match[1] not in "aAI" or following is None or _NAMED.search(before):
+        return False
+    if match[1] == "A" and re.search(r"[a-z,] $", before):
+        return False  # The article has a capital only where a sentence starts.
+    return following[1].lower() not in (_NEVER_AFTER_PRONOUN if match[1] == "I" else _NEVER_AFTER_ARTICLE)

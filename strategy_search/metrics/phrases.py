@@ -1,0 +1,70 @@
+"""Reads a yes or no, or a short phrase, out of a reply."""
+
+import re
+import unicodedata
+
+from strategy_search.metrics.reading import (
+    announced,
+    answer_text,
+    concluded,
+    emphasised,
+    is_denied,
+    plain,
+    read_one,
+    sentences,
+    without_reason,
+)
+
+TRUTH = {"yes": True, "true": True, "no": False, "false": False}
+
+# "No" is an answer where a clause ends or starts after it, and not in "no cats".
+_TRUTH = re.compile(
+    r"\b(?:yes|true|false)\b|\bno\b(?!-\w| (?!(?:it|there|they|the|this|that|i|or|and|because)\b)\w)", re.IGNORECASE
+)
+_OPENS_WITH_TRUTH = re.compile(r"[*\"']{0,2}(?:yes|no|true|false)[*\"']{0,2}[,.!:;\n](?! ?(?:or|yes|no)\b)", re.I)
+_VERB = re.compile(r"\b(?:appears to be|seems to be|is|are|was|were|it's|says|reads|shows)\b:?", re.IGNORECASE)
+_QUOTED = re.compile(r'"([^"\n]{1,200})"')
+_WAVERING = re.compile(r"\b(?:or|not|maybe|neither)\b|n't", re.IGNORECASE)
+_WRAPPING = " \n\"'`*_.,;:!?{}$"
+
+
+def normalise(text: str) -> str:
+    """The text without case, wrapping punctuation, a leading article or spaces around separators."""
+    text = " ".join(plain(unicodedata.normalize("NFKC", text)).casefold().split())
+    text = re.sub(r"^(?:an?|the) ", "", text.strip(_WRAPPING) or text).strip(_WRAPPING) or text
+    return re.sub(r" ?([,;:]) ?", r"\1", text)
+
+
+def read_truth(reply: str) -> bool | None:
+    def mentions(passage: str) -> set[bool]:
+        return {TRUTH[word[0].casefold()] != is_denied(passage, word.start()) for word in _TRUTH.finditer(passage)}
+
+    return read_one(reply, mentions, also=lambda text: found[0] if (found := _OPENS_WITH_TRUTH.match(text)) else "")
+
+
+def read_phrase(reply: str, question: str) -> str | None:
+    """The phrase that stands where an answer stands: announced, in bold or quotes, or on one side of "is"."""
+    text = answer_text(reply)
+    if not text:
+        return None
+    passage = next(announced(text), None) or concluded(text)
+    if not passage:
+        parts = sentences(text)
+        # Several short lines are a list of guesses, and its first line is no answer.
+        is_list = len(parts) > 1 and len(parts[1].split()) < 3
+        passage = text if is_list else without_reason(parts[0])
+    asked = set(words(question))
+    marked = {normalise(span) for span in emphasised(passage) or _QUOTED.findall(passage)}
+    marked = {span for span in marked if not asked.issuperset(words(span))} or marked
+    if len(marked) == 1 and not _WAVERING.search(passage):
+        return marked.pop()
+    if len(sides := _VERB.split(passage)) == 2 and not _WAVERING.search(passage):
+        subject, complement = sides
+        # "Paris is the capital" ends on the question's own words, so it began with the answer.
+        is_inverted = asked.issuperset(words(complement)) and len(set(words(subject)) - asked - {"it", "the"}) > 0
+        passage = subject if is_inverted and "or" not in asked else complement
+    return normalise(passage)[:200] or None
+
+
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

@@ -1,0 +1,140 @@
+"""Reads one cell as text, as a list or as a picture, whichever format it came from."""
+
+import ast
+import base64
+import binascii
+import datetime
+import json
+import math
+import os
+import re
+import unicodedata
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.pictures import Picture
+
+MAX_TEXT_CHARACTERS = 100_000
+
+# How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
+_BASE64 = re.compile(r"(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk|SUkq|TU0A|AAAA)[A-Za-z0-9+/\r\n]{30}[^.]*")
+
+
+def text_of(value: object, name: str) -> str:
+    """A cell as it reads on screen: 3.0 from a spreadsheet is "3", and a missing value is empty."""
+    match value:
+        case None:
+            return ""
+        case np.generic():
+            return text_of(value.item(), name)
+        case bool():
+            return str(value).lower()
+        case float():
+            return "" if math.isnan(value) else np.format_float_positional(value, precision=15, trim="-")
+        case datetime.datetime() if value.time() == datetime.time():
+            return value.date().isoformat()
+        case int() | Decimal() | datetime.date() | datetime.time():
+            return str(value)
+        case str() if len(value) > MAX_TEXT_CHARACTERS:
+            raise BadInput(f"`{name}` is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
+        case str() if re.search("[\ud800-\udfff]", value):
+            raise BadInput(f"`{name}` holds half of a Unicode surrogate pair")
+        case str():
+            return unicodedata.normalize("NFC", value).replace("\r\n", "\n").strip()
+    raise BadInput(f"`{name}` should be text or a number, not a {type(value).__name__}")
+
+
+def required_text(cells: Mapping[str, object], name: str) -> str:
+    if text := text_of(cells.get(name), name):
+        return text
+    raise BadInput(f"`{name}` is {'empty' if name in cells else 'missing'}")
+
+
+def list_of(value: object, separators: str) -> list[object]:
+    """A real list, a JSON or Python list written as text, or text divided by the first of `separators` in it."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return []
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1):
+        return list(value)
+    if not isinstance(value, str):
+        return [value]
+    text = value.strip()
+    if text.startswith("[") and text.endswith("]"):
+        return _list_literal(text)
+    separator = next((separator for separator in separators if separator in text), None)
+    return [part.strip() for part in (text.split(separator) if separator else [text]) if part.strip()]
+
+
+@dataclass(frozen=True)
+class PictureReader:
+    folder: Path
+    """Where relative paths start."""
+    confine_to: Path | None = None
+
+    def pictures(self, cell: object) -> list[Picture]:
+        # A separator may be part of a file's name, or of base64 text.
+        if isinstance(cell, str) and (_is_encoded(cell.strip()) or self._is_file(cell)):
+            return [self.picture(cell)]
+        values = list_of(cell, "\n|;,")
+        return [self.picture(value) for value in values if value is not None and not _is_blank(value)]
+
+    def picture(self, value: object) -> Picture:
+        match value:
+            case Picture():
+                return value
+            case bytes() | bytearray() | memoryview():
+                return Picture.from_bytes(bytes(value))
+            case Image.Image():
+                return Picture.from_image(value)
+            case Mapping() if inner := value.get("bytes") or value.get("path"):
+                return self.picture(inner)
+            case str() if _is_encoded(value.strip()):
+                try:
+                    return Picture.from_bytes(base64.b64decode(value.rpartition(",")[2] + "=="))
+                except (binascii.Error, ValueError) as error:
+                    raise BadInput(f"an embedded picture is not valid base64 ({error})") from error
+            case str() | Path():
+                return Picture.from_file(self.path(str(value)))
+        raise BadInput(f"an image should be a path or a picture's bytes, not a {type(value).__name__}")
+
+    def path(self, name: str) -> Path:
+        name = name.strip()
+        if re.match(r"https?://", name):
+            raise BadInput(f"{name[:100]} is a web address: download the picture and give its path")
+        if len(name) > 1000 or "\0" in name:
+            raise BadInput(f"{name[:40]!r}... is neither a path nor a picture in base64")
+        path = self.folder / name.replace("\\", "/")
+        if self.confine_to and not Path(os.path.realpath(path)).is_relative_to(self.confine_to.resolve()):
+            raise BadInput(f"the image {name!r} is outside the task's own folder")
+        return path
+
+    def _is_file(self, name: str) -> bool:
+        try:
+            return self.path(name).is_file()
+        except (BadInput, OSError, ValueError):
+            return False
+
+
+def _is_blank(value: object) -> bool:
+    return isinstance(value, str) and not value.strip()
+
+
+def _is_encoded(text: str) -> bool:
+    return text.startswith("data:") or _BASE64.fullmatch(text) is not None
+
+
+def _list_literal(text: str) -> list[object]:
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return list(parse(text))
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    raise BadInput(f'{text[:60]!r} is not a list such as ["one", "two"]')

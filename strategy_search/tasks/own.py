@@ -1,0 +1,126 @@
+"""The user's own items, from a file or from Python."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.item import Item, Split
+from strategy_search.tasks.cells import PictureReader, list_of, required_text, text_of
+from strategy_search.tasks.rows import Row, Source
+from strategy_search.tasks.tables import FORMATS, column_key, read_table
+
+FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
+_ALIASES = {"image": "images", "image_path": "images", "image_paths": "images", "options": "choices"}
+_NUMBERED_IMAGE = re.compile(r"image_?(\d{1,3})")
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def items_file(path: Path) -> Path:
+    """The file itself, or the `items.jsonl` (or `items.csv`, and so on) in a folder."""
+    if not path.is_dir():
+        return path
+    for suffix in FORMATS:
+        if (file := path / f"items{suffix}").is_file():
+            return file
+    raise BadInput(f"the folder {path} holds no items.jsonl. Give the path of the file that lists your items")
+
+
+def file_source(path: Path, columns: Mapping[str, str], confine_to: Path | None) -> Source:
+    renamed = _renamed(columns)
+    needed = [column_key(columns.get(name, name)) for name in ("question", "answer")]
+
+    def rows() -> Iterator[Row]:
+        return read_table(path, header=needed, expected=list(renamed))
+
+    return Source(rows, partial(read_item, pictures=PictureReader(path.parent, confine_to), renamed=renamed))
+
+
+def memory_source(items: Sequence[Item | Mapping[str, Any]]) -> Source:
+    """Relative paths start in the working directory."""
+    rows = [_memory_row(f"item {number}", item) for number, item in enumerate(items, start=1)]
+    pictures = PictureReader(Path.cwd())
+    return Source(lambda: rows, lambda cells: cells.get("") or read_item(cells, pictures=pictures, renamed={}))
+
+
+def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mapping[str, str]) -> Item:
+    cells = _fields(row, renamed)
+    choices = _choices(cells.get("choices"))
+    item = Item(
+        id=text_of(cells.get("id"), "id"),
+        question=required_text(cells, "question"),
+        answer=required_text(cells, "answer"),
+        images=tuple(pictures.pictures(cells.get("images"))),
+        choices=choices,
+        group=text_of(cells.get("group"), "group") or None,
+        split=_split(text_of(cells.get("split"), "split")),
+        category=text_of(cells.get("category"), "category") or None,
+    )
+    label = ascii_uppercase.find(item.answer) if len(item.answer) == 1 else -1
+    if item.answer in choices and 0 <= label < len(choices) and choices[label] != item.answer:
+        raise BadInput(
+            f"the answer {item.answer} is one choice's letter and another's text: "
+            f"write ({item.answer}) for the first or ({ascii_uppercase[choices.index(item.answer)]}) for the second"
+        )
+    return item
+
+
+def _memory_row(where: str, item: object) -> Row:
+    if isinstance(item, Item):
+        return Row(where, {"": item})
+    if isinstance(item, Mapping):
+        return Row(where, {key: value for name, value in item.items() if (key := column_key(name))})
+    return Row(where, fault=f"should be an Item or a mapping, not a {type(item).__name__}")
+
+
+def _renamed(columns: Mapping[str, str]) -> dict[str, str]:
+    """Our field for each of the user's column names."""
+    renamed = {column_key(theirs): _ALIASES.get(ours, ours) for ours, theirs in columns.items()}
+    if unknown := sorted(set(renamed.values()) - set(FIELDS)):
+        raise BadInput(
+            f'[task] columns has the key {unknown[0]!r}. Write field = "your column", with a field among '
+            + ", ".join(FIELDS)
+        )
+    return renamed
+
+
+def _fields(row: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any]:
+    """A row under our field names. A mapped column wins over the field's own name, and that over an alias."""
+    cells = {name: row[name] for name in FIELDS if name in row and name not in renamed}
+    for alias, name in _ALIASES.items():
+        if alias not in renamed and _is_empty(cells.get(name)):
+            cells[name] = row.get(alias)
+    if _is_empty(cells["images"]):
+        numbered = {int(found[1]): name for name in row if (found := _NUMBERED_IMAGE.fullmatch(name))}
+        cells["images"] = [row[numbered[number]] for number in sorted(numbered)]
+    return cells | {ours: row.get(theirs) for theirs, ours in renamed.items()}
+
+
+def _is_empty(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str | list) and not cell)
+
+
+def _choices(cell: object) -> tuple[str, ...]:
+    if isinstance(cell, Mapping) and [str(label).upper() for label in cell] == list(ascii_uppercase[: len(cell)]):
+        cell = list(cell.values())
+    choices = [text_of(choice, "choices") for choice in list_of(cell, "\n|;,")]
+    if len(choices) == 1 or len(choices) > len(ascii_uppercase) or "" in choices:
+        raise BadInput('`choices` should hold 2 to 26 options, none of them empty, as in ["red", "blue"] or red|blue')
+    # The prompt adds labels, so options that all carry their own lose them.
+    labelled = [
+        re.fullmatch(rf"\(?{a}[.):] +(.+)", c, re.DOTALL) for a, c in zip(ascii_uppercase, choices, strict=False)
+    ]
+    return tuple(found[1] for found in labelled if found) if all(labelled) else tuple(choices)
+
+
+def _split(text: str) -> Split | None:
+    if text and text.lower() not in _SPLITS:
+        raise BadInput(f"`split` should be train, dev or test, not {text[:40]!r}")
+    return _SPLITS.get(text.lower())

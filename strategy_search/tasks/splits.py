@@ -1,0 +1,151 @@
+"""Divides items into train, dev and test so that nothing seen in one gives away another."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from typing import get_args
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.frozen import Frozen, fingerprint
+from strategy_search.executors.item import Split
+from strategy_search.tasks.task import Entry
+
+USUAL_TEST_ITEMS = 50
+_FEWEST_UNITS = 4  # One each for train and dev, and two for an interval.
+_FEW_UNITS = 20
+
+Unit = list[str]
+
+
+class Splits(Frozen):
+    """Item ids. Any prefix of a split is spread over as many units as it can be."""
+
+    train: tuple[str, ...]
+    dev: tuple[str, ...]
+    test: tuple[str, ...]
+    """Every item that may be tested on. A run takes a prefix."""
+    units: dict[str, str]
+    """For each item, the name of the independent unit that it belongs to."""
+    warnings: tuple[str, ...] = ()
+
+
+def split(entries: Sequence[Entry], *, seed: int, train: int, dev: int) -> Splits:
+    """At most `train` and `dev` items, fewer where the test would otherwise keep under a third of a small set."""
+    units = independent_units(entries)
+    members: dict[str, list[Entry]] = defaultdict(list)
+    for entry in sorted(entries, key=lambda entry: fingerprint([seed, "item", entry.id])):
+        members[units[entry.id]].append(entry)
+
+    given: dict[Split, list[Unit]] = {name: [] for name in get_args(Split)}
+    free: list[Unit] = []
+    straddling = 0
+    for unit in sorted(members, key=lambda unit: fingerprint([seed, "unit", unit])):
+        marks = [name for name in given if any(entry.split == name for entry in members[unit])]
+        straddling += len(marks) > 1
+        for name in marks:
+            given[name].append([entry.id for entry in members[unit] if (entry.split or marks[0]) == name])
+        if not marks:
+            free.append([entry.id for entry in members[unit]])
+
+    if len(free) == len(members) < (_FEWEST_UNITS if train or dev else 1):
+        raise BadInput(
+            f"{len(entries)} items in {len(members)} independent groups are too few to split into train, dev and "
+            f"test: at least {_FEWEST_UNITS} groups are needed, and 150 items are better. Items that share a group "
+            "or all their images count as one"
+        )
+    _deal(free, given, train=train, dev=dev)
+    if dev and not given["dev"] and len(given["train"]) > 1:
+        # A file that marks only train and test is common. Dev then comes out of train, never out of test.
+        given["dev"], given["train"] = given["train"][1::2], given["train"][::2]
+    chosen = {"train": _spread(given["train"])[:train], "dev": _spread(given["dev"])[:dev]}
+    chosen["test"] = _spread(given["test"])
+    for split_name, wanted in (("train", train), ("dev", dev), ("test", 1)):
+        if wanted and not chosen[split_name]:
+            raise BadInput(f"the items' `split` field leaves nothing for {split_name}: mark some, or remove the field")
+    return Splits(**chosen, units=units, warnings=_warnings(chosen, len(given["test"]), straddling, train + dev))
+
+
+def independent_units(entries: Sequence[Entry]) -> dict[str, str]:
+    """Merge items that share a group, all their images or, having no images, their text. The least id names a unit."""
+    parent = {entry.id: entry.id for entry in entries}
+
+    def root(item: str) -> str:
+        while parent[item] != item:
+            parent[item] = parent[parent[item]]
+            item = parent[item]
+        return item
+
+    first_with: dict[Hashable, str] = {}
+    for entry in entries:
+        content = frozenset(entry.images) or (entry.question, entry.choices)
+        for key in (content,) if entry.group is None else (content, entry.group):
+            least, other = sorted((root(entry.id), root(first_with.setdefault(key, entry.id))))
+            parent[other] = least
+    return {item: root(item) for item in sorted(parent)}
+
+
+def _deal(free: list[Unit], given: dict[Split, list[Unit]], *, train: int, dev: int) -> None:
+    """Hand the unmarked units to train and dev until they have their share, and the rest to test."""
+    size = {name: _size(units) for name, units in given.items()}
+    total = _size(free) + sum(size.values())
+    test_floor = max(0, min(USUAL_TEST_ITEMS, math.ceil(total / 3)) - size["test"])
+    lacking: dict[Split, int] = {"train": max(0, train - size["train"]), "dev": max(0, dev - size["dev"])}
+    asked = sum(lacking.values()) or 1
+    scale = min(1.0, max(0, _size(free) - test_floor) / asked)
+    # Fifty items from many groups tell more than fifty from a few, but the test's interval needs groups most.
+    spare_units = len(free) // 2
+    for name, lack in lacking.items():
+        items = round(lack * scale)
+        breadth = min(items, spare_units * lack // asked)
+        dev_is_next = name == "train" and lacking["dev"] > 0
+        keep_items = test_floor + (math.floor(lacking["dev"] * scale) if dev_is_next else 0)
+        keep_units = max(0, 2 - len(given["test"])) + dev_is_next
+        taken = _take(free, items=items, breadth=breadth, keep_items=keep_items, keep_units=keep_units)
+        if lack and not taken and not given[name] and len(free) > keep_units:
+            taken = [min(free, key=len)]
+        given[name] += taken
+        firsts = {unit[0] for unit in taken}
+        free = [unit for unit in free if unit[0] not in firsts]
+    given["test"] += free
+
+
+def _take(free: list[Unit], *, items: int, breadth: int, keep_items: int, keep_units: int) -> list[Unit]:
+    taken: list[Unit] = []
+    held, spare = 0, _size(free) - keep_items
+    for unit in free:
+        if (held >= items and len(taken) >= breadth) or len(free) - len(taken) <= keep_units:
+            break
+        if held + len(unit) <= spare:
+            taken.append(unit)
+            held += len(unit)
+    return taken
+
+
+def _size(units: list[Unit]) -> int:
+    return sum(map(len, units))
+
+
+def _spread(units: list[Unit]) -> tuple[str, ...]:
+    """One item of each unit, then a second of each, and so on."""
+    ranked = [(rank, place, item) for place, unit in enumerate(units) for rank, item in enumerate(unit)]
+    return tuple(item for _, _, item in sorted(ranked))
+
+
+def _warnings(chosen: dict[str, tuple[str, ...]], test_units: int, straddling: int, asked: int) -> tuple[str, ...]:
+    train, dev, test = (len(chosen[name]) for name in ("train", "dev", "test"))
+    found = []
+    if test < USUAL_TEST_ITEMS:
+        # Fifty items seldom show a gain under 14 points, and an interval narrows with the root of the count.
+        points = round(14 * math.sqrt(USUAL_TEST_ITEMS / test))
+        reach = f"will seldom show a gain under {points} points" if test >= 10 else "can show next to nothing"
+        found.append(f"Few items: {train} train, {dev} dev, {test} test. A test this small {reach}.")
+    elif train + dev < asked:
+        found.append(f"There are items for only {train} train and {dev} dev, beside {test} kept for the test.")
+    if test_units < min(test, _FEW_UNITS):
+        found.append(f"The test items fall into only {test_units} independent groups, so its interval will be wide.")
+    if straddling:
+        found.append(
+            f"The `split` field puts items that share a group or their images into different splits ({straddling} "
+            "such groups). It is followed, but scores may look better than they are."
+        )
+    return tuple(found)

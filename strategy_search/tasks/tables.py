@@ -1,0 +1,254 @@
+"""Streams the rows of a JSONL, JSON, CSV, TSV, xlsx or Parquet file, under lower-case column names."""
+
+import csv
+import json
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.pictures import MAX_BYTES
+from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count
+
+MAX_WHOLE_FILE_BYTES = 2**29
+"""For JSON and xlsx, which cannot be read a row at a time."""
+_DETECTED_BYTES = 2**25
+_HEADER_WITHIN = 30
+_JSON_LISTS = ("items", "questions", "data", "rows", "records", "examples")
+
+Header = Sequence[str]
+
+
+def column_key(name: object) -> str:
+    """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
+    return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
+
+
+def read_table(path: Path, *, header: Header, expected: Header = ()) -> Iterator[Row]:
+    """The rows that are not blank.
+
+    The header row is the one that has the columns in `header`. Those, and the ones in `expected`, must each occur in
+    the file; that is said once instead of on every row.
+    """
+    reader = FORMATS.get(path.suffix.lower())
+    if reader is None:
+        raise BadInput(f"{path}: items are read from {', '.join(FORMATS)} files. Save it as one of these")
+    seen: dict[str, None] = {}
+    try:
+        for row in reader(path, header):
+            seen |= dict.fromkeys(row.cells)
+            yield row
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror or error}") from error
+    except UnicodeError as error:
+        raise BadInput(f"{path} is not valid text ({error}). Save it as UTF-8") from error
+    if seen and (missing := [name for name in (*header, *expected) if name not in seen]):
+        raise _no_column(path, missing, seen)
+
+
+def _no_column(path: Path, missing: Header, found: Iterable[str]) -> BadInput:
+    names = ", ".join(name[:30] for name in islice(filter(None, found), 20)) or "none"
+    return BadInput(
+        f"{path} has no column named {' or '.join(map(repr, dict.fromkeys(missing)))} (it has: {names}). "
+        'Rename the column, or map it in the config: [task] columns = { question = "Frage" }'
+    )
+
+
+def _open_text(path: Path) -> TextIO:
+    from charset_normalizer import from_path
+
+    # Detection reads the whole file, so a large one has to be UTF-8.
+    guess = from_path(path, preemptive_behaviour=False).best() if path.stat().st_size <= _DETECTED_BYTES else None
+    return path.open(encoding=guess.encoding if guess else "utf-8", newline="")
+
+
+def _lines(path: Path) -> Iterator[str]:
+    with _open_text(path) as file:
+        while line := file.readline(2 * MAX_BYTES):
+            if len(line) == 2 * MAX_BYTES:
+                raise BadInput(f"{path} has a line over the limit of {2 * MAX_BYTES >> 20} MiB")
+            yield line.removeprefix("\ufeff")
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_WHOLE_FILE_BYTES:
+        raise BadInput(
+            f"{path} is over the limit of {MAX_WHOLE_FILE_BYTES >> 20} MiB for this format. Use JSONL or Parquet"
+        )
+
+
+def _check_count(path: Path, rows: Iterable[object]) -> None:
+    """Refuse too many rows before any picture is read."""
+    with path.open("rb") as file:
+        lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+    if lines > MAX_ROWS:
+        check_row_count(sum(1 for _ in islice(rows, MAX_ROWS + 1)), path)
+
+
+def _record(where: str, value: object) -> Row:
+    if not isinstance(value, dict):
+        return Row(where, fault=f"should be an object with named fields, not {json.dumps(value)[:40]}")
+    return Row(where, {column_key(name): cell for name, cell in value.items()})
+
+
+def _jsonl(path: Path, header: Header) -> Iterator[Row]:
+    _check_count(path, filter(str.strip, _lines(path)))
+    for number, line in enumerate(_lines(path), start=1):
+        where = f"{path.name} line {number}"
+        if not line.strip():
+            continue
+        if number == 1 and line.lstrip().startswith("["):
+            yield from _json(path, header)
+            return
+        try:
+            yield _record(where, json.loads(line.strip()))
+        except (ValueError, RecursionError) as error:
+            yield Row(where, fault=f"not valid JSON ({str(error).replace('line 1 ', '')})")
+
+
+def _json(path: Path, header: Header) -> Iterator[Row]:
+    _check_size(path, path.stat().st_size)
+    text = "".join(_lines(path))
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        if str(error).startswith("Extra data") and text.lstrip().startswith("{"):
+            yield from _jsonl(path, header)
+            return
+        raise BadInput(f"{path} is not valid JSON: {error}") from error
+    if isinstance(document, dict):
+        lists = (rows for name, rows in document.items() if column_key(name) in _JSON_LISTS and isinstance(rows, list))
+        document = next(lists, [document])
+    if not isinstance(document, list):
+        raise BadInput(f"{path} should hold a list of items")
+    check_row_count(len(document), path)
+    for number, value in enumerate(document, start=1):
+        yield _record(f"{path.name} item {number}", value)
+
+
+def _delimited(path: Path, header: Header) -> Iterator[Row]:
+    csv.field_size_limit(2 * MAX_BYTES)
+    head = [line[:10_000] for line in islice(_lines(path), _HEADER_WITHIN)]
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        """The right delimiter is the one that reveals the header."""
+        lines = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in head]
+        return max(((len(set(header) & set(map(column_key, cells))), len(cells)) for cells in lines), default=(0, 0))
+
+    delimiter = max(",;\t|", key=fit)
+
+    def records() -> Iterator[tuple[int, Sequence[object]]]:
+        # Strict, or an unclosed quote would silently swallow the rows after it.
+        reader = csv.reader(_lines(path), delimiter=delimiter, skipinitialspace=True, strict=True)
+        start = 1
+        try:
+            for cells in reader:
+                yield start, cells
+                start = reader.line_num + 1
+        except csv.Error as error:
+            raise BadInput(
+                f"{path} line {start}: a quoted cell does not end properly ({error}). "
+                'Put the whole cell in quotes, and write each quote inside it as ""'
+            ) from error
+
+    _check_count(path, (cells for _, cells in records() if any(cells)))
+    yield from _under_header(path, records(), header, "line")
+
+
+def _xlsx(path: Path, header: Header) -> Iterator[Row]:
+    from openpyxl import load_workbook
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(path, sum(member.file_size for member in archive.infolist()))
+        with warnings.catch_warnings(action="ignore"):
+            book = load_workbook(path, read_only=True, data_only=True)
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise BadInput(f"{path} is not an xlsx workbook, or is protected by a password ({error})") from error
+
+    def records(sheet: Any) -> Iterator[tuple[int, Sequence[object]]]:
+        sheet.reset_dimensions()  # Some programs record a wrong extent.
+        return enumerate(([_shown(cell) for cell in cells] for cells in sheet.iter_rows()), start=1)
+
+    def has_header(sheet: Any) -> bool:
+        return any(_is_header(cells, header) for _, cells in islice(records(sheet), _HEADER_WITHIN))
+
+    try:
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and has_header(sheet)]
+        if len(sheets) > 1:
+            names = ", ".join(sheet.title for sheet in sheets)
+            raise BadInput(f"{path} has items on several sheets ({names}). Put them on one")
+        yield from _under_header(path, records((sheets or book.worksheets)[0]), header, "row")
+    except (zipfile.BadZipFile, SyntaxError, ValueError) as error:
+        raise BadInput(f"{path} is damaged ({error})") from error
+    finally:
+        book.close()
+
+
+def _shown(cell: Any) -> object:
+    """A number that the sheet shows as 0042 is the text 0042."""
+    if type(cell.value) is int and re.fullmatch("0{2,}", cell.number_format or ""):
+        return str(cell.value).zfill(len(cell.number_format))
+    return cell.value
+
+
+def _is_header(cells: Sequence[object], header: Header) -> bool:
+    return set(header) <= set(map(column_key, cells))
+
+
+def _under_header(
+    path: Path, records: Iterator[tuple[int, Sequence[object]]], header: Header, unit: str
+) -> Iterator[Row]:
+    """Skip what stands above the header, and name the cells below it."""
+    widest: list[str] = []
+    for _, cells in islice(records, _HEADER_WITHIN):
+        names = [column_key(cell) for cell in cells]
+        if _is_header(cells, header):
+            break
+        widest = max(widest, [name for name in names if name], key=len)
+    else:
+        if not widest:
+            return
+        raise _no_column(path, [name for name in header if name not in widest], widest)
+    if repeated := [name for name in names if name and names.count(name) > 1]:
+        raise BadInput(f"{path} has two columns named {repeated[0]!r}")
+    for number, cells in records:
+        where = f"{path.name} {unit} {number}"
+        filled = [place for place, cell in enumerate(cells) if cell is not None and str(cell).strip()]
+        if not filled or all(column_key(str(cell)[:100]) == name for cell, name in zip(cells, names, strict=False)):
+            continue
+        if unit == "line" and filled[-1] >= len(names):
+            yield Row(where, fault="it has more cells than the header. Put quotes around a cell that holds a delimiter")
+        else:
+            yield Row(where, dict.fromkeys(names) | dict(zip(names, cells, strict=False)))
+
+
+def _parquet(path: Path, header: Header) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        # Small batches through a small buffer: by default a whole row group, often the whole file, is read at once.
+        with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            check_row_count(file.metadata.num_rows, path)
+            batches = file.iter_batches(batch_size=8, use_threads=False)
+            for number, value in enumerate((value for batch in batches for value in batch.to_pylist()), start=1):
+                yield _record(f"{path.name} row {number}", value)
+    except pyarrow.ArrowException as error:
+        raise BadInput(f"{path} cannot be read as Parquet: {error}") from error
+
+
+FORMATS: dict[str, Callable[[Path, Header], Iterator[Row]]] = {
+    ".jsonl": _jsonl,
+    ".ndjson": _jsonl,
+    ".json": _json,
+    ".csv": _delimited,
+    ".tsv": _delimited,
+    ".txt": _delimited,
+    ".xlsx": _xlsx,
+    ".parquet": _parquet,
+}
