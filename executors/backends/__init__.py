@@ -1,0 +1,156 @@
+"""The table of providers. A back end's SDK is imported only when something connects to it."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from ipaddress import ip_address
+from pkgutil import resolve_name
+from urllib.parse import urlsplit
+
+from strategy_search.executors.backends import options
+from strategy_search.executors.calls import Backend, Model, Role
+from strategy_search.executors.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Provider:
+    reasoner: str | None = None
+    """`module:Class` in this package. It also plays the judge and the proposer."""
+    generator: str | None = None
+    specialist: str | None = None
+    check_options: Callable[[Model, Role], None] | None = None
+    url_variable: str | None = None
+    """Set for providers that are reached over HTTP. Their classes take the key after the model."""
+    default_url: str | None = None
+    key_variables: tuple[str, ...] = ()
+    extra: str | None = None
+    """Set for models that run in this process: the package extra that they need."""
+    needs_name: bool = True
+
+    def player(self, role: Role) -> str | None:
+        return {"generator": self.generator, "specialist": self.specialist}.get(role, self.reasoner)
+
+
+PROVIDERS = {
+    "gemini": Provider(
+        reasoner="gemini:Gemini",
+        generator="gemini:Gemini",
+        check_options=options.check_gemini,
+        url_variable="GOOGLE_GEMINI_BASE_URL",
+        default_url="https://generativelanguage.googleapis.com",
+        key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+    ),
+    "openai": Provider(
+        reasoner="openai_responses:Responses",
+        generator="openai_images:Images",
+        check_options=options.check_openai,
+        url_variable="OPENAI_BASE_URL",
+        default_url="https://api.openai.com/v1",
+        key_variables=("OPENAI_API_KEY",),
+    ),
+    "openai-compatible": Provider(
+        reasoner="openai_chat:Chat",
+        generator="openai_images:CompatibleImages",
+        check_options=options.check_compatible,
+        url_variable="OPENAI_BASE_URL",
+    ),
+    "local": Provider(reasoner="local:LocalReasoner", extra="local"),
+    "diffusers": Provider(generator="diffusion:Diffusion", check_options=options.check_diffusers, extra="diffusers"),
+    "noop": Provider(generator="noop:Noop", needs_name=False),
+}
+
+_EXTRA_MODULES = {"local": ("torch", "transformers"), "diffusers": ("torch", "transformers", "diffusers", "accelerate")}
+
+
+def check(model: Model, role: Role) -> None:
+    """Raise `BadInput` unless this model section can play the role. Needs no key and calls nothing."""
+    able = [name for name, provider in PROVIDERS.items() if provider.player(role)]
+    if model.provider not in able:
+        raise BadInput(f"[{role}] provider = {model.provider!r} cannot be a {role}: choose from {', '.join(able)}")
+    provider = PROVIDERS[model.provider]
+    if provider.needs_name and not model.model.strip():
+        raise BadInput(f'[{role}] needs the name of a model: add model = "..."')
+    if provider.url_variable:
+        _check_url(address(model), role)
+    elif model.base_url or model.service_tier:
+        key = "base_url" if model.base_url else "service_tier"
+        raise BadInput(f"[{role}] provider = {model.provider!r} calls no server: remove {key}")
+    if provider.extra and (missing := [name for name in _EXTRA_MODULES[provider.extra] if not find_spec(name)]):
+        raise BadInput(
+            f"[{role}] provider = {model.provider!r} needs {' and '.join(missing)}. "
+            f"In a checkout of strategy-search, run: pip install '.[{provider.extra}]'"
+        )
+    if provider.check_options:
+        provider.check_options(model, role)
+
+
+def api_key(model: Model) -> str | None:
+    """The key from the environment, or None for a provider that needs none."""
+    provider = _provider(model)
+    variables = (model.api_key_env,) if model.api_key_env else provider.key_variables
+    if not provider.url_variable or not variables:
+        return None
+    for variable in variables:
+        if key := os.environ.get(variable, "").strip():
+            # An HTTP library's complaint about a header would quote it.
+            if not (key.isascii() and key.isprintable()):
+                raise BadInput(f"{variable} holds characters that no API key has: copy the key again")
+            return key
+    raise BadInput(f"{model.model} needs an API key: set the environment variable {' or '.join(sorted(variables))}")
+
+
+def endpoint(model: Model) -> str | None:
+    """The base URL that the user chose, in the config or through the SDK's own variable."""
+    variable = _provider(model).url_variable
+    return model.base_url or (variable and os.environ.get(variable, "").strip()) or None
+
+
+def address(model: Model) -> str:
+    """Where calls go, or "" if nowhere."""
+    return endpoint(model) or _provider(model).default_url or ""
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_resident(model: Model) -> bool:
+    """Whether the model's weights live in the process that calls it."""
+    return _provider(model).extra is not None
+
+
+def connect(model: Model, role: Role, api_key: str | None) -> Backend:
+    check(model, role)
+    provider = _provider(model)
+    build: Callable[..., Backend] = resolve_name(f"{__name__}.{provider.player(role)}")
+    return build(model, api_key) if provider.url_variable else build(model)
+
+
+def _provider(model: Model) -> Provider:
+    if model.provider not in PROVIDERS:
+        raise BadInput(f"unknown provider {model.provider!r}: choose from {', '.join(PROVIDERS)}")
+    return PROVIDERS[model.provider]
+
+
+def _check_url(url: str, role: Role) -> None:
+    """No message quotes the URL, which may hold a secret."""
+    example = 'base_url = "http://127.0.0.1:8000/v1"'
+    if not url:
+        raise BadInput(f"[{role}] needs the address of its server, such as {example}")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or " " in url or not url.isprintable():
+        raise BadInput(f"[{role}] base_url is not an http or https address like {example}")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise BadInput(
+            f"[{role}] base_url is stored and exported, so it cannot hold credentials or a query: "
+            'put the key in an environment variable and name that with api_key_env = "..."'
+        )

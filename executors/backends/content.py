@@ -1,0 +1,30 @@
+"""Small conversions that several back ends share."""
+
+import base64
+
+from strategy_search.executors.calls import Message, Part
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.pictures import Picture
+
+
+def text_of(message: Message) -> str:
+    return "\n".join(part for part in parts_of(message) if isinstance(part, str))
+
+
+def parts_of(message: Message) -> list[Part]:
+    """Providers refuse empty text and empty messages, which a reply that was cut off can leave in a history."""
+    return [part for part in message.parts if part != ""] or ["(empty)"]
+
+
+def data_url(picture: Picture) -> str:
+    return f"data:{picture.mime};base64,{base64.b64encode(picture.data).decode()}"
+
+
+def received_picture(data: bytes) -> Picture:
+    """Raises `ValueError` for damaged bytes, which must be asked for again and never recorded."""
+    try:
+        picture = Picture.from_bytes(data)
+        picture.open()
+    except BadInput as error:
+        raise ValueError(str(error)) from error
+    return picture

@@ -1,0 +1,58 @@
+"""Chat Completions, as vLLM, SGLang, llama.cpp, Ollama and OpenRouter speak it."""
+
+import re
+
+from strategy_search.executors.backends.content import data_url, parts_of, text_of
+from strategy_search.executors.backends.openai_client import Json, OpenAIClient, given, read_usage
+from strategy_search.executors.calls import Fault, Message, Reply, Request
+
+# A server with no reasoning parser leaves the thinking in the text, where its draft code and answers would count.
+_THINKING = re.compile(r"\A(?:.*?</think>\s*|\s*<think>.*)", re.DOTALL)
+
+
+class Chat(OpenAIClient):
+    async def exchange(self, request: Request) -> Reply:
+        model = request.model
+        system = [{"role": "system", "content": request.system}] if request.system else []
+        options = given(
+            model=model.model,
+            messages=[*system, *map(_message, request.messages)],
+            # Ollama silently ignores the newer max_completion_tokens.
+            max_tokens=model.max_output_tokens,
+            reasoning_effort=model.effort,
+            service_tier=model.service_tier,
+        )
+        response = await self.sdk.chat.completions.with_raw_response.create(**options)
+        return self._read(response.http_response.json())
+
+    def _read(self, body: Json) -> Reply:
+        usage = read_usage(body, "prompt_tokens", "completion_tokens")
+        choice = (body.get("choices") or [{}])[0]
+        message, reason = choice.get("message") or {}, choice.get("finish_reason")
+        if (error := body.get("error") or choice.get("error")) or reason in ("error", "abort"):
+            raise Fault("transient", f"the reply failed: {self.quote(error or reason)}", usage)
+        if message.get("refusal") or reason == "content_filter":
+            why = message.get("refusal") or "The reply was stopped by a content filter"
+            return Reply(text=self.quote(why), finish="refused", usage=usage)
+        content = message.get("content") or ""
+        if isinstance(content, list):
+            content = "".join(part["text"] for part in content if part["type"] == "text")
+        text = _THINKING.sub("", content)
+        if reason == "length":
+            return Reply(text=text, finish="cut_off", usage=usage)
+        if not content:
+            raise Fault("transient", "the reply is empty and gives no reason", usage)
+        return Reply(text=text, usage=usage)
+
+
+def _message(message: Message) -> Json:
+    parts = parts_of(message)
+    if message.role == "assistant" or all(isinstance(part, str) for part in parts):
+        return {"role": message.role, "content": text_of(message)}
+    content = [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": data_url(part)}}
+        for part in parts
+    ]
+    return {"role": message.role, "content": content}

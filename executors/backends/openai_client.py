@@ -1,0 +1,45 @@
+"""What the three OpenAI wire formats share.
+
+Replies are read as plain JSON: the SDK's models validate nothing, and reasoning items must go back exactly as they came.
+"""
+
+from typing import Any
+
+import openai
+
+from strategy_search.executors.backends.hosted import Hosted
+from strategy_search.executors.calls import Model, Usage
+
+Json = dict[str, Any]
+
+
+class OpenAIClient(Hosted):
+    def __init__(self, model: Model, api_key: str | None) -> None:
+        super().__init__(model, api_key)
+        # Given no key, the SDK would send OPENAI_API_KEY to whichever server this is.
+        self.sdk = openai.AsyncOpenAI(
+            api_key=api_key or "none", base_url=self.url, max_retries=0, timeout=None, http_client=self.http
+        )
+        if model.provider != "openai":
+            self.sdk.organization = self.sdk.project = None
+
+
+def given(**options: object) -> Json:
+    """Without the unset ones, which the SDK would send as null."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def read_usage(body: Json, inputs: str = "input_tokens", outputs: str = "output_tokens") -> Usage | None:
+    reported = body.get("usage") or {}
+    if reported.get(inputs) is None or reported.get(outputs) is None:
+        return None
+    read, written = reported.get(f"{inputs}_details") or {}, reported.get(f"{outputs}_details") or {}
+    return Usage(
+        input_tokens=reported[inputs],
+        cached_tokens=read.get("cached_tokens") or 0,
+        cache_write_tokens=read.get("cache_write_tokens") or 0,
+        input_image_tokens=read.get("image_tokens") or 0,
+        output_tokens=reported[outputs],
+        thinking_tokens=written.get("reasoning_tokens") or 0,
+        output_image_tokens=written.get("image_tokens") or 0,
+    )

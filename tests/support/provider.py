@@ -1,0 +1,330 @@
+"""A model provider on loopback, for tests and benchmarks. It speaks every wire format and keeps its own meter.
+
+with Provider(lambda call: call.images[0] if call.wants_picture else "<answer>B</answer>") as provider:
+    config = provider.write_config(tmp_path / "config.toml", "gemini", search={"rounds": 1})
+    run_the_cli("--config", config, env=os.environ | provider.env)
+    assert provider.spent <= budget
+"""
+
+import asyncio
+import hashlib
+import inspect
+import io
+import json
+import math
+import re
+import threading
+import time
+from contextlib import suppress
+from decimal import Decimal
+from http import HTTPStatus
+
+from PIL import Image
+
+from tests.support import provider_gemini, provider_openai
+from tests.support.provider_calls import TARIFFS, Answer, Call, Rejection, Tariff, Tokens, require
+
+__all__ = ["FAULTS", "KEY", "WIRES", "Call", "Provider", "Tariff"]
+
+KEY = "sk-loopback-0123456789abcdef"
+WIRES = ("gemini", "openai", "openai-compatible")
+
+FATAL_FAULTS = ("bad_key", "unknown_model", "no_credit", "daily_quota")
+PASSING_FAULTS = (
+    *("throttle", "server_error", "unavailable", "bad_gateway"),  # free
+    *("gateway_timeout", "stall", "disconnect", "cut_body", "malformed", "empty"),  # billed
+)
+MODEL_FAULTS = ("blocked", "refusal", "overflow", "cut_off", "no_image")
+BILLING_FAULTS = ("overbill", "no_usage")
+FAULTS = (*FATAL_FAULTS, *PASSING_FAULTS, *MODEL_FAULTS, *BILLING_FAULTS)
+
+_REJECTIONS = (*FATAL_FAULTS, "throttle", "server_error", "unavailable", "overflow")
+_ROUTES = {
+    "/v1/responses": "responses",
+    "/v1/chat/completions": "chat",
+    "/v1/images/edits": "images",
+    "/v1/images/generations": "images",
+}
+_MODELS = {
+    "gemini": ({"model": "gemini-4-hydrogen"}, {"model": "gemini-nano-banana-2.1"}),
+    "openai": ({"model": "gpt-6.1-terra"}, {"model": "gpt-image-2.6-sunburst"}),
+    "openai-compatible": (
+        {"model": "open-reasoner", "price": {"input": 2, "output": 12}},
+        {"model": "open-painter", "price": {"image": 0.04}},
+    ),
+}
+_SHORTEST_CACHED_PREFIX = 1024
+
+
+def echo(call):
+    """The default model: it hands back the picture that it was given, and always answers A."""
+    if call.wants_picture:
+        return call.images[0] if call.images else Image.new("RGB", (64, 64), "white")
+    return "<answer>A</answer>"
+
+
+class Provider:
+    """Runs in a thread while the `with` block lasts.
+
+    respond(call): text or a Pillow image. It runs on the server's event loop, so to wait, make it `async`. What it
+        raises is raised again when the block ends.
+    latency: seconds, or a function of the call.
+    fault(call): a name from FAULTS, or None. `stall` lasts until the client gives up; `overbill` adds
+        `overbill_tokens` of output, past any cap.
+    thinking_tokens: hidden output on every text or Gemini call.
+    prefix_cache: whether a prompt's prefix that was seen before is billed at the cached rate.
+    tariffs: more models, by name. Any model without a tariff is unknown.
+    keep_bodies: False drops each call's content once it has ended, for long benchmarks.
+
+    A call is billed when it arrives, whether or not the client stays for the reply.
+    """
+
+    def __init__(
+        self,
+        respond=echo,
+        *,
+        latency=0,
+        fault=None,
+        retry_after=0.05,
+        thinking_tokens=40,
+        overbill_tokens=50_000,
+        prefix_cache=False,
+        tariffs=None,
+        keep_bodies=True,
+    ):
+        self.respond, self.latency, self.fault, self.retry_after = respond, latency, fault, retry_after
+        self.thinking_tokens, self.overbill_tokens = thinking_tokens, overbill_tokens
+        self.prefix_cache, self.keep_bodies = prefix_cache, keep_bodies
+        self.tariffs = TARIFFS | (tariffs or {})
+        self.calls = []
+        self.spent = Decimal(0)
+        self.in_flight = self.peak_in_flight = self.connections = 0
+        self._prefixes = set()
+        self._crashes = []
+
+    def __enter__(self):
+        ready = threading.Event()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(ready)), daemon=True)
+        self._thread.start()
+        assert ready.wait(30), "the loopback provider did not start"
+        return self
+
+    def __exit__(self, *_):
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join()
+        if self._crashes:
+            raise self._crashes[0]
+
+    @property
+    def env(self):
+        """What a process needs to use this provider. With it, the `gemini` and `openai` profiles come here too."""
+        keys = dict.fromkeys(("LOOPBACK_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY"), KEY)
+        return keys | {"GOOGLE_GEMINI_BASE_URL": self.url, "OPENAI_BASE_URL": f"{self.url}/v1"}
+
+    def section(self, wire, role="reasoner", **settings):
+        """A model section that points here, for `Model(**...)` or a config. Its price matches the meter's."""
+        url = self.url if wire == "gemini" else f"{self.url}/v1"
+        key = {"api_key_env": "LOOPBACK_API_KEY"} if wire == "openai-compatible" else {}
+        return {"provider": wire, "base_url": url, **key, **_MODELS[wire][role == "generator"], **settings}
+
+    def write_config(self, path, wire="gemini", **sections):
+        """Write a config and return its path. Keywords add to a section; `generator=None` leaves that one out."""
+        tables = {role: self.section(wire, role) for role in ("reasoner", "generator")}
+        tables["proposer"] = {"kind": "reflect"}
+        for name, settings in sections.items():
+            tables[name] = None if settings is None else tables.get(name, {}) | settings
+        lines = []
+        for name, table in tables.items():
+            if table is not None:
+                lines += [f"[{name}]", *_toml_pairs(table), ""]
+        path.write_text("\n".join(lines), encoding="utf-8")
+        return path
+
+    async def _serve(self, ready):
+        self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
+        server = await asyncio.start_server(self._converse, "127.0.0.1", 0, backlog=2048, limit=2**22)
+        self.url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        ready.set()
+        await self._stop.wait()
+        server.close()
+
+    async def _converse(self, reader, writer):
+        self.connections += 1
+        try:
+            with suppress(asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+                while await self._exchange(reader, writer):
+                    pass
+        except Exception as crash:
+            self._crashes.append(crash)
+        finally:
+            writer.close()
+
+    async def _exchange(self, reader, writer):
+        """Serve one request, and say whether the connection stays open."""
+        first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
+        headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        payload = await reader.readexactly(int(headers.get("content-length", 0)))
+        path = first.split()[1]
+        gemini = re.fullmatch(r"/v1(?:beta)?/models/(.+):generateContent", path)
+        if not gemini and path not in _ROUTES:
+            writer.write(_response(404, {}, b'{"detail": "Not Found"}'))
+            return True
+        call = Call("gemini" if gemini else _ROUTES[path], model=gemini[1] if gemini else "", headers=headers)
+        call.number, call.started = len(self.calls), time.monotonic()
+        self.calls.append(call)
+        self.in_flight += 1
+        self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
+        try:
+            call.status, reply_headers, body = await self._handle(call, payload)
+            if call.status == 200:
+                await asyncio.sleep(self.latency(call) if callable(self.latency) else self.latency)
+            if call.fault == "stall":
+                await reader.read()
+            if call.fault in ("stall", "disconnect") or reader.at_eof():
+                return False
+            response = _response(
+                call.status, reply_headers, body[: len(body) // 2] if call.fault == "malformed" else body
+            )
+            if call.fault == "cut_body":
+                writer.write(response[: -len(body) // 2])
+                return False
+            call.delivered = call.status == 200 and call.fault != "malformed"
+            writer.write(response)
+            return True
+        finally:
+            call.ended = time.monotonic()
+            self.in_flight -= 1
+            if not self.keep_bodies:
+                call.body, call.messages, call.system, call.reply = {}, [], "", None
+
+    async def _handle(self, call, payload):
+        wire = provider_gemini if call.wire == "gemini" else provider_openai
+        try:
+            self._admit(call, wire, payload)
+            call.fault = self.fault(call) if self.fault else None
+            assert call.fault in (None, *FAULTS), f"no fault is called {call.fault!r}"
+            if call.fault in _REJECTIONS:
+                raise Rejection(call.fault)
+            if call.fault == "bad_gateway":
+                return 502, {"content-type": "text/html"}, b"<html>502 Bad Gateway</html>"
+            answer = await self._answer(call, wire)
+            body = wire.render(call, answer)
+        except Rejection as rejection:
+            status, headers, body = wire.error(call, rejection, self.retry_after)
+            return status, headers, json.dumps(body).encode()
+        call.billed = call.tokens.price(self.tariffs[call.model], flex=call.flex, pictures=bool(answer.picture))
+        self.spent += call.billed
+        if call.fault == "gateway_timeout":
+            return 504, {"content-type": "text/html"}, b"<html>504 Gateway Time-out</html>"
+        return 200, {}, json.dumps(body).encode()
+
+    def _admit(self, call, wire, payload):
+        try:
+            call.body = _read_body(call.headers.get("content-type", ""), payload)
+            call.model = call.model or call.body["model"]
+            # The Qwen models stand for a server of the user's own, which asks for no key.
+            require(wire.key(call.headers) == KEY or call.model.startswith("Qwen/"), "", "bad_key")
+            require(call.model in self.tariffs, "", "unknown_model")
+            wire.parse(call)
+            require(not call.flex or self.tariffs[call.model].flex, "Flex is not available for this model.")
+            require(all(image.width for image in call.images), "Unable to process input image.")
+        except (ValueError, LookupError, TypeError, OSError) as error:
+            raise Rejection("invalid", f"The request cannot be read: {error!r}") from error
+        call.tokens = self._count_input(call, wire)
+
+    def _count_input(self, call, wire):
+        """Also sets the call's digest and `_prefixes`: the (digest, tokens) at each point that a cache could keep."""
+        running = hashlib.sha256(f"{call.model}\0{call.system}".encode())
+        tokens = Tokens(input=_text_tokens(call.system))
+        points = [(running.digest(), tokens.input, '"prompt_cache_breakpoint"' in _developer_message(call))]
+        for turn in call.messages:
+            seen = sum(wire.tokens_seen(call, image) for image in turn.images)
+            tokens.image_in += seen
+            tokens.input += 4 + _text_tokens(turn.text) + seen + turn.signed * self.thinking_tokens
+            for part in (turn.role, *turn.parts):
+                running.update(b"\0" + (part if isinstance(part, bytes) else part.encode()))
+            points.append((running.digest(), tokens.input, turn.breakpoint or turn is call.messages[-1]))
+        call.digest = running.hexdigest()
+        # OpenAI keeps a prefix only at a breakpoint; the others keep every prefix.
+        call._prefixes = [
+            (digest, count)
+            for digest, count, marked in points
+            if count >= _SHORTEST_CACHED_PREFIX and (marked or call.wire != "responses")
+        ]
+        call._points = points
+        return tokens
+
+    async def _answer(self, call, wire):
+        tokens, tariff = call.tokens, self.tariffs[call.model]
+        if self.prefix_cache and tariff.cached:
+            tokens.cached = max((count for digest, count, _ in call._points if digest in self._prefixes), default=0)
+            if tariff.cache_write and call._prefixes:
+                tokens.cache_write = tokens.input - tokens.cached
+            self._prefixes.update(digest for digest, _ in call._prefixes)
+        answer = Answer(tokens=None if call.fault == "no_usage" else tokens)
+        if call.fault in ("empty", "blocked", "refusal") or (call.fault == "no_image" and call.wants_picture):
+            answer.finish = call.fault
+            return answer
+
+        call.reply = self.respond(call)
+        if inspect.isawaitable(call.reply):
+            call.reply = await call.reply
+        if isinstance(call.reply, str):
+            answer.text = call.reply
+        else:
+            assert call.wants_picture, "respond returned a picture where text was wanted"
+            answer.picture, tokens.image_out = _png(call.reply), wire.tokens_drawn(call)
+        if call.wire != "images":
+            cap = call.max_output_tokens or math.inf
+            tokens.thinking = min(self.thinking_tokens, cap)
+            room = _text_tokens(answer.text) // 2 if call.fault == "cut_off" else cap - tokens.thinking
+            if call.fault == "cut_off" or _text_tokens(answer.text) > room:
+                answer.text, answer.finish = answer.text.encode()[: 4 * room].decode(errors="ignore"), "cut_off"
+                answer.picture, tokens.image_out = None, 0
+            tokens.output = tokens.thinking + _text_tokens(answer.text)
+        tokens.output += tokens.image_out + (self.overbill_tokens if call.fault == "overbill" else 0)
+        return answer
+
+
+def _developer_message(call):
+    first = (call.body.get("input") or [{}])[0]
+    return json.dumps(first) if first.get("role") == "developer" else ""
+
+
+def _text_tokens(text):
+    return math.ceil(len(text.encode()) / 4)
+
+
+def _png(image):
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG", compress_level=1)
+    return buffer.getvalue()
+
+
+def _read_body(content_type, payload):
+    """JSON, or a form: its text fields as str, its files as lists of (MIME type, bytes)."""
+    if not content_type.startswith("multipart/form-data"):
+        return json.loads(payload)
+    fields = {}
+    for part in payload.split(b"--" + content_type.partition("boundary=")[2].encode())[1:-1]:
+        head, _, data = part.removesuffix(b"\r\n").partition(b"\r\n\r\n")
+        name = re.search(r' name="(.*?)"', head.decode())[1]
+        if mime := re.search(r"filename=.*Content-Type: (\S+)", head.decode(), re.DOTALL):
+            fields.setdefault(name, []).append((mime[1], data))
+        else:
+            fields[name] = data.decode()
+    return fields
+
+
+def _response(status, headers, body):
+    headers = {"content-type": "application/json", "content-length": len(body), **headers}
+    lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", *(f"{name}: {value}" for name, value in headers.items())]
+    return "\r\n".join([*lines, "", ""]).encode() + body
+
+
+def _toml_pairs(table):
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield f"{key} = {{ {', '.join(_toml_pairs(value))} }}"
+        elif value is not None:
+            yield f"{key} = {json.dumps(value, default=float)}"
