@@ -1,0 +1,114 @@
+"""Which pixels a person would call red, or blue, or the background."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageColor
+
+Colour = str | Sequence[int]
+RGB = tuple[int, int, int]
+Mask = NDArray[np.bool_]
+
+# In degrees. Neighbours overlap where people use either word.
+_HUES = {
+    "red": (340, 16),
+    "orange": (16, 44),
+    "yellow": (44, 70),
+    "green": (70, 168),
+    "cyan": (168, 196),
+    "blue": (194, 258),
+    "purple": (258, 316),
+    "pink": (300, 354),
+    "brown": (8, 44),
+}
+_NEUTRALS = {"black": (0, 110), "grey": (90, 216), "white": (216, 256)}
+COLOURS = (*_HUES, *_NEUTRALS)
+
+_MIN_CHROMA = 40
+_RGB_TOLERANCE = 48
+
+
+def colour_mask(image: Image.Image, colour: Colour) -> Mask:
+    """A name matches by hue, whatever the shade. An RGB value matches what is near it."""
+    pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+    name = colour.strip().lower() if isinstance(colour, str) else None
+    if name in COLOURS:
+        return _named(pixels, str(name))
+    rgb = to_rgb(colour)
+    if name is None or not name[0].isalpha() or "(" in name:
+        return distance(pixels, rgb) <= _RGB_TOLERANCE
+    # "Navy" or "gold" means the family that it belongs to.
+    swatch = np.array([[rgb]], np.uint8)
+    return _named(pixels, next(family for family in COLOURS if _named(swatch, family).all()))
+
+
+def to_rgb(colour: Colour) -> RGB:
+    try:
+        if isinstance(colour, str):
+            return cast(RGB, ImageColor.getrgb(colour.replace(" ", ""))[:3])
+        if len(colour) in (3, 4) and all(0 <= part <= 255 and part == int(part) for part in colour):
+            return int(colour[0]), int(colour[1]), int(colour[2])
+    except (TypeError, ValueError):
+        pass
+    raise ValueError(f"unknown colour {colour!r}: use (r, g, b) in whole numbers to 255, or {', '.join(COLOURS)}")
+
+
+def background(pixels: NDArray[np.uint8]) -> RGB:
+    red, green, blue = np.median(rim(pixels), axis=0)
+    return int(red), int(green), int(blue)
+
+
+def rim(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """The pixels of a band around the edge, wide enough to outvote a thin frame."""
+    band = max(1, min(pixels.shape[:2]) // 40)
+    step = max(1, band // 8)
+    sides = (pixels[:band], pixels[-band:], pixels[:, :band], pixels[:, -band:])
+    return np.concatenate([side[::step, ::step].reshape(-1, *pixels.shape[2:]) for side in sides])
+
+
+def distance(pixels: NDArray[np.uint8], rgb: RGB) -> NDArray[np.uint8]:
+    """The largest difference in any channel."""
+    table = np.abs(np.arange(256)[:, None] - rgb).astype(np.uint8)
+    return _largest(np.asarray(cv2.LUT(pixels, table[None])))
+
+
+def _largest(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    # Many times faster than reducing over the short last axis.
+    return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+
+
+def _named(pixels: NDArray[np.uint8], name: str) -> Mask:
+    half_hue, saturation, value = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2HSV))
+    chroma = cv2.multiply(saturation, value, scale=1 / 255)
+    coloured = chroma >= max(_MIN_CHROMA, 4 * _colour_noise(pixels))
+    if name in _NEUTRALS:
+        low, high = _NEUTRALS[name]
+        return np.asarray(~coloured & (value >= low) & (value < high))
+    start, end = _HUES[name]
+    after, before = half_hue >= start // 2, half_hue < end // 2
+    mask = coloured & (after & before if start < end else after | before)
+    if name == "red":
+        # Red fading into white keeps its hue, where pink leans to blue.
+        mask &= ~((half_hue >= 170) & (half_hue < 177) & (saturation < 128) & (value > 200))
+    elif name == "pink":
+        mask &= (value > 150) & ((half_hue < 170) | (saturation < 150))
+    elif name == "orange":
+        mask &= value >= 180
+    elif name == "brown":
+        mask &= value < 180
+    if mask.any():
+        # Beside a strong mark, a tinted background or a JPEG's halo is not what was meant.
+        found = chroma[mask]
+        rank = len(found) - min(len(found), 12)
+        mask &= chroma >= int(0.3 * np.partition(found, rank)[rank])
+    return np.asarray(mask)
+
+
+def _colour_noise(pixels: NDArray[np.uint8]) -> float:
+    """How much hue flickers from a pixel to its neighbour, as a standard deviation."""
+    rows = pixels[:: max(1, len(pixels) // 64)].astype(np.int16)
+    flicker = np.abs(np.diff(rows[..., 0] - rows[..., 1], axis=1))
+    return min(float(np.median(flicker)), 36) if flicker.size else 0

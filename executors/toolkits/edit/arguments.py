@@ -1,0 +1,57 @@
+"""Checks on what a model passed, with errors that say what to pass instead."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from strategy_search.executors.sandbox.host import as_image
+
+Box = tuple[int, int, int, int]
+
+
+def pixels_of(image: Image.Image) -> NDArray[np.uint8]:
+    return np.asarray(as_image(image))
+
+
+def number(name: str, value: object, low: float, high: float) -> float:
+    if not isinstance(value, Real) or not low <= float(value) <= high:
+        raise ValueError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")
+    return float(value)
+
+
+def fraction(name: str, value: object) -> float:
+    # A little outside is the arithmetic of a box near the edge. Far outside is a count of pixels.
+    if not isinstance(value, Real) or not -0.25 <= float(value) <= 1.25:
+        raise ValueError(f"{name} must be a fraction of the picture from 0 to 1 (not pixels), not {value!r}")
+    return min(max(float(value), 0), 1)
+
+
+def choice(name: str, value: object, *options: str) -> str:
+    if value not in options:
+        raise ValueError(f"{name} must be {' or '.join(map(repr, options))}, not {value!r}")
+    return str(value)
+
+
+def values(name: str, given: Any, *parts: str) -> list[float]:
+    """A point or a box, in fractions."""
+    if not isinstance(given, Sequence | np.ndarray) or len(given) != len(parts):
+        raise ValueError(f"{name} must be ({', '.join(parts)}) in fractions from 0 to 1, not {given!r}")
+    return [fraction(part, value) for part, value in zip(parts, given, strict=True)]
+
+
+def pixel_box(image: Image.Image, box: object) -> Box:
+    """At least one pixel each way."""
+    left, top, right, bottom = values("a box", box, "left", "top", "right", "bottom")
+    if left >= right or top >= bottom:
+        raise ValueError(f"the box {box} is empty: left must be less than right, and top less than bottom")
+    x, y = min(round(left * image.width), image.width - 1), min(round(top * image.height), image.height - 1)
+    return x, y, max(x + 1, round(right * image.width)), max(y + 1, round(bottom * image.height))
+
+
+def spread(given: Sequence[Any]) -> Sequence[Any]:
+    """Takes `f([a, b])` for `f(a, b)`."""
+    return given[0] if len(given) == 1 and isinstance(given[0], list | tuple) else given
