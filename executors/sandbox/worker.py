@@ -1,5 +1,7 @@
 """One sandbox from the inside: confine, load the inputs, then run cells until the owner hangs up."""
 
+import ctypes
+import gc
 import importlib
 import os
 import random
@@ -17,34 +19,55 @@ from strategy_search.executors.errors import BadInput
 from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import cell, confinement, host, wire
 
-# What the fork server has imported costs a sandbox neither time nor memory of its own.
-for _module in ("numpy.random", "scipy.ndimage", "PIL.ImageDraw", "PIL.ImageEnhance", "PIL.ImageFilter"):
-    importlib.import_module(_module)
-Image.init()
-plt.switch_backend("agg")
-cell.redirect_viewers()
+_LIBC = ctypes.CDLL(None)
+
+
+def warm_up() -> None:
+    """Fill the caches in the fork server, where all sandboxes share them, rather than once in each."""
+    for module in ("scipy.ndimage", "PIL.ImageDraw", "PIL.ImageEnhance", "PIL.ImageFilter"):
+        importlib.import_module(module)
+    Image.init()
+    plt.imshow(Image.new("RGB", (8, 8)))
+    plt.plot([0, 1], [0, 1], label="line")
+    plt.title("title")
+    host.render(plt.gcf())
+    plt.close("all")
+    _release_memory()
 
 
 def main(descriptor: str, parent: str) -> None:
     confinement.die_with(int(parent))
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    stream = host.link.stream = wire.Stream(_keep_only(int(descriptor)))
-    notebook = _open_notebook(stream)
-    while notebook:
-        request, _ = stream.receive()
-        host.link.overflowed, host.link.calls = False, 0
-        text, raised = notebook.run(request["code"])
-        text = text.encode(errors="backslashreplace").decode()
-        stream.send(host.pack({"kind": "done", "text": text, "raised": raised}, host.link.shown))
-        host.link.shown.clear()
-
-
-def _keep_only(descriptor: int) -> int:
-    """Above all, let go of the fork server's own socket."""
-    os.dup2(1, 2)
-    os.dup2(descriptor, 3)
+    stream = host.link.stream = wire.Stream(wire.settle(int(descriptor)))
     os.closerange(4, 1024)
-    return 3
+    # Standard error was the fork server's log, and this folder's name is random.
+    os.dup2(1, 2)
+    del os.environ["MPLCONFIGDIR"]
+    cell.redirect_viewers()
+    notebook = _open_notebook(stream)
+    try:
+        while notebook:
+            _run_cell(stream, notebook)
+    except MemoryError:
+        os._exit(wire.OUT_OF_MEMORY)
+
+
+def _run_cell(stream: wire.Stream, notebook: cell.Notebook) -> None:
+    request, _ = stream.receive()
+    host.link.overflowed, host.link.calls = False, 0
+    text, raised = notebook.run(request["code"])
+    reply = host.pack({"kind": "done", "text": text.encode(errors="replace").decode(), "raised": raised}, host.link.shown)
+    # Before replying, since the owner then pauses this process.
+    host.link.shown.clear()
+    _release_memory()
+    stream.send(reply)
+
+
+def _release_memory() -> None:
+    """A sandbox spends most of its life waiting for a model, beside hundreds of others."""
+    gc.collect()
+    if hasattr(_LIBC, "malloc_trim"):
+        _LIBC.malloc_trim(0)
 
 
 def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
@@ -64,6 +87,7 @@ def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
             cause = error if isinstance(error, BadInput) else "the picture needs a higher `[sandbox] memory_mib`"
             stream.send(wire.pack({"kind": "unreadable", "text": f"image_{number}: {cause}"}))
             return None
+    variables["images"] = [variables[f"image_{number}"] for number in range(1, len(blobs) + 1)]
     _seed(setup["seed"])
     stream.send(wire.pack({"kind": "ready"}))
     return cell.Notebook(variables, seconds=setup["cell_seconds"], memory_mib=setup["memory_mib"])

@@ -25,7 +25,9 @@ _HUES = {
     "brown": (8, 44),
 }
 _NEUTRALS = {"black": (0, 110), "grey": (90, 216), "white": (216, 256)}
-COLOURS = (*_HUES, *_NEUTRALS)
+HUES = tuple(_HUES)
+COLOURS = (*_HUES, *_NEUTRALS, "vivid")
+"""`vivid` is any hue, for marks whose colour differs from picture to picture."""
 
 _MIN_CHROMA = 40
 _RGB_TOLERANCE = 48
@@ -87,7 +89,7 @@ def _named(pixels: NDArray[np.uint8], name: str) -> Mask:
     if name in _NEUTRALS:
         low, high = _NEUTRALS[name]
         return np.asarray(~coloured & (value >= low) & (value < high))
-    start, end = _HUES[name]
+    start, end = _HUES.get(name, (0, 360))
     after, before = half_hue >= start // 2, half_hue < end // 2
     mask = coloured & (after & before if start < end else after | before)
     if name == "red":
@@ -108,7 +110,9 @@ def _named(pixels: NDArray[np.uint8], name: str) -> Mask:
 
 
 def _colour_noise(pixels: NDArray[np.uint8]) -> float:
-    """How much hue flickers from a pixel to its neighbour, as a standard deviation."""
+    """How much colour flickers even in the picture's calmer parts, as a standard deviation."""
     rows = pixels[:: max(1, len(pixels) // 64)].astype(np.int16)
-    flicker = np.abs(np.diff(rows[..., 0] - rows[..., 1], axis=1))
-    return min(float(np.median(flicker)), 36) if flicker.size else 0
+    tint = rows[..., 0] - rows[..., 1]
+    # Eight apart, because JPEG smears colour over its blocks.
+    flicker = np.abs(tint[:, 8:] - tint[:, :-8])
+    return min(2.2 * float(np.quantile(flicker, 0.25)), 36) if flicker.size else 0

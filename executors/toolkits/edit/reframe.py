@@ -33,7 +33,7 @@ def trim(image: Image.Image, margin: float = 0.05) -> Image.Image:
 
 
 def crop_to_colour(image: Image.Image, colour: Colour, margin: float = 0.1) -> Image.Image:
-    """Crop to whatever has this colour (a name such as "red", or (r, g, b)), ignoring specks. The margin is a share
+    """Crop to whatever has this colour (a name such as "red", "vivid" for any hue, or (r, g, b)), ignoring specks. The margin is a share
     of that box's longer side; slightly negative cuts inside it."""
     image = as_image(image)
     box = _extent(colour_mask(image, colour))
