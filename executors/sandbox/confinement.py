@@ -67,7 +67,12 @@ def confine() -> None:
 def seatbelt(matplotlib_folder: str) -> list[str]:
     """The command that confines what follows it on macOS. It has never been run there."""
     own = Path(matplotlib_folder).resolve()
-    paths = [*installation.readable(), own, Path(sys.executable).resolve(), Path(sys.prefix, "pyvenv.cfg")]
+    paths = [
+        *installation.readable(),
+        own,
+        Path(sys.executable).resolve(),
+        Path(sys.executable).parents[1] / "pyvenv.cfg",
+    ]
     paths.append(Path(sys.modules["strategy_search"].__path__[0]).resolve())
     profile = Path(__file__).with_name("macos.sb").read_text()
     profile += "".join(f"(allow file-read* (subpath {json.dumps(str(path), ensure_ascii=False)}))\n" for path in paths)

@@ -1,5 +1,6 @@
 """How code inside a sandbox reaches the outside: `display` and `ask_host`. Toolkit modules import both from here."""
 
+import json
 import signal
 import sys
 from dataclasses import dataclass, field
@@ -50,9 +51,7 @@ def ask_host(name: str, /, *images: object, **arguments: object) -> tuple[Any, l
         raise ToolError(f"one block of code may make {wire.MAX_HOST_CALLS} such calls at most")
     if len(images) > wire.MAX_PICTURES:
         raise ToolError(f"one call takes {wire.MAX_PICTURES} pictures at most, not {len(images)}")
-    plain = {
-        key: value.tolist() if isinstance(value, np.ndarray | np.generic) else value for key, value in arguments.items()
-    }
+    plain = json.loads(json.dumps(arguments, default=_plain, allow_nan=False))
     message = pack({"kind": "ask", "service": name, "arguments": plain}, [render(image) for image in images])
     if len(message[0]) > wire.MAX_HEADER_BYTES:
         raise ToolError(f"the arguments are over the limit of {wire.MAX_HEADER_BYTES >> 20} MiB")
@@ -105,6 +104,12 @@ def render(picture: object) -> Image.Image:
     scale = min(1, wire.MAX_EDGE / max(image.size))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    raise TypeError(f"expected text, numbers or lists of them, but got {type(value).__name__}")
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

@@ -31,7 +31,7 @@ class OverLimit(Exception):
 
 class Message(Frozen):
     kind: Literal["ready", "unconfinable", "unreadable", "ask", "done"]
-    text: str = Field(default="", max_length=8 * wire.MAX_TEXT)
+    text: str = Field(default="", max_length=2 * wire.MAX_TEXT)
     raised: bool = False
     service: str = Field(default="", max_length=200)
     arguments: dict[str, Any] = Field(default_factory=dict)

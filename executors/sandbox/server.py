@@ -19,12 +19,15 @@ _SPAWN = sys.platform == "darwin"
 
 def main(descriptor: str) -> None:
     owner = os.getppid()
-    control = socket.socket(fileno=int(descriptor))
+    # The owner's signal settings are inherited, and an ignored SIGCHLD would discard every exit status.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    control = socket.socket(fileno=wire.settle(int(descriptor)))
     control.set_inheritable(False)
     children: dict[int, int] = {}
     with tempfile.TemporaryDirectory(prefix="strategy-search-") as folder:
         os.environ["MPLCONFIGDIR"] = folder
-        importlib.import_module("strategy_search.executors.sandbox.worker")
+        importlib.import_module("strategy_search.executors.sandbox.worker").warm_up()
         confinement.prepare()
         try:
             _serve(control, owner, children)

@@ -64,7 +64,9 @@ class Session:
             status = await self._end()
             if status is None or status in _FROM_OUTSIDE:
                 raise SandboxUnavailable("the sandbox was killed from outside, perhaps for lack of memory") from None
-            return Output(text=f"The code crashed the interpreter. {_LOST}", raised=True)
+            full = f"went over its limit of {self._settings.memory_mib} MiB"
+            cause = full if status == wire.OUT_OF_MEMORY else "crashed the interpreter"
+            return Output(text=f"The code {cause}. {_LOST}", raised=True)
         except BaseException:
             await self._end()
             raise

@@ -15,6 +15,8 @@ MAX_PICTURES = 8
 MAX_EDGE = 2048
 MAX_HOST_CALLS = 32
 MAX_HEADER_BYTES = 2**20
+OUT_OF_MEMORY = 112
+"""The exit status of a sandbox too full even to say so."""
 
 LENGTH = struct.Struct("!I")
 
@@ -22,6 +24,14 @@ LENGTH = struct.Struct("!I")
 def pack(header: dict[str, Any], blobs: Sequence[bytes] = ()) -> list[bytes]:
     encoded = json.dumps({**header, "blobs": [len(blob) for blob in blobs]}).encode()
     return [LENGTH.pack(len(encoded)) + encoded, *blobs]
+
+
+def settle(descriptor: int) -> int:
+    """Move a socket to descriptor 3. A sandbox thereby closes the fork server's own, however high it began."""
+    if descriptor != 3:
+        os.dup2(descriptor, 3)
+        os.close(descriptor)
+    return 3
 
 
 class Stream:

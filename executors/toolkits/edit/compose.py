@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageChops, ImageDraw, ImageFont
 
 from strategy_search.executors.sandbox.host import as_image
-from strategy_search.executors.toolkits.colours import Colour, to_rgb
+from strategy_search.executors.toolkits.colours import RGB, Colour, to_rgb
 from strategy_search.executors.toolkits.edit.arguments import choice, number, pixel_box, spread, values
 
 
@@ -91,9 +91,7 @@ def _matched(image: Image.Image, other: Image.Image) -> tuple[Image.Image, Image
     return image, as_image(other).resize(image.size, Image.Resampling.LANCZOS)
 
 
-def _write(
-    pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, rgb: tuple[int, int, int], size: float, anchor: str
-) -> None:
+def _write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, rgb: RGB, size: float, anchor: str) -> None:
     # The halo keeps it legible on any background.
     halo = "black" if sum(rgb) > 500 else "white"
     font = ImageFont.load_default(max(9, size))

@@ -1,7 +1,7 @@
 """Tools that change pixels where they stand."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageEnhance, ImageOps
 
 from strategy_search.executors.sandbox.host import as_image
-from strategy_search.executors.toolkits.colours import Colour, Mask, background, colour_mask, distance, rim
+from strategy_search.executors.toolkits.colours import RGB, Colour, Mask, background, colour_mask, distance, rim
 from strategy_search.executors.toolkits.edit.arguments import number, pixel_box, pixels_of, spread
 
 _WHITE, _BLACK = (255, 255, 255), (0, 0, 0)
@@ -83,10 +83,23 @@ def threshold(image: Image.Image, level: float | None = None) -> Image.Image:
 
 def close_gaps(image: Image.Image, size: int = 5) -> Image.Image:
     """Join dashed or broken lines across gaps of up to `size` pixels, keeping their colours."""
+    image = as_image(image)
     reach = round(number("size", size, 1, 99)) // 2 + 2
     # A disc would not do: it closes holes, but erodes the bridge between two thin dashes again.
     lines = [_line(reach, math.pi * step / _DIRECTIONS) for step in range(_DIRECTIONS)]
-    return _reink(image, lambda ink: reduce(cv2.max, (cv2.morphologyEx(ink, cv2.MORPH_CLOSE, line) for line in lines)))
+    square = np.ones_like(lines[0])
+    pixels = pixels_of(image)
+    ground = background(pixels)
+    strength = distance(pixels, ground)
+    result = image.copy()
+    for mask in _inks(pixels, ground, strength):
+        ink = cv2.copyMakeBorder(strength * mask, reach, reach, reach, reach, cv2.BORDER_CONSTANT)
+        joined = reduce(cv2.max, (cv2.morphologyEx(ink, cv2.MORPH_CLOSE, line) for line in lines))
+        joined, fullest = (plane[reach:-reach, reach:-reach] for plane in (joined, cv2.dilate(ink, square)))
+        opacity = cv2.divide(joined, fullest, scale=255) * (joined // 2 > strength)
+        paint = _reink(_painted(image, ~mask, ground), lambda plane: cv2.dilate(plane, square))
+        result.paste(paint, mask=Image.fromarray(opacity))
+    return result
 
 
 def thicken(image: Image.Image, size: int = 3) -> Image.Image:
@@ -131,7 +144,7 @@ def fill_hole(image: Image.Image, hole: Mask) -> Image.Image:
     return result
 
 
-def _painted(image: Image.Image, mask: Mask, rgb: tuple[int, int, int]) -> Image.Image:
+def _painted(image: Image.Image, mask: Mask, rgb: RGB) -> Image.Image:
     painted = image.copy()
     painted.paste(rgb, mask=Image.fromarray(mask))
     return painted
@@ -139,6 +152,15 @@ def _painted(image: Image.Image, mask: Mask, rgb: tuple[int, int, int]) -> Image
 
 def _grown(mask: Mask, size: int) -> Mask:
     return cv2.dilate(mask.view(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (size, size))) > 0
+
+
+def _inks(pixels: NDArray[np.uint8], ground: RGB, strength: NDArray[np.uint8]) -> Iterator[Mask]:
+    """A mask for each colour of stroke, told apart by the channels in which it differs from the background."""
+    kinds = np.zeros_like(strength)
+    for bit, (channel, level) in enumerate(zip(cv2.split(pixels), ground, strict=True)):
+        kinds |= (np.maximum(channel, level) - np.minimum(channel, level) > strength // 2).view(np.uint8) << bit
+    kinds[strength <= strength.max() // 5] = 0
+    return (mask for kind in range(1, 8) if (mask := kinds == kind).any())
 
 
 def _line(reach: int, angle: float) -> NDArray[np.uint8]:
