@@ -2,14 +2,18 @@
 
 import hashlib
 import io
+import stat
+import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageCms
 from pydantic_core import core_schema
 
 from strategy_search.executors.errors import BadInput
@@ -18,9 +22,21 @@ MAX_PIXELS = 120_000_000
 MAX_BYTES = 200 * 2**20
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _SENT_AS_IS_BYTES = 2**20
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 # MAX_PIXELS is the limit; Pillow's own warning starts below it.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Cameras and editors write faulty EXIF, and only its orientation matters here.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 
 @dataclass(frozen=True)
@@ -31,39 +47,48 @@ class Picture:
     digest: str
     format: str
     width: int
+    """Of the upright picture, like `height`."""
     height: int
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         """Read the header only. The bytes stay as they are."""
-        if len(data) > MAX_BYTES:
-            raise BadInput(f"the picture is over the limit of {MAX_BYTES >> 20} MiB")
+        check_bytes(len(data))
         too_large = f"the picture is over the limit of {MAX_PIXELS // 10**6} megapixels"
         try:
             header = Image.open(io.BytesIO(data), formats=_FORMATS)
         except Image.DecompressionBombError as error:
             raise BadInput(too_large) from error
-        except (OSError, ValueError) as error:
-            raise BadInput(f"not a picture in a known format ({', '.join(_FORMATS)})") from error
+        except _DECODING_ERRORS as error:
+            raise BadInput(_why_unreadable(data)) from error
         if header.width * header.height > MAX_PIXELS:
             raise BadInput(too_large)
         # Phones write JPEGs with extra frames, which Pillow calls MPO.
         kind = "jpeg" if header.format == "MPO" else str(header.format).lower()
-        return cls(data, hashlib.sha256(data).hexdigest(), kind, header.width, header.height)
+        # Pillow already gives a TIFF's size upright.
+        is_on_its_side = kind != "tiff" and _orientation(header) >= 5
+        width, height = header.size[::-1] if is_on_its_side else header.size
+        return cls(data, hashlib.sha256(data).hexdigest(), kind, width, height)
 
     @classmethod
     def from_file(cls, path: Path) -> Self:
         try:
-            with path.open("rb") as file:
-                return cls.from_bytes(file.read(min(path.stat().st_size, MAX_BYTES) + 1))
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise BadInput("not a file")
+            check_bytes(status.st_size)
+            return cls.from_bytes(path.read_bytes())
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from error
-        except BadInput as error:
+        except (BadInput, ValueError) as error:
             raise BadInput(f"{path}: {error}") from error
 
     @classmethod
     def from_image(cls, image: Image.Image) -> Self:
-        return cls.from_bytes(_encode(flatten(image), "PNG", compress_level=3))
+        if not image.width or not image.height:
+            raise BadInput("the picture has no pixels")
+        with _decoding():
+            return cls.from_bytes(_encode(_as_seen(image), "PNG", compress_level=3))
 
     @property
     def mime(self) -> str:
@@ -75,13 +100,20 @@ class Picture:
 
     def open(self) -> Image.Image:
         """The picture at full size as a person sees it: upright, 8-bit RGB, on white where it is transparent."""
-        try:
-            return flatten(ImageOps.exif_transpose(Image.open(io.BytesIO(self.data), formats=_FORMATS)))
-        except (OSError, ValueError, SyntaxError) as error:
-            raise BadInput(f"the picture is damaged: {error}") from error
+        with _decoding():
+            return _as_seen(Image.open(io.BytesIO(self.data), formats=_FORMATS))
+
+    def check(self) -> None:
+        """Raise BadInput if the picture is damaged. Several times quicker than `open` on a large photo."""
+        with _decoding(), Image.open(io.BytesIO(self.data), formats=_FORMATS) as image:
+            image.draft(None, (1, 1))
+            image.load()
 
     def for_provider(self, max_edge: int) -> "Picture":
-        """A plain PNG or JPEG, no longer than `max_edge`, that every provider reads as `open` does."""
+        """A plain PNG or JPEG, no longer than `max_edge`, that every provider reads as `open` does.
+
+        It carries no EXIF, so the place where a photo was taken does not leave with it.
+        """
         return _for_provider(self, max_edge)
 
     @classmethod
@@ -95,17 +127,85 @@ class Picture:
         )
 
 
+def check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadInput(f"the picture is over the limit of {MAX_BYTES >> 20} MiB")
+
+
 def flatten(image: Image.Image) -> Image.Image:
-    """Any Pillow mode as 8-bit RGB on white."""
+    """Any Pillow mode as 8-bit sRGB on white."""
+    profile = image.info.get("icc_profile")
     if image.mode.startswith(("I", "F")):
-        # Pillow clips deep samples to 255 instead of scaling them.
-        samples = np.asarray(image, dtype=np.float32)
-        image = Image.fromarray((samples.clip(0) * (255 / (samples.max() or 1))).round().astype(np.uint8))
+        image = _eight_bit(image)
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        # Pillow converts premultiplied grey only to plain grey.
+        layer = (image.convert("LA") if image.mode == "La" else image).convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    if profile and image.mode in ("RGB", "CMYK"):
+        # A profile that is faulty, or is for another mode, leaves the colours as they are stored.
+        with suppress(ImageCms.PyCMSError, OSError):
+            source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+            if "sRGB" not in ImageCms.getProfileDescription(source):
+                image = (
+                    ImageCms.profileToProfile(image, source, ImageCms.createProfile("sRGB"), outputMode="RGB") or image
+                )
     flat = image.convert("RGB")
     flat.info.clear()
     return flat
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow would clip deep samples to 255 instead of scaling them."""
+    samples = np.nan_to_num(np.array(image, dtype=np.float32), copy=False, posinf=0, neginf=0)
+    key = image.info.get("transparency")
+    clear = samples == key if isinstance(key, int) else None
+    brightest = float(samples.max())
+    if image.mode.startswith("I;16"):
+        # Scanners and cameras also keep 8 or 12 bits in a 16-bit file, which at face value is black.
+        black, white = 0.0, float(next(top for top in (255, 4095, 65535) if brightest <= top))
+    else:
+        # 32-bit samples have no agreed white.
+        black, white = min(0.0, float(samples.min())), max(1.0, brightest)
+    samples -= black
+    samples *= 255 / (white - black)
+    if clear is not None:
+        samples[clear] = 255
+    return Image.fromarray(samples.round(out=samples).astype(np.uint8))
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    # Loading turns a TIFF upright, and finds the EXIF that a PNG keeps after its pixels.
+    image.load()
+    turn = _UPRIGHT.get(_orientation(image))
+    flat = flatten(image)
+    return flat if turn is None else flat.transpose(turn)
+
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(*_DECODING_ERRORS, TypeError):
+        # The base method reads the header alone; PNG's own decodes every pixel first.
+        if (orientation := Image.Image.getexif(image).get(ExifTags.Base.Orientation)) in _UPRIGHT:
+            return int(orientation)
+    return 1
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    try:
+        yield
+    except _DECODING_ERRORS as error:
+        raise BadInput(f"the picture is damaged: {error}") from error
+
+
+def _why_unreadable(data: bytes) -> str:
+    if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
+        return "HEIC pictures cannot be read: export it as JPEG"
+    if data.startswith(b"%PDF"):
+        return "a PDF is not a picture: export the page as PNG"
+    if data.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer stands in for the picture: run `git lfs pull`"
+    return f"not a picture in a known format ({', '.join(_FORMATS)})" if data else "the picture is empty (0 bytes)"
 
 
 def _encode(image: Image.Image, kind: str, **options: int) -> bytes:
@@ -123,11 +223,15 @@ def _for_provider(picture: Picture, max_edge: int) -> Picture:
         and max(header.size) <= max_edge
         and len(picture.data) <= _SENT_AS_IS_BYTES
         and not header.has_transparency_data
-        # The base method reads the header alone; PNG's own decodes every pixel first.
-        and Image.Image.getexif(header).get(ExifTags.Base.Orientation, 1) == 1
+        and header.info.keys().isdisjoint(("exif", "xmp", "icc_profile", "mp"))
+        and not (picture.format == "png" and b"eXIf" in picture.data)
     ):
         return picture
-    image = picture.open()
+    with _decoding():
+        # A JPEG can be decoded at a fraction of its size, which spares most of a large photo's time and memory.
+        shrink = min(1.0, 2 * max_edge / max(header.size))
+        header.draft(None, (max(1, round(header.width * shrink)), max(1, round(header.height * shrink))))
+        image = _as_seen(header)
     image.thumbnail((max_edge, max_edge), Image.Resampling.LANCZOS)
     lossless = _encode(image, "PNG", compress_level=3)
     return Picture.from_bytes(lossless if len(lossless) <= _SENT_AS_IS_BYTES else _encode(image, "JPEG", quality=92))

@@ -8,7 +8,9 @@ from strategy_search.metrics.choice import Choice, gold_letter, options_of
 from strategy_search.metrics.exact import Exact, is_quantity
 from strategy_search.metrics.function import import_metric, metric_from_function
 from strategy_search.metrics.judge import Judge
+from strategy_search.metrics.labels import Label, LetterSequence
 from strategy_search.metrics.metric import Grade, Metric
+from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
 
 __all__ = ["Grade", "Metric", "is_builtin", "metric_for", "metric_from_function", "metric_named"]
@@ -19,6 +21,9 @@ _BUILTIN: dict[str, Callable[[], Metric]] = {
     "number": Number,
     "smape": Smape,
     "judge": Judge,
+    "mira": Mira,
+    "label": Label,
+    "sequence": LetterSequence,
 }
 
 

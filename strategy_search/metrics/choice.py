@@ -6,8 +6,8 @@ from string import ascii_uppercase
 from strategy_search.executors.item import Item
 from strategy_search.metrics.letters import chosen_label, letters_in
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
-from strategy_search.metrics.phrases import normalise
-from strategy_search.metrics.reading import is_denied, plain, read_one
+from strategy_search.metrics.phrases import normalise, quoted
+from strategy_search.metrics.reading import read_one
 
 _LABEL = re.compile(r"(?<![^\s,;])(?:\(([A-Z])\)|([A-Z])(?:[:\uff1a)]|\.(?=\s)))")
 _BARE_LABEL = re.compile(r"[(\[*\"'` ]{0,4}([A-Za-z])[)\].:*\"'` ]{0,4}")
@@ -65,20 +65,19 @@ def gold_letter(item: Item) -> str | None:
 def read_choice(reply: str, options: dict[str, str]) -> str | None:
     letters = options or ascii_uppercase
     by_text = {normalise(text): letter for letter, text in reversed(options.items())}
-    # Longest first, so that "front left" is not also a mention of "left".
-    quotable = sorted((text for text in by_text if len(text) > 1 or text.isdigit()), key=len, reverse=True)
-    quotation = re.compile(rf"(?<!\w)(?<!\d\.)(?:{'|'.join(map(re.escape, quotable)) or '(?!)'})(?!\w|\.\d)")
+    quotable = {text: letter for text, letter in by_text.items() if len(text) > 1 or text.isdigit()}
 
     def mentions(passage: str) -> set[str]:
         if (bare := _BARE_LABEL.fullmatch(passage)) and bare[1] in letters:
             return {bare[1]}
         if passage and (whole := by_text.get(normalise(passage))):
             return {whole}
-        # An option's own text may hold letters, as "B is closer than A" does.
         if (both := _LABELLED.fullmatch(passage)) and by_text.get(normalise(both[2])) == both[1]:
             return {both[1]}
-        lowered = plain(passage).casefold()
-        quoted = {by_text[found[0]] for found in quotation.finditer(lowered) if not is_denied(lowered, found.start())}
-        return letters_in(passage, letters) or quoted
+        labels, texts = letters_in(passage, letters), quoted(passage, quotable)
+        # An option's own text may hold letters: "B is closer than A" quotes the option "B is closer".
+        if len(texts) == 1 and letters_in(options[min(texts)], letters) and not re.search(r"\bor\b|\([A-Z]\)", passage):
+            return texts
+        return labels or texts
 
     return read_one(reply, mentions, also=chosen_label)

@@ -13,7 +13,7 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {
     **{word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())},
     **{word: 20 + 10 * place for place, word in enumerate(_TENS.split())},
-    **{"once": 1, "twice": 2, "thrice": 3},
+    "once": 1, "twice": 2, "thrice": 3,
 }
 _SCALES = {"hundred": 100, "thousand": 1000}
 _WORD = "|".join([*_WORDS, *_SCALES])

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 
 from strategy_search.metrics.reading import (
     announced,
@@ -33,6 +34,15 @@ def normalise(text: str) -> str:
     text = " ".join(plain(unicodedata.normalize("NFKC", text)).casefold().split())
     text = re.sub(r"^(?:an?|the) ", "", text.strip(_WRAPPING) or text).strip(_WRAPPING) or text
     return re.sub(r" ?([,;:]) ?", r"\1", text)
+
+
+def quoted(text: str, meanings: Mapping[str, str]) -> set[str]:
+    """The meanings of the normalised phrases that the text uses, other than to deny them."""
+    # Longest first, so that "front left" is not also a mention of "left".
+    phrases = "|".join(map(re.escape, sorted(filter(None, meanings), key=len, reverse=True))) or "(?!)"
+    text = re.sub(r" ?([,;:]) ?", r"\1", plain(text).casefold())
+    uses = re.finditer(rf"(?<!\w)(?<!\d\.)(?:{phrases})(?!\w|\.\d)", text)
+    return {meanings[use[0]] for use in uses if not is_denied(text, use.start())}
 
 
 def read_truth(reply: str) -> bool | None:

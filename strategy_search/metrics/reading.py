@@ -12,6 +12,7 @@ Value = TypeVar("Value", bound=Hashable)
 
 _TAG = re.compile(r"<(/?) ?answer ?>", re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}")
+_JSON_FIELD = re.compile(r"""["']answer["'] ?: ?(?:"([^"]{1,500})"|'([^']{1,500})'|([\w.-]{1,50}))""", re.IGNORECASE)
 _LATEX = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}")
 _CUE = re.compile(
     r"""(?<!wrong\ )(?<!incorrect\ )
@@ -51,9 +52,10 @@ def tagged(reply: str) -> list[str]:
 
 
 def answer_text(reply: str) -> str:
-    """The last tagged or boxed answer, or else the whole reply."""
+    """The last answer in tags, in a box or in a JSON field, or else the whole reply."""
     reply = reply.rpartition("</think>")[2].replace("TERMINATE", "")
     text = (tagged(reply) or [_TAG.sub("", reply)])[-1]
+    text = "".join((_JSON_FIELD.findall(text) or [text])[-1])
     return plain(_LATEX.sub(r"\1", (_BOXED.findall(text) or [text])[-1]))
 
 

@@ -11,6 +11,7 @@ from strategy_search.executors.item import Item
 from strategy_search.metrics import Metric, metric_from_function, metric_named
 from strategy_search.tasks.named import Named, Request, TaskInfo
 from strategy_search.tasks.own import file_source, items_file, memory_source
+from strategy_search.tasks.published.vlmevalkit import is_vlmevalkit, tsv_source
 from strategy_search.tasks.registry import GENERATED, NAMED
 from strategy_search.tasks.rows import build_task
 from strategy_search.tasks.task import Task, TaskSettings
@@ -59,6 +60,8 @@ def load_task(
         raise BadInput(f"{name_or_path} is neither a file nor a named task ({', '.join(NAMED)})")
     path = items_file(path.absolute())
     name = path.resolve().parent.name if path.stem == "items" else path.stem
+    if not settings.columns and is_vlmevalkit(path):
+        return build_task(name, tsv_source(path, confine_to), metric, settings.tolerance)
     return build_task(name, file_source(path, settings.columns, confine_to), metric, settings.tolerance)
 
 

@@ -85,6 +85,11 @@ class PictureReader:
         values = list_of(cell, "\n|;,")
         return [self.picture(value) for value in values if value is not None and not _is_blank(value)]
 
+    def required(self, cell: object) -> tuple[Picture, ...]:
+        if pictures := self.pictures(cell):
+            return tuple(pictures)
+        raise BadInput("it has no image")
+
     def picture(self, value: object) -> Picture:
         match value:
             case Picture():

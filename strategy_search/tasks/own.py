@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
@@ -52,24 +53,40 @@ def memory_source(items: Sequence[Item | Mapping[str, Any]]) -> Source:
 
 def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mapping[str, str]) -> Item:
     cells = _fields(row, renamed)
-    choices = _choices(cells.get("choices"))
-    item = Item(
+    answer = required_text(cells, "answer")
+    if _is_empty(cells["choices"]) and "a" in row and "b" in row and not {"a", "b"} & renamed.keys():
+        choices, answer = _lettered_columns(row, answer)
+    else:
+        choices = _choices(cells["choices"])
+        _check_unambiguous(answer, choices)
+    return Item(
         id=text_of(cells.get("id"), "id"),
         question=required_text(cells, "question"),
-        answer=required_text(cells, "answer"),
+        answer=answer,
         images=tuple(pictures.pictures(cells.get("images"))),
         choices=choices,
         group=text_of(cells.get("group"), "group") or None,
         split=_split(text_of(cells.get("split"), "split")),
         category=text_of(cells.get("category"), "category") or None,
     )
-    label = ascii_uppercase.find(item.answer) if len(item.answer) == 1 else -1
-    if item.answer in choices and 0 <= label < len(choices) and choices[label] != item.answer:
+
+
+def _check_unambiguous(answer: str, choices: tuple[str, ...]) -> None:
+    by_letter = dict(zip(ascii_uppercase, choices, strict=False))
+    if answer in choices and by_letter.get(answer, answer) != answer:
         raise BadInput(
-            f"the answer {item.answer} is one choice's letter and another's text: "
-            f"write ({item.answer}) for the first or ({ascii_uppercase[choices.index(item.answer)]}) for the second"
+            f"the answer {answer} is one choice's letter and another's text: "
+            f"write ({answer}) for the first or ({ascii_uppercase[choices.index(answer)]}) for the second"
         )
-    return item
+
+
+def _lettered_columns(row: Mapping[str, Any], answer: str) -> tuple[tuple[str, ...], str]:
+    """Choices from the columns A, B, ... An empty one is left out, and the answer's letter moves up with the rest."""
+    columns = takewhile(lambda letter: letter.lower() in row, ascii_uppercase)
+    options = {letter: text for letter in columns if (text := text_of(row[letter.lower()], letter))}
+    if options and len(answer) == 1 and answer in ascii_uppercase and answer not in (*options, *options.values()):
+        raise BadInput(f"the answer is {answer}, but there is no choice in column {answer}")
+    return tuple(options.values()), dict(zip(options, ascii_uppercase, strict=False)).get(answer, answer)
 
 
 def _memory_row(where: str, item: object) -> Row:

@@ -13,6 +13,37 @@ def _generated(name: str, metric: str, about: str) -> Named:
     return Named(info, f"generated.{name.replace('-', '_')}")
 
 
+def _published(name: str, benchmark: str, metric: str, size: int | None, about: str, variant: str = "") -> Named:
+    source, licence = _BENCHMARKS[benchmark]
+    info = TaskInfo(name=name, source=source, licence=licence, metric=metric, size=size, about=about)
+    return Named(info, f"published.{benchmark}", variant, benchmark == "mira", non_commercial="BY-NC" in licence)
+
+
+_BENCHMARKS = {
+    "mmsi": ("RunsenXu/MMSI-Bench", "CC BY-NC 4.0"),
+    "blink": ("BLINK-Benchmark/BLINK", "Apache-2.0; photos from other data sets"),
+    "mira": ("YiyangAiLab/MIRA", "CC BY 4.0, as reported"),
+    "capture": ("atinp/CAPTURe", "MIT; real photos from FSC-147"),
+    "collision": ("RyanWW/Spatial457", "none stated"),
+    "rope": ("sled-umich/ROPE", "none stated; photos from COCO and ADE20K"),
+}
+
 NAMED = {
-    named.info.name: named for named in (_generated("circled-letter", "exact", "Which letter of a word is circled"),)
+    named.info.name: named
+    for named in (
+        _published("mmsi", "mmsi", "choice", 1000, "Spatial questions about several views of a scene"),
+        _published("blink-depth", "blink", "choice", 124, "Which of two marked points is closer", "Relative_Depth"),
+        _published("blink:<config>", "blink", "choice", None, "One of BLINK's 14 tasks, such as blink:Jigsaw"),
+        _published("mira-puzzle", "mira", "choice", 26, "Which piece fills the gap", "puzzle"),
+        _published("mira", "mira", "mira", 546, "Problems that call for an intermediate picture"),
+        _published("mira:<kind>", "mira", "mira", None, "One of MIRA's 20 kinds, such as mira:billiards"),
+        _published("capture", "capture", "smape", 824, "Count objects in a photo, some behind a black box"),
+        _published("capture:synthetic", "capture", "smape", 1150, "The same on drawn dots"),
+        _published("collision", "collision", "label", None, "What a vehicle would hit if it moved"),
+        _published("rope", "rope", "label", 5860, "Name one of five boxed objects"),
+        _published("rope:<set>", "rope", "label", None, "homogeneous, heterogeneous, AAAAB or BAAAA"),
+        _generated("path-tracing", "sequence", "Follow four dashed routes that nearly touch"),
+        _generated("occluded-count", "smape", "Count shapes in a pattern, some behind a black box"),
+        _generated("circled-letter", "exact", "Which letter of a word is circled"),
+    )
 }

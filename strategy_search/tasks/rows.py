@@ -93,7 +93,7 @@ def _load(
                 if _entry(items[key], key) != entries[key]:
                     raise BadInput("it changed while it was being read")
                 for picture in items[key].images:
-                    picture.open()
+                    picture.check()
             except BadInput as error:
                 faults.append(f"{row.where}: {error}")
         if not wanted:

@@ -50,6 +50,11 @@ def read_table(path: Path, *, header: Header, expected: Header = ()) -> Iterator
         raise _no_column(path, missing, seen)
 
 
+def read_tables(paths: Iterable[Path], *, header: Header) -> Iterator[Row]:
+    for path in paths:
+        yield from read_table(path, header=header)
+
+
 def _no_column(path: Path, missing: Header, found: Iterable[str]) -> BadInput:
     names = ", ".join(name[:30] for name in islice(filter(None, found), 20)) or "none"
     return BadInput(
@@ -74,7 +79,7 @@ def _lines(path: Path) -> Iterator[str]:
             yield line.removeprefix("\ufeff")
 
 
-def _check_size(path: Path, size: int) -> None:
+def check_size(path: Path, size: int) -> None:
     if size > MAX_WHOLE_FILE_BYTES:
         raise BadInput(
             f"{path} is over the limit of {MAX_WHOLE_FILE_BYTES >> 20} MiB for this format. Use JSONL or Parquet"
@@ -111,7 +116,7 @@ def _jsonl(path: Path, header: Header) -> Iterator[Row]:
 
 
 def _json(path: Path, header: Header) -> Iterator[Row]:
-    _check_size(path, path.stat().st_size)
+    check_size(path, path.stat().st_size)
     text = "".join(_lines(path))
     try:
         document = json.loads(text)
@@ -120,6 +125,11 @@ def _json(path: Path, header: Header) -> Iterator[Row]:
             yield from _jsonl(path, header)
             return
         raise BadInput(f"{path} is not valid JSON: {error}") from error
+    yield from json_rows(path, document)
+
+
+def json_rows(path: Path, document: object) -> Iterator[Row]:
+    """The rows of a JSON list, which may stand under a key such as `items`."""
     if isinstance(document, dict):
         lists = (rows for name, rows in document.items() if column_key(name) in _JSON_LISTS and isinstance(rows, list))
         document = next(lists, [document])
@@ -164,7 +174,7 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            _check_size(path, sum(member.file_size for member in archive.infolist()))
+            check_size(path, sum(member.file_size for member in archive.infolist()))
         with warnings.catch_warnings(action="ignore"):
             book = load_workbook(path, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:

@@ -1,0 +1,44 @@
+"""MIRA's three steps: the answer tags, then patterns, then a model judge."""
+
+import re
+
+from strategy_search.executors.item import Item
+from strategy_search.metrics.exact import Exact, is_quantity
+from strategy_search.metrics.judge import agrees
+from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.phrases import normalise, quoted
+from strategy_search.metrics.reading import announced, answer_text
+
+_COLOURS = ("red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "gray")
+
+
+class Mira(Accuracy):
+    """The judge is asked only where rules cannot settle it: nothing was read, or the gold has many spellings."""
+
+    name = "mira"
+    uses_judge = True
+    instruction = "Answer in the format that the question asks for."
+
+    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+        text = answer_text(reply)
+        if not text:
+            return Grade(0.0, None)
+        if "colour" in item.details:
+            grade, has_one_spelling = _colour_and_number(item, next(announced(text), text)), True
+        else:
+            grade = await Exact().grade(item, reply, judge)
+            has_one_spelling = is_quantity(item.answer) or len(item.answer) == 1
+        if grade.score or (has_one_spelling and grade.answer is not None):
+            return grade
+        return Grade(1.0, normalise(item.answer)) if await agrees(item, text, judge) else grade
+
+
+def _colour_and_number(item: Item, text: str) -> Grade:
+    """`rolling_dice_two` wants a colour and, as its last integer, a sum."""
+    gold = normalise(str(item.details["colour"]))
+    colours = quoted(text, {colour: colour for colour in (*_COLOURS, gold)})
+    numbers = re.findall(r"\d+", text)
+    if len(colours) != 1 or not numbers or re.search(r"\bor\b", text):
+        return Grade(0.0, None)
+    answer = f"{colours.pop()},{numbers[-1][:30]}"
+    return Grade(float(answer == normalise(item.answer)), answer)

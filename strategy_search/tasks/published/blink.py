@@ -1,0 +1,55 @@
+"""BLINK: fourteen perception tasks, each multiple choice. Only the `val` split has public answers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.item import Item
+from strategy_search.tasks.cells import PictureReader, list_of, required_text, text_of
+from strategy_search.tasks.named import Request
+from strategy_search.tasks.published.copies import choose, files_in, locate
+from strategy_search.tasks.rows import Source
+from strategy_search.tasks.tables import read_tables
+
+CONFIGS = (
+    "Art_Style",
+    "Counting",
+    "Forensic_Detection",
+    "Functional_Correspondence",
+    "IQ_Test",
+    "Jigsaw",
+    "Multi-view_Reasoning",
+    "Object_Localization",
+    "Relative_Depth",
+    "Relative_Reflectance",
+    "Semantic_Correspondence",
+    "Spatial_Relation",
+    "Visual_Correspondence",
+    "Visual_Similarity",
+)
+
+
+def source(request: Request) -> Source:
+    config = choose(request.variant, CONFIGS, "blink")
+    pattern = f"{config}/val-*.parquet"
+    files = files_in(locate(request, "BLINK-Benchmark/BLINK", [pattern]), pattern, "val-*.parquet")
+    pictures = PictureReader(files[0].parent, request.confine_to)
+
+    def read(cells: Mapping[str, Any]) -> Item:
+        key, answer = required_text(cells, "idx"), required_text(cells, "answer")
+        if answer == "hidden":
+            raise BadInput("BLINK's test answers are hidden: use its val file")
+        if other := next((name for name in CONFIGS if name != config and name in key), None):
+            raise BadInput(f"it belongs to blink:{other}, not to blink:{config}")
+        # The prompt already ends in its options.
+        prompt = text_of(cells.get("prompt"), "prompt")
+        return Item(
+            id=key,
+            question=prompt or required_text(cells, "question"),
+            choices=() if prompt else tuple(text_of(text, "choices") for text in list_of(cells.get("choices"), "")),
+            answer=answer.strip("()"),
+            images=pictures.required([cells.get(f"image_{number}") for number in range(1, 5)]),
+            category=config.replace("_", " "),
+        )
+
+    return Source(lambda: read_tables(files, header=["idx", "answer", "image_1"]), read)

@@ -1,0 +1,62 @@
+"""Spatial457's collision questions: what a vehicle would hit if it moved."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pydantic import JsonValue
+
+from strategy_search.executors.item import Item
+from strategy_search.metrics.exact import is_quantity
+from strategy_search.metrics.phrases import TRUTH
+from strategy_search.tasks.cells import PictureReader, required_text, text_of
+from strategy_search.tasks.named import Request
+from strategy_search.tasks.published.copies import Copy, files_in, locate
+from strategy_search.tasks.rows import Row, Source
+from strategy_search.tasks.tables import read_tables
+
+_QUESTIONS = "questions/L5_collision.json"
+_ATTRIBUTES = {
+    "size": ("small", "large"),
+    "colour": ("gray", "red", "blue", "green", "brown", "purple", "cyan", "yellow"),
+}
+
+
+def source(request: Request) -> Source:
+    data = locate(request, "RyanWW/Spatial457", [_QUESTIONS, "images/*"])
+    files = files_in(data, _QUESTIONS, "L5_collision.json", "L5_collision/test-*.parquet", "test-*.parquet")
+    root = files[0].parent.parent if files[0].parent.name == "questions" else files[0].parent
+    copy, embedded = Copy(root, ["images.zip"], request.confine_to), PictureReader(root, request.confine_to)
+
+    def rows() -> Iterator[Row]:
+        return read_tables(files, header=["question", "answer"])
+
+    golds = {str(row.cells.get("answer")).strip().lower() for row in rows() if row.cells.get("answer")}
+    labels = {**_ATTRIBUTES, "shape": tuple(sorted(gold for gold in golds if _kind(gold) == "shape"))}
+
+    def read(cells: Mapping[str, Any]) -> Item:
+        if cells.get("image"):
+            picture = embedded.picture(cells["image"])
+        else:
+            name = required_text(cells, "image_filename")
+            picture = copy.picture(f"images/{name}", name)
+        answer = required_text(cells, "answer")
+        kind = _kind(answer.lower())
+        details: dict[str, JsonValue] = {"labels": list(labels[kind])} if kind in labels else {}
+        return Item(
+            id=text_of(cells.get("question_index"), "question_index"),
+            question=required_text(cells, "question"),
+            answer=answer,
+            images=(picture,),
+            category=kind,
+            details=details,
+        )
+
+    return Source(rows, read)
+
+
+def _kind(gold: str) -> str:
+    if gold in TRUTH:
+        return "existence"
+    if is_quantity(gold):
+        return "count"
+    return next((kind for kind, labels in _ATTRIBUTES.items() if gold in labels), "shape")

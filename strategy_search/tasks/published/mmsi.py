@@ -1,0 +1,32 @@
+"""MMSI-Bench: spatial questions about several views of one scene. The options are written into the question."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from strategy_search.executors.item import Item
+from strategy_search.tasks.cells import PictureReader, required_text, text_of
+from strategy_search.tasks.named import Request
+from strategy_search.tasks.published.copies import files_in, locate
+from strategy_search.tasks.published.vlmevalkit import tsv_source
+from strategy_search.tasks.rows import Source
+from strategy_search.tasks.tables import read_tables
+
+
+def source(request: Request) -> Source:
+    data = locate(request, "RunsenXu/MMSI-Bench", ["MMSI_Bench.parquet"])
+    files = files_in(data, "MMSI_Bench.parquet", "MMSI_bench.tsv", "data/test-*.parquet")
+    if files[0].suffix.lower() == ".tsv":
+        return tsv_source(files[0], request.confine_to)
+    pictures = PictureReader(files[0].parent, request.confine_to)
+
+    def read(cells: Mapping[str, Any]) -> Item:
+        return Item(
+            id=required_text(cells, "id"),
+            question=required_text(cells, "question"),
+            answer=required_text(cells, "answer"),
+            images=pictures.required(cells.get("images")),
+            # Copies differ in the dash that joins "Cam." to "Obj.".
+            category=text_of(cells.get("question_type"), "question_type").replace("\u2013", "-") or None,
+        )
+
+    return Source(lambda: read_tables(files, header=["id", "images", "question", "answer"]), read)
