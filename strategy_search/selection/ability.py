@@ -1,7 +1,7 @@
 """One ability a candidate and one difficulty an item, which makes candidates comparable across different items.
 
 The expected merit is logistic(ability - difficulty), as in a Rasch model. Both have normal priors, and the posterior is
-approximated by a normal at its mode. How far candidates differ is learnt from the results.
+approximated by a normal. How far candidates differ is learnt from the results.
 """
 
 from dataclasses import dataclass
@@ -17,6 +17,8 @@ FIELD_SD = 2.0
 SPREADS = np.geomspace(0.2, 2.5, 7)
 """The standard deviations of ability among candidates that are weighed."""
 USUAL_SPREAD = 0.6
+TAILS = 5
+"""Degrees of freedom. With a normal prior, duds would drag the estimate of one excellent candidate down."""
 LEAST_NOISE = 0.1
 
 
@@ -31,9 +33,8 @@ class Fit:
 
     def expected(self, shift: Floats | float = 0) -> Floats:
         """Each candidate's expected merit on each item, were its ability higher by `shift`."""
-        # Doubt about a difficulty pulls the expectation towards a half (MacKay's approximation).
-        flattening = np.sqrt(1 + np.pi / 8 / self.difficulty_precision)
-        return np.asarray(expit(((self.ability + shift)[:, None] - self.difficulty) / flattening))
+        lead = (self.ability + shift)[:, None] - self.difficulty
+        return np.asarray(expit(lead * _slope(self.difficulty_precision)))
 
 
 def fit(merit: Floats) -> Fit:
@@ -44,14 +45,16 @@ def fit(merit: Floats) -> Fit:
     gradedness = seen @ (1 - seen)
     ability, difficulty = np.zeros(candidates), np.zeros(items)
     weights = np.zeros(merit.shape)
+    precision = np.bincount(columns, minlength=items) / 6 + DIFFICULTY_SD**-2
     spread, noise = 1.0, 1.0
 
     for step in range(30):
-        chance = expit(ability[rows] - difficulty[columns])
+        slope = _slope(precision)[columns]
+        chance = expit((ability[rows] - difficulty[columns]) * slope)
         misses = seen - chance
         if gradedness:
             noise = max(misses @ misses / (misses @ misses + gradedness), LEAST_NOISE)
-        weights[rows, columns] = chance * (1 - chance) / noise
+        weights[rows, columns] = slope * chance * (1 - chance) / noise
         precision = weights.sum(axis=0) + DIFFICULTY_SD**-2
         pull = -np.bincount(columns, misses, items) / noise - difficulty / DIFFICULTY_SD**2
 
@@ -59,9 +62,12 @@ def fit(merit: Floats) -> Fit:
         coupling = weights / precision
         information = np.diag(weights.sum(axis=1)) - coupling @ weights.T
         evidence = information @ ability + np.bincount(rows, misses, candidates) / noise + coupling @ pull
-        if step in (1, 2):
+        if step == 1:
             spread = _spread(information, evidence)
-        prior = (np.eye(candidates) - 1 / (candidates + (spread / FIELD_SD) ** 2)) / spread**2
+        # Student's t as a normal whose variance widens for a candidate that is far from the rest.
+        distance = (ability - ability.mean()) ** 2 + 1 / (information.diagonal() + spread**-2)
+        tightness = (TAILS + 1) / (TAILS * spread**2 + distance)
+        prior = np.diag(tightness) - np.outer(tightness, tightness) / (tightness.sum() + FIELD_SD**-2)
         covariance = np.linalg.inv(information + prior)
         change = covariance @ evidence - ability
         item_change = pull / precision + change @ coupling
@@ -71,6 +77,11 @@ def fit(merit: Floats) -> Fit:
         if step >= 2 and largest < 0.1:
             break
     return Fit(ability, covariance, difficulty, precision, noise)
+
+
+def _slope(difficulty_precision: Floats) -> Floats:
+    """Doubt about a difficulty flattens the logistic curve by this factor (MacKay's approximation)."""
+    return np.asarray((1 + np.pi / 8 / difficulty_precision) ** -0.5)
 
 
 def _spread(information: Floats, evidence: Floats) -> float:

@@ -11,6 +11,8 @@ from strategy_search.selection.selector import Entrant, Result, Schedule, Trial
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
+Cell = tuple[int, int]
+"""A candidate's row and an item's column."""
 
 BASELINE = 0
 """The baseline's row."""
@@ -47,7 +49,7 @@ class Ledger:
 
     def record(self, results: Mapping[Trial, Result]) -> None:
         for trial, result in results.items():
-            cell = self.rows[trial.candidate], self.columns[trial.item]
+            cell = self.cell(trial)
             if not self.heard[cell]:
                 self.heard[cell] = True
                 self.cost[cell] = result.cost_usd
@@ -55,7 +57,10 @@ class Ledger:
                     self.merit[cell] = result.merit
                     self.crashed[cell] = result.opening_crashed
 
-    def trials(self, cells: Iterable[tuple[int, int]]) -> list[Trial]:
+    def cell(self, trial: Trial) -> Cell:
+        return self.rows[trial.candidate], self.columns[trial.item]
+
+    def trials(self, cells: Iterable[Cell]) -> list[Trial]:
         return [Trial(self.entrants[row].name, self.items[column]) for row, column in cells]
 
     @property
@@ -81,7 +86,7 @@ class Ledger:
     def dollars_left(self) -> float:
         return max(self._dollars - float(self.cost.sum()), 0)
 
-    def affordable(self, cells: Iterable[tuple[int, int]], dollars: float = math.inf) -> list[tuple[int, int]]:
+    def affordable(self, cells: Iterable[Cell], dollars: float = math.inf) -> list[Cell]:
         """As many of the cells, in order, as these dollars and the search's own will buy. Finished ones are free."""
         left = min(dollars, self.dollars_left())
         if left == math.inf:

@@ -5,18 +5,16 @@ that tell most about them. Nobody is out for good, unless their opening crashes.
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from strategy_search.selection.ability import Fit, fit
-from strategy_search.selection.ledger import BASELINE, Flags, Floats, Indices, Ledger
+from strategy_search.selection.ledger import BASELINE, Cell, Flags, Floats, Indices, Ledger
 from strategy_search.selection.paper import full_episodes
 from strategy_search.selection.ranking import Z95, rank, standings
 from strategy_search.selection.selector import Entrant, Result, Schedule, Standing, Trial
 from strategy_search.selection.worth import contest, falls_in_variance, information
-
-Cells = list[tuple[int, int]]
 
 FEWEST_PER_CANDIDATE = 10
 """On small splits a third would be too few episodes to notice a good candidate."""
@@ -28,6 +26,8 @@ MOST_FINAL_WAVES = 8
 SMALLEST_WAVE = 4
 SETTLED = 0.005
 """The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
+CAUTION = 1.2
+"""Widens the intervals, since the fit treats the spreads of ability and difficulty as known."""
 SAME_MERIT = 0.002
 TWIN_ITEMS = 12
 """A candidate ties with one that has not beaten it once on this many shared items."""
@@ -54,8 +54,9 @@ class Race:
 
         self._round = 0
         self._newcomers: list[int] = []
-        self._stages: list[Callable[[], Cells]] = []
+        self._stages: list[Callable[[], list[Cell]]] = []
         self._waves_left = WAVES_A_ROUND * schedule.rounds
+        self._closed = False
         self._fitted: Fit | None = None
 
     def planned_episodes(self) -> int:
@@ -69,7 +70,7 @@ class Race:
         """
         ledger = self._ledger
         merit = self._merit()
-        leader = self._order(merit)[0]
+        leader = next(self._order(merit))
         strong = merit[leader] >= 0.5
         rarer = min(merit[leader], 1 - merit[leader]) if self._round else 1 / 4
         wanted = min(round(2 / np.clip(rarer, 1 / 6, 1 / 3)), max(self._a_round(MOST_FOR_TRACES), 2))
@@ -107,30 +108,36 @@ class Race:
         return []
 
     def final_wave(self) -> list[Trial]:
-        if self.exhausted():
+        if self._closed or self.exhausted():
             return []
-        waves = min(max(self._waves_left, 1), MOST_FINAL_WAVES)
-        self._waves_left = waves - 1
-        episodes = max(math.ceil(self._episodes_left() / waves), SMALLEST_WAVE)
+        waves = min(max(self._waves_left - 1, 1), MOST_FINAL_WAVES)
+        self._waves_left = waves
+        # One small wave is kept back, for a leader that comes to the front at the very end.
+        spare = self._episodes_left() - SMALLEST_WAVE
+        episodes = min(max(math.ceil(spare / waves), SMALLEST_WAVE), spare)
         dollars = max(self._ledger.dollars_left() / waves, SMALLEST_WAVE * self._ledger.prices().max())
-        return self._ledger.trials(self._most_telling(episodes, dollars))
+        checks = self._check_baseline()
+        telling = self._most_telling(episodes - len(checks), dollars)
+        cells = self._ledger.affordable(list(dict.fromkeys(checks + telling))[: self._episodes_left()])
+        self._closed = not cells
+        return self._ledger.trials(cells)
 
     def observe(self, results: Mapping[Trial, Result]) -> None:
         self._ledger.record(results)
         self._fitted = None
 
     def exhausted(self) -> bool:
-        leader = self._order(self._merit())[0]
+        leader = next(self._order(self._merit()))
         return self._flawless_run(leader) >= self._convincing_run()
 
     def standings(self) -> list[Standing]:
         fitted, merit = self._fit(), self._merit()
-        margin = Z95 * np.sqrt(np.diag(fitted.covariance))
+        margin = CAUTION * Z95 * np.sqrt(np.diag(fitted.covariance))
         return standings(
             self._ledger, self._ranked, self._order(merit), merit, self._merit(-margin), self._merit(margin)
         )
 
-    def _baseline_opener(self) -> Cells:
+    def _baseline_opener(self) -> list[Cell]:
         size = max(self._a_round(OPENER_SHARE) // max(self._schedule.candidates, 1), 1)
         items = self._racing_order[: min(size, len(self._schedule.dev), self._episodes_left())]
         if self._ledger.heard[BASELINE, self._ranked].any():
@@ -138,7 +145,7 @@ class Race:
         dollars = self._dollars_a_round(OPENER_SHARE / max(self._schedule.candidates, 1))
         return self._ledger.affordable([(BASELINE, item) for item in items.tolist()], dollars)
 
-    def _opener(self) -> Cells:
+    def _opener(self) -> list[Cell]:
         """All newcomers on the same few items."""
         cells = self._baseline_opener()
         dollars = self._dollars_a_round(OPENER_SHARE) + len(cells) * self._ledger.prices()[BASELINE]
@@ -149,32 +156,43 @@ class Race:
             dollars = max(dollars, (len(self._newcomers) + 1) * self._ledger.prices().max())
         return self._ledger.affordable(cells[: self._episodes_left()], dollars)
 
-    def _follow_up(self) -> Cells:
+    def _follow_up(self) -> list[Cell]:
         return self._most_telling(self._a_round(FOLLOW_UP_SHARE), self._dollars_a_round(FOLLOW_UP_SHARE))
 
-    def _check_flawless(self) -> Cells:
+    def _check_flawless(self) -> list[Cell]:
         """Give a leader that has yet to fail enough items to end the search, which saves the remaining rounds."""
-        leader = self._order(self._merit())[0]
+        leader = next(self._order(self._merit()))
         run = self._flawless_run(leader)
-        if run < PROMISING_RUN or self._round >= self._schedule.rounds:
+        if not run or self._ledger.scored[leader].sum() < PROMISING_RUN or self._round >= self._schedule.rounds:
             return []
         items = self._racing_order[(self._ranked & ~self._ledger.heard[leader])[self._racing_order]]
         wanted = min(max(self._convincing_run() - run, 0), self._episodes_left())
         return self._ledger.affordable([(leader, item) for item in items[:wanted].tolist()], self._dollars_a_round(1))
 
-    def _most_telling(self, episodes: int, dollars: float) -> Cells:
+    def _check_baseline(self) -> list[Cell]:
+        """Try the baseline where the leader did best, until it is beaten once or has shown that they tie."""
+        ledger = self._ledger
+        leader = next(self._order(self._merit()))
+        lead = (ledger.merit[leader] - ledger.merit[BASELINE])[self._ranked]
+        if leader == BASELINE or (lead > 0).any():
+            return []
+        items = np.flatnonzero(self._ranked & ledger.scored[leader] & ~ledger.heard[BASELINE]).tolist()
+        items.sort(key=lambda item: -ledger.merit[leader, item])
+        return [(BASELINE, item) for item in items[:SMALLEST_WAVE]]
+
+    def _most_telling(self, episodes: int, dollars: float) -> list[Cell]:
         """The episodes that take most off the expected regret; most a dollar, if the dollars would not buy those."""
         ledger = self._ledger
         episodes = min(episodes, self._episodes_left())
         variance, stake, regret = contest(self._fit(), ~ledger.dropped())
-        if regret < SETTLED or not episodes:
+        if regret < SETTLED or episodes <= 0:
             return []
         items, informations = self._by_information()
         # A candidate whose episodes keep erroring never gets surer, and would otherwise draw them all.
         answering = (ledger.scored.sum(axis=1) + 1) / (ledger.heard.sum(axis=1) + 1)
         worth = (stake * answering**2)[:, None] * falls_in_variance(variance, informations[:, :episodes])
 
-        def best(values: Floats) -> Cells:
+        def best(values: Floats) -> list[Cell]:
             top = np.argsort(-values, axis=None, kind="stable")[:episodes]
             rows, places = np.unravel_index(top[values.flat[top] > 0], values.shape)
             return list(zip(rows.tolist(), items[rows, places].tolist(), strict=True))
@@ -199,9 +217,11 @@ class Race:
     def _merit(self, shift: Floats | float = 0) -> Floats:
         return np.asarray(self._fit().expected(shift) @ self._ranked / max(self._ranked.sum(), 1))
 
-    def _order(self, merit: Floats) -> list[int]:
+    def _order(self, merit: Floats) -> Iterator[int]:
         scores = self._ledger.merit[:, self._ranked]
-        enough = max(min(TWIN_ITEMS, scores.shape[1] // 2), 1)
+        enough = np.full(len(merit), np.clip(scores.shape[1] // 2, 1, TWIN_ITEMS))
+        if self._closed:
+            enough[BASELINE] = min(enough[BASELINE], SMALLEST_WAVE)
 
         def ties_with(best: int) -> Flags:
             # Estimates of two candidates that behave alike drift apart on the items that only one of them has run.

@@ -1,6 +1,6 @@
 """From estimates to standings: who is ahead, and who takes a tie."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -19,27 +19,26 @@ def wilson(merit: Floats, episodes: Floats) -> tuple[Floats, Floats]:
     return np.clip(centre - margin, 0, merit), np.clip(centre + margin, merit, 1)
 
 
-def rank(ledger: Ledger, ranked: Flags, merit: Floats, ties_with: Callable[[int], Flags]) -> list[int]:
+def rank(ledger: Ledger, ranked: Flags, merit: Floats, ties_with: Callable[[int], Flags]) -> Iterator[int]:
     """Rows, best first. Those with no score on a ranking item, and the dropped, come last."""
     costs = ledger.mean_costs().tolist()
     dropped = ledger.dropped()
     placed = ledger.scored[:, ranked].any(axis=1) & ~dropped
     placed[BASELINE] = True
     waiting = [row for row in np.argsort(-merit, kind="stable").tolist() if placed[row]]
-    order = []
     while waiting:
         ties = ties_with(waiting[0])
         tied = [row for row in waiting if ties[row]]
         cheapest = min(costs[row] for row in tied)
         cheap = [row for row in tied if costs[row] <= cheapest * SAME_COST]
         best = BASELINE if BASELINE in tied else min(cheap, key=lambda row: ledger.entrants[row].complexity)
-        order.append(best)
+        yield best
         waiting.remove(best)
-    return order + sorted(np.flatnonzero(~placed).tolist(), key=lambda row: bool(dropped[row]))
+    yield from sorted(np.flatnonzero(~placed).tolist(), key=lambda row: bool(dropped[row]))
 
 
 def standings(
-    ledger: Ledger, ranked: Flags, order: list[int], merit: Floats, low: Floats, high: Floats
+    ledger: Ledger, ranked: Flags, order: Iterable[int], merit: Floats, low: Floats, high: Floats
 ) -> list[Standing]:
     """Where there is no estimate, as for the baseline before the first round, the plain mean stands in."""
     scored, dropped, costs = ledger.scored, ledger.dropped(), ledger.mean_costs()

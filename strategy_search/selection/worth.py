@@ -8,7 +8,6 @@ from strategy_search.selection.ledger import Flags, Floats
 
 COMPANY = 0.6
 """The precision that an item's difficulty is expected to gain from rivals who will run on it too."""
-OPTIMISM = 1.0
 
 
 def information(fit: Fit) -> Floats:
@@ -27,7 +26,7 @@ def contest(fit: Fit, running: Flags) -> tuple[Floats, Floats, float]:
     share = running / running.sum()
     with_field = fit.covariance @ share
     variance = np.maximum(np.diag(fit.covariance) - 2 * with_field + share @ with_field, 1e-6)
-    mean, sd = fit.ability[running, None], OPTIMISM * np.sqrt(variance[running, None])
+    mean, sd = fit.ability[running, None], np.sqrt(variance[running, None])
     levels, width = np.linspace((mean - 4 * sd).max(), (mean + 4 * sd).max(), 48, retstep=True)
     z = (levels - mean) / sd
     below = ndtr(z)
