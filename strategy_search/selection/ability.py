@@ -1,7 +1,7 @@
 """One ability a candidate and one difficulty an item, which makes candidates comparable across different items.
 
 The expected merit is logistic(ability - difficulty), as in a Rasch model. Both have normal priors, and the posterior is
-approximated by a normal. How far candidates differ is learnt from the results.
+approximated by a normal. How far candidates differ, and how far items do, is learnt from the results.
 """
 
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ from scipy.special import expit
 
 from strategy_search.selection.ledger import Floats
 
-DIFFICULTY_SD = 1.6
 FIELD_SD = 2.0
 """The prior doubt about the ability that the candidates have in common."""
-SPREADS = np.geomspace(0.2, 2.5, 7)
-"""The standard deviations of ability among candidates that are weighed."""
-USUAL_SPREAD = 0.6
+ABILITY_SDS = np.geomspace(0.15, 2.4, 7)
+DIFFICULTY_SDS = np.geomspace(0.5, 5, 7)
+"""The standard deviations that are weighed. Those in the middle are the likeliest beforehand."""
+PRIOR_LOG_ODDS = -(np.linspace(-1.5, 1.5, 7) ** 2)
 TAILS = 5
 """Degrees of freedom. With a normal prior, duds would drag the estimate of one excellent candidate down."""
 LEAST_NOISE = 0.1
+LEARNING_STEPS = 1, 2
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ def fit(merit: Floats) -> Fit:
     gradedness = seen @ (1 - seen)
     ability, difficulty = np.zeros(candidates), np.zeros(items)
     weights = np.zeros(merit.shape)
-    precision = np.bincount(columns, minlength=items) / 6 + DIFFICULTY_SD**-2
-    spread, noise = 1.0, 1.0
+    ability_sd, difficulty_sd, noise = 1.0, 1.6, 1.0
+    precision = np.bincount(columns, minlength=items) / 6 + difficulty_sd**-2
 
     for step in range(30):
         slope = _slope(precision)[columns]
@@ -55,18 +56,21 @@ def fit(merit: Floats) -> Fit:
         if gradedness:
             noise = max(misses @ misses / (misses @ misses + gradedness), LEAST_NOISE)
         weights[rows, columns] = slope * chance * (1 - chance) / noise
-        precision = weights.sum(axis=0) + DIFFICULTY_SD**-2
-        pull = -np.bincount(columns, misses, items) / noise - difficulty / DIFFICULTY_SD**2
+        item_weights, item_misses = weights.sum(axis=0), np.bincount(columns, misses, items) / noise
+        if step in LEARNING_STEPS:
+            difficulty_sd = _likely_sd(DIFFICULTY_SDS, item_weights, item_weights * difficulty - item_misses)
+        precision = item_weights + difficulty_sd**-2
+        pull = -item_misses - difficulty / difficulty_sd**2
 
         # Newton's step with the difficulties eliminated, so that the work is linear in the items.
         coupling = weights / precision
         information = np.diag(weights.sum(axis=1)) - coupling @ weights.T
         evidence = information @ ability + np.bincount(rows, misses, candidates) / noise + coupling @ pull
-        if step == 1:
-            spread = _spread(information, evidence)
+        if step in LEARNING_STEPS:
+            ability_sd = _spread(information, evidence)
         # Student's t as a normal whose variance widens for a candidate that is far from the rest.
-        distance = (ability - ability.mean()) ** 2 + 1 / (information.diagonal() + spread**-2)
-        tightness = (TAILS + 1) / (TAILS * spread**2 + distance)
+        distance = (ability - ability.mean()) ** 2 + 1 / (information.diagonal() + ability_sd**-2)
+        tightness = (TAILS + 1) / (TAILS * ability_sd**2 + distance)
         prior = np.diag(tightness) - np.outer(tightness, tightness) / (tightness.sum() + FIELD_SD**-2)
         covariance = np.linalg.inv(information + prior)
         change = covariance @ evidence - ability
@@ -90,8 +94,13 @@ def _spread(information: Floats, evidence: Floats) -> float:
     common_precision = common.sum() + FIELD_SD**-2
     strengths, directions = np.linalg.eigh(information - np.outer(common, common) / common_precision)
     signals = (evidence - common * evidence.sum() / common_precision) @ directions
-    variances = SPREADS[:, None] ** 2
+    return _likely_sd(ABILITY_SDS, strengths, signals)
+
+
+def _likely_sd(sds: Floats, strengths: Floats, signals: Floats) -> float:
+    """The posterior mean spread of independent effects, each measured as signal / strength with that precision."""
+    variances = sds[:, None] ** 2
     growth = 1 + variances * strengths
-    log_odds = (variances * signals**2 / growth - np.log(growth)).sum(axis=1) / 2 - np.log(SPREADS / USUAL_SPREAD) ** 2
+    log_odds = (variances * signals**2 / growth - np.log(growth)).sum(axis=1) / 2 + PRIOR_LOG_ODDS
     odds = np.exp(log_odds - log_odds.max())
-    return float(odds @ SPREADS / odds.sum())
+    return float(odds @ sds / odds.sum())

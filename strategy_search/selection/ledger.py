@@ -81,7 +81,7 @@ class Ledger:
     def prices(self) -> Floats:
         """What to allow for a candidate's next episode: its dearest so far, or anyone's if it has had none."""
         dearest = self.cost.max(axis=1, initial=0)
-        return np.where(self.scored.any(axis=1), dearest, dearest.max())
+        return np.asarray(np.where(self.scored.any(axis=1), dearest, dearest.max()))
 
     def dollars_left(self) -> float:
         return max(self._dollars - float(self.cost.sum()), 0)

@@ -18,15 +18,16 @@ from strategy_search.selection.worth import contest, falls_in_variance, informat
 
 FEWEST_PER_CANDIDATE = 10
 """On small splits a third would be too few episodes to notice a good candidate."""
-MOST_FOR_TRACES, OPENER_SHARE, FOLLOW_UP_SHARE = 0.14, 0.33, 0.16
+MOST_FOR_TRACES, OPENER_SHARE, FOLLOW_UP_SHARE = 0.14, 0.3, 0.16
 """Shares of the search's episodes and dollars, over all rounds. The final waves get the rest."""
 WAVES_A_ROUND = 4
 """As many as the fixed schedule waits for its dev episodes at 64 in flight. What a round leaves goes to the final."""
 MOST_FINAL_WAVES = 8
 SMALLEST_WAVE = 4
+TRIES_A_SCORE = 5
 SETTLED = 0.005
 """The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
-CAUTION = 1.2
+CAUTION = 1.1
 """Widens the intervals, since the fit treats the spreads of ability and difficulty as known."""
 SAME_MERIT = 0.002
 TWIN_ITEMS = 12
@@ -138,10 +139,9 @@ class Race:
         )
 
     def _baseline_opener(self) -> list[Cell]:
-        size = max(self._a_round(OPENER_SHARE) // max(self._schedule.candidates, 1), 1)
-        items = self._racing_order[: min(size, len(self._schedule.dev), self._episodes_left())]
         if self._ledger.heard[BASELINE, self._ranked].any():
             return []
+        items = self._racing_order[: min(self._opener_size(), len(self._schedule.dev), self._episodes_left())]
         dollars = self._dollars_a_round(OPENER_SHARE / max(self._schedule.candidates, 1))
         return self._ledger.affordable([(BASELINE, item) for item in items.tolist()], dollars)
 
@@ -188,9 +188,10 @@ class Race:
         if regret < SETTLED or episodes <= 0:
             return []
         items, informations = self._by_information()
+        worth = stake[:, None] * falls_in_variance(variance, informations[:, :episodes])
         # A candidate whose episodes keep erroring never gets surer, and would otherwise draw them all.
-        answering = (ledger.scored.sum(axis=1) + 1) / (ledger.heard.sum(axis=1) + 1)
-        worth = (stake * answering**2)[:, None] * falls_in_variance(variance, informations[:, :episodes])
+        patience = 3 * self._opener_size() + TRIES_A_SCORE * ledger.scored.sum(axis=1) - ledger.heard.sum(axis=1)
+        worth[np.arange(worth.shape[1]) >= patience[:, None]] = 0
 
         def best(values: Floats) -> list[Cell]:
             top = np.argsort(-values, axis=None, kind="stable")[:episodes]
@@ -247,6 +248,9 @@ class Race:
 
     def _episodes_left(self) -> int:
         return max(self._planned - int(self._ledger.heard.sum()), 0)
+
+    def _opener_size(self) -> int:
+        return max(self._a_round(OPENER_SHARE) // max(self._schedule.candidates, 1), 1)
 
     def _a_round(self, share: float) -> int:
         return int(self._planned * share / max(self._schedule.rounds, 1))

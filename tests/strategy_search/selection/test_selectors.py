@@ -167,7 +167,9 @@ def test_errors_on_hard_or_easy_items_do_not_move_a_rank(kind, lost, skill, wins
             return Result(None)
         return Result(float(difficulty(item) < {"c2": skill, "c6": 0.65}.get(name, 0.5)))
 
-    assert Search(kind, episode).winner == ("c2" if wins else "c6")
+    winners = Counter(Search(kind, episode, seed=seed).winner for seed in range(10))
+    assert winners["c2" if wins else "c6"] >= 9
+    assert wins or not winners["c2"]
 
 
 @both
