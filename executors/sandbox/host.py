@@ -95,7 +95,7 @@ def as_image(picture: Any) -> Image.Image:
         picture = Image.frombytes("RGBA", size, pixels)
     if 0 in picture.size:
         raise ValueError(f"the picture is empty: {picture.width} x {picture.height} pixels")
-    return picture if picture.mode == "RGB" and not picture.has_transparency_data else flatten(picture)  # type: ignore[no-any-return]
+    return picture if picture.mode == "RGB" and not picture.has_transparency_data else flatten(picture)
 
 
 def render(picture: object) -> Image.Image:

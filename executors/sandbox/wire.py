@@ -41,7 +41,8 @@ class Stream:
         self._descriptor = descriptor
 
     def send(self, parts: Sequence[bytes]) -> None:
-        for rest in map(memoryview, parts):
+        for part in parts:
+            rest = memoryview(part)
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]
 

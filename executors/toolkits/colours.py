@@ -1,7 +1,6 @@
 """Which pixels a person would call red, or blue, or the background."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import cv2
 import numpy as np
@@ -50,7 +49,7 @@ def colour_mask(image: Image.Image, colour: Colour) -> Mask:
 def to_rgb(colour: Colour) -> RGB:
     try:
         if isinstance(colour, str):
-            return cast(RGB, ImageColor.getrgb(colour.replace(" ", ""))[:3])
+            return ImageColor.getrgb(colour.replace(" ", ""))[:3]
         if len(colour) in (3, 4) and all(0 <= part <= 255 and part == int(part) for part in colour):
             return int(colour[0]), int(colour[1]), int(colour[2])
     except (TypeError, ValueError):

@@ -33,8 +33,8 @@ def trim(image: Image.Image, margin: float = 0.05) -> Image.Image:
 
 
 def crop_to_colour(image: Image.Image, colour: Colour, margin: float = 0.1) -> Image.Image:
-    """Crop to whatever has this colour (a name such as "red", "vivid" for any hue, or (r, g, b)), ignoring specks. The margin is a share
-    of that box's longer side; slightly negative cuts inside it."""
+    """Crop to whatever has this colour (a name such as "red", "vivid" for any hue, or (r, g, b)), ignoring specks.
+    The margin is a share of that box's longer side; slightly negative cuts inside it."""
     image = as_image(image)
     box = _extent(colour_mask(image, colour))
     if box is None:
@@ -80,7 +80,7 @@ def _content(pixels: NDArray[np.uint8]) -> Mask:
 def _extent(mask: Mask) -> Box | None:
     """The box around a mask without its specks: the pieces that are tiny, and far smaller than the largest."""
     joined = cv2.dilate(mask.view(np.uint8), np.ones((2, 2), np.uint8))
-    _, pieces = cv2.connectedComponents(joined)
+    pieces = np.asarray(cv2.connectedComponents(joined)[1], np.int32)
     areas = np.bincount(pieces[mask], minlength=1)
     if areas.max() < _SMALLEST_MARK:
         return None

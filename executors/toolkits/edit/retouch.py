@@ -82,20 +82,23 @@ def threshold(image: Image.Image, level: float | None = None) -> Image.Image:
 
 
 def close_gaps(image: Image.Image, size: int = 5) -> Image.Image:
-    """Join dashed or broken lines across gaps of up to `size` pixels, keeping their colours."""
+    """Join dashed or broken lines across gaps of up to `size` pixels. They keep their colours and get a little bolder."""
     image = as_image(image)
     reach = round(number("size", size, 1, 99)) // 2 + 2
+    edge = reach + 2
     # A disc would not do: it closes holes, but erodes the bridge between two thin dashes again.
     lines = [_line(reach, math.pi * step / _DIRECTIONS) for step in range(_DIRECTIONS)]
-    square = np.ones_like(lines[0])
+    square, nib = np.ones((2 * edge + 1,) * 2, np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     pixels = pixels_of(image)
     ground = background(pixels)
     strength = distance(pixels, ground)
     result = image.copy()
     for mask in _inks(pixels, ground, strength):
-        ink = cv2.copyMakeBorder(strength * mask, reach, reach, reach, reach, cv2.BORDER_CONSTANT)
-        joined = reduce(cv2.max, (cv2.morphologyEx(ink, cv2.MORPH_CLOSE, line) for line in lines))
-        joined, fullest = (plane[reach:-reach, reach:-reach] for plane in (joined, cv2.dilate(ink, square)))
+        ink = np.pad(strength * mask, edge)
+        # Widened first, or a slanted hairline slips between the kernel's pixels.
+        wide = cv2.dilate(ink, nib)
+        joined = reduce(cv2.max, (cv2.morphologyEx(wide, cv2.MORPH_CLOSE, line) for line in lines))
+        joined, fullest = (plane[edge:-edge, edge:-edge] for plane in (joined, cv2.dilate(ink, square)))
         opacity = cv2.divide(joined, fullest, scale=255) * (joined // 2 > strength)
         paint = _reink(_painted(image, ~mask, ground), lambda plane: cv2.dilate(plane, square))
         result.paste(paint, mask=Image.fromarray(opacity))

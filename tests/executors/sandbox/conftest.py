@@ -1,0 +1,34 @@
+import asyncio
+
+import pytest
+
+from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
+
+
+@pytest.fixture(scope="session")
+def shared_sandboxes():
+    sandboxes = Sandboxes(SandboxSettings())
+    yield sandboxes
+    asyncio.run(sandboxes.close())
+
+
+@pytest.fixture
+def sandboxes(shared_sandboxes):
+    """One fork server serves every test, each of which may change the settings."""
+    shared_sandboxes.settings = SandboxSettings()
+    return shared_sandboxes
+
+
+@pytest.fixture
+def run(sandboxes):
+    """The outputs of cells run in one session."""
+
+    def run_cells(*cells, settings=None, **options):
+        async def episode():
+            async with sandboxes.session(**options) as session:
+                return [await session.run(cell) for cell in cells]
+
+        sandboxes.settings = SandboxSettings(**settings or {})
+        return asyncio.run(episode())
+
+    return run_cells

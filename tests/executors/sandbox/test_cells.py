@@ -1,0 +1,173 @@
+"""What code in a sandbox can use, and what comes back."""
+
+import asyncio
+
+import pytest
+from PIL import Image
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.sandbox import SandboxUnavailable, wire
+from strategy_search.executors.toolkits.toolkit import ToolError
+
+RED = Picture.from_image(Image.new("RGB", (30, 20), "red"))
+ASK = "from strategy_search.executors.sandbox.host import ask_host\n"
+PLT = "import matplotlib.pyplot as plt\n"
+
+
+def test_inputs_tools_and_variables(run):
+    first, second = run(
+        "half = crop(image_2, 0, 0, 0.5, 1)\nprint(image_1.mode)",
+        "display(half)\nhalf.size",
+        images=[RED, RED],
+        modules=["strategy_search.executors.toolkits.edit"],
+    )
+    assert (first.text, first.pictures, first.raised) == ("RGB", (), False)
+    assert second.text == "(15, 20)"
+    assert second.pictures[0].open().getpixel((0, 0)) == (255, 0, 0)
+
+
+def test_the_libraries_that_models_import_work(run):
+    (output,) = run(
+        "import asyncio, collections, decimal, hashlib, multiprocessing, sqlite3, statistics, uuid\n"
+        "import cv2, dataclasses, scipy.ndimage, scipy.spatial\n"
+        "from PIL import ImageDraw, ImageFont\n"
+        "@dataclasses.dataclass\nclass Point:\n    x: 'int'\n"
+        "ImageDraw.Draw(image_1).text((0, 0), 'a', font=ImageFont.load_default(12))\n"
+        "assert cv2.GaussianBlur(np.eye(900), (9, 9), 0).any() and np.linalg.inv(np.eye(300)).trace() == 300\n"
+        "Point(len(scipy.spatial.ConvexHull([(0, 0), (0, 1), (1, 0)]).vertices))",
+        images=[RED],
+    )
+    assert output.text == "Point(x=3)"
+
+
+@pytest.mark.parametrize(
+    ("code", "sizes"),
+    [
+        ("image_1", [(30, 20)]),
+        ("image_1;", []),
+        ("image_1.show()", [(30, 20)]),
+        ("display([image_1, image_1])", [(30, 20)] * 2),
+        ("display(image_1)\nimage_1", [(30, 20)]),
+        ("display(np.ones((4, 6), bool), np.zeros((4, 6, 1)), np.full((4, 6, 4), np.nan))", [(6, 4)] * 3),
+        ("display(Image.new('L', (2 * 2048, 1)))", [(2048, 1)]),
+        (PLT + "plt.plot([1, 2]); plt.title('$x^2$'); plt.show()", [(640, 480)]),
+        (PLT + "plt.plot([1, 2])", [(640, 480)]),
+        (PLT + "figure, _ = plt.subplots(figsize=(2, 1)); display(figure); plt.show()", [(200, 100)]),
+    ],
+)
+def test_ways_to_show_a_picture(run, code, sizes):
+    (output,) = run(code, images=[RED])
+    assert output.text == ""
+    assert [(picture.width, picture.height) for picture in output.pictures] == sizes
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [("[False, True]", [0, 255]), ("[0.0, 0.2]", [0, 51]), ("[3, 200]", [3, 200]), ("[-5, 900]", [0, 255])],
+)
+def test_arrays_are_scaled_as_they_were_meant(run, values, expected):
+    (output,) = run(f"display(np.array([{values}]))")
+    assert list(output.pictures[0].open().convert("L").tobytes()) == expected
+
+
+def test_a_displayed_picture_is_a_snapshot(run):
+    (output,) = run("display(image_1); image_1.paste('blue', (0, 0, 30, 20))", images=[RED])
+    assert output.pictures == (RED,)
+
+
+@pytest.mark.parametrize(
+    ("code", "text"),
+    [
+        ("print('a')\n1 / 0", "a\nLine 2: 1 / 0\nZeroDivisionError: division by zero"),
+        ("x = (", "Line 1: x = (\nSyntaxError: '(' was never closed"),
+        ("import json\njson.loads('')", "Line 2: json.loads('')\nJSONDecodeError: Expecting value: line 1 column 1"),
+        ("def f(): f()\nf()", "Line 2: f()\nLine 1: def f(): f()\nRecursionError"),
+        ("input()", "Line 1: input()\nEOFError"),
+        ("exit(2)", "Line 1: exit(2)\nSystemExit: 2"),
+        ("raise ValueError(chr(0xD800))", "Line 1: raise ValueError(chr(0xD800))\nValueError: ?"),
+        ("display(np.zeros((0, 3)))", "Line 1: display(np.zeros((0, 3)))\nValueError: the picture is empty"),
+    ],
+)
+def test_a_mistake_is_an_observation(run, code, text):
+    _, mistake, after = run("kept = 1", code, "kept")
+    assert mistake.raised
+    assert mistake.text.startswith(text)
+    assert after.text == "1"
+
+
+def test_output_depends_on_code_and_seed_alone(run):
+    code = (
+        "import cv2, random\n"
+        "print(random.random(), np.random.rand(), np.random.default_rng().random(), cv2.randu(np.zeros(1), 0, 1))\n"
+        "print(set('abcdefgh'), object(), image_1, np, display.__code__)"
+    )
+    first, again, other = (run(code, images=[RED], seed=seed)[0].text for seed in (1, 1, 2))
+    assert first == again
+    assert all(a != b for a, b in zip(first.split()[:4], other.split()[:4], strict=True))
+    assert "<object object at 0x...>" in first
+    assert "'.../numpy/__init__.py'" in first
+    assert '".../executors/sandbox/host.py"' in first
+
+
+def test_a_service_gets_and_returns_values_and_pictures(run):
+    async def echo(arguments, pictures):
+        return arguments, [*pictures, RED]
+
+    code = ASK + "value, images = ask_host('echo', image_1, name=[np.int64(3)])\ndisplay(*images)\nvalue"
+    (output,) = run(code, images=[RED], services={"echo": echo})
+    assert (output.text, output.pictures) == ("{'name': [3]}", (RED, RED))
+
+
+def test_a_tool_error_reaches_the_code(run):
+    async def refuse(arguments, pictures):
+        raise ToolError("no picture came back")
+
+    refused, unknown = run(ASK + "ask_host('refuse')", "ask_host('other')", services={"refuse": refuse})
+    assert refused.text.endswith("ToolError: no picture came back")
+    assert unknown.text.endswith("other is not available in this episode")
+
+
+@pytest.mark.parametrize("error", [RuntimeError("budget"), EOFError(), ConnectionError()])
+def test_any_other_error_of_a_service_passes_through_the_code(run, error):
+    async def stop(arguments, pictures):
+        raise error
+
+    with pytest.raises(type(error)) as caught:
+        run(ASK + "try: ask_host('stop')\nexcept BaseException: pass", services={"stop": stop})
+    assert caught.value is error
+
+
+def test_host_calls_are_counted_by_the_cell(run):
+    calls = []
+
+    async def count(arguments, pictures):
+        calls.append(arguments)
+        return None, []
+
+    endless, after = run(ASK + "while True: ask_host('count')", "ask_host('count')", services={"count": count})
+    assert f"{wire.MAX_HOST_CALLS} such calls at most" in endless.text
+    assert not after.raised
+    assert len(calls) == wire.MAX_HOST_CALLS + 1
+
+
+def test_sessions_run_side_by_side_and_share_nothing(sandboxes):
+    async def episode(number):
+        async with sandboxes.session() as session:
+            await session.run(f"np.mine = {number}")
+            return (await session.run("np.mine")).text
+
+    async def episodes():
+        return await asyncio.gather(*map(episode, range(12)))
+
+    assert asyncio.run(episodes()) == [str(number) for number in range(12)]
+
+
+def test_a_damaged_input_is_bad_input(run):
+    with pytest.raises(BadInput, match="image_2: the picture is damaged"):
+        run("1", images=[RED, Picture.from_bytes(RED.data[:45])])
+
+
+def test_a_missing_toolkit_is_not_the_codes_fault(run):
+    with pytest.raises(SandboxUnavailable, match="no_such_toolkit"):
+        run("1", modules=["no_such_toolkit"])
