@@ -82,7 +82,7 @@ def threshold(image: Image.Image, level: float | None = None) -> Image.Image:
 
 
 def close_gaps(image: Image.Image, size: int = 5) -> Image.Image:
-    """Join dashed or broken lines across gaps of up to `size` pixels. They keep their colours and get a little bolder."""
+    """Join dashed lines across gaps of up to `size` pixels. They keep their colours and get a little bolder."""
     image = as_image(image)
     reach = round(number("size", size, 1, 99)) // 2 + 2
     edge = reach + 2
