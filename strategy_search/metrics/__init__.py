@@ -1,5 +1,6 @@
 """Metrics by name."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from strategy_search.executors.errors import BadInput
@@ -47,6 +48,11 @@ def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
     """The metric that suits these golds. Never the judge, which costs money."""
     if all(item.choices or (options_of(item) and gold_letter(item)) for item in items):
         return Choice()
-    if tolerance or all(is_quantity(item.answer) and not item.choices for item in items):
+    # Decimal commas count, so that the number metric refuses them. As text, 3,5 would quietly never match 3.5.
+    if tolerance or all(_is_numeric(item.answer) and not item.choices for item in items):
         return Number(tolerance)
     return Exact()
+
+
+def _is_numeric(answer: str) -> bool:
+    return is_quantity(answer) or re.fullmatch(r"-?\d[\d. ]{0,30},\d{1,30}", answer) is not None

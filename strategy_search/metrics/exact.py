@@ -14,7 +14,7 @@ from strategy_search.metrics.phrases import TRUTH, normalise, read_phrase, read_
 from strategy_search.metrics.reading import announced, answer_text
 
 # A leading zero makes a code, not a quantity: 0042 is not 42.
-_QUANTITY = re.compile(r"-?(?:0|[1-9]\d{0,29})(?:\.\d{1,30})?")
+_QUANTITY = re.compile(r"-?(?:0|[1-9]\d{0,29}|[1-9]\d{0,2}(?:,\d{3}){1,9})(?:\.\d{1,30})?")
 
 
 class Exact(Accuracy):

@@ -45,7 +45,9 @@ class LetterSequence(Accuracy):
 
     async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
         length = len(item.answer)
-        run = re.compile(rf"\b[A-Z](?:(?:,? (?:and )?|[,-])?[A-Z]){{{length - 1}}}\b(?!,? ?[A-Z]\b)")
+        run = re.compile(
+            rf"(?<!\b[A-Z] )(?<!\b[A-Z], )\b[A-Z](?:(?:,? (?:and )?|[,-])?[A-Z]){{{length - 1}}}\b(?!,? ?[A-Z]\b)"
+        )
 
         def mentions(passage: str) -> set[str]:
             if re.fullmatch(rf"[a-z]{{{length}}}", bare := re.sub(r"\W", "", passage)):

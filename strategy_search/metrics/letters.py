@@ -32,13 +32,14 @@ def read_letter(reply: str) -> str | None:
 
 
 def chosen_label(text: str) -> str:
-    """The "B" of "B is correct", or of a reply that opens "B." and does not go on to list other labels."""
+    """The "B" of "B is correct", or of a reply that opens or closes with "B." and lists no other label."""
     parts = sentences(text)
     if praised := [part[: found.start()] for part in parts if (found := _PRAISED.search(part))]:
         return "\n".join(praised)
-    labels = [found[0] for part in parts if (found := _LABEL_FIRST.match(part))]
-    is_alone = len(labels) == 1 and parts[0].startswith(labels[0]) and len(letters_in(parts[0])) == 1
-    return labels[0] if is_alone and not re.search(r"\b(?:or|maybe)\b", text, re.IGNORECASE) else ""
+    labelled = [part for part in parts if _LABEL_FIRST.match(part)]
+    if len(labelled) != 1 or labelled[0] not in (parts[0], parts[-1]):
+        return ""
+    return "" if re.search(r"\b(?:or|maybe)\b", text, re.IGNORECASE) else labelled[0]
 
 
 def _is_a_word(text: str, match: re.Match[str]) -> bool:

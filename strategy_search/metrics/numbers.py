@@ -13,7 +13,9 @@ _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _WORDS = {
     **{word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())},
     **{word: 20 + 10 * place for place, word in enumerate(_TENS.split())},
-    "once": 1, "twice": 2, "thrice": 3,
+    "once": 1,
+    "twice": 2,
+    "thrice": 3,
 }
 _SCALES = {"hundred": 100, "thousand": 1000}
 _WORD = "|".join([*_WORDS, *_SCALES])
@@ -101,7 +103,7 @@ class Smape:
 def number_fault(item: Item) -> str | None:
     if parse_number(item.answer) is not None:
         return None
-    return f"the answer {item.answer[:60]!r} is not a number such as 12 or 3.5"
+    return f"the answer {item.answer[:60]!r} is not a number such as 12 or 3.5. For text, use --metric exact"
 
 
 def _numbers_in(text: str) -> set[Decimal]:

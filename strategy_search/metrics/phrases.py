@@ -10,10 +10,10 @@ from strategy_search.metrics.reading import (
     concluded,
     emphasised,
     is_denied,
+    opening,
     plain,
     read_one,
     sentences,
-    without_reason,
 )
 
 TRUTH = {"yes": True, "true": True, "no": False, "false": False}
@@ -26,6 +26,7 @@ _OPENS_WITH_TRUTH = re.compile(r"[*\"']{0,2}(?:yes|no|true|false)[*\"']{0,2}[,.!
 _VERB = re.compile(r"\b(?:appears to be|seems to be|is|are|was|were|it's|says|reads|shows)\b:?", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"\n]{1,200})"')
 _WAVERING = re.compile(r"\b(?:or|not|maybe|neither)\b|n't", re.IGNORECASE)
+_LIST_GOES_ON = re.compile(r'["*`](?:[,;]| and) \w{1,30}(?:[,;.]|$)')
 _WRAPPING = " \n\"'`*_.,;:!?{}$"
 
 
@@ -62,11 +63,11 @@ def read_phrase(reply: str, question: str) -> str | None:
         parts = sentences(text)
         # Several short lines are a list of guesses, and its first line is no answer.
         is_list = len(parts) > 1 and len(parts[1].split()) < 3
-        passage = text if is_list else without_reason(parts[0])
+        passage = text if is_list else opening(text)
     asked = set(words(question))
     marked = {normalise(span) for span in emphasised(passage) or _QUOTED.findall(passage)}
     marked = {span for span in marked if not asked.issuperset(words(span))} or marked
-    if len(marked) == 1 and not _WAVERING.search(passage):
+    if len(marked) == 1 and not _WAVERING.search(passage) and not _LIST_GOES_ON.search(passage):
         return marked.pop()
     if len(sides := _VERB.split(passage)) == 2 and not _WAVERING.search(passage):
         subject, complement = sides

@@ -24,6 +24,7 @@ _CUE = re.compile(
 _CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence|overall|in conclusion|finally)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])[*\"')]{0,3} ")
 _REASON = re.compile(r"\b(?:because|since|given that)\b|, (?:as|which|while|whereas)\b", re.IGNORECASE)
+_SECOND_GUESS = re.compile(r"(?:or|maybe|perhaps)\b", re.IGNORECASE)
 _BOLD = re.compile(r"\*\*([^*\n]{1,100})\*\*|`([^`\n]{1,100})`")
 _DENIAL = re.compile(
     r"(?:\bnot|n't|\bneither|\bnor|\brather than|\binstead of)(?: (?:be|the|option|letter)){0,3}[ (\[\"'*`]{1,4}$",
@@ -67,12 +68,21 @@ def without_reason(sentence: str) -> str:
     return _REASON.split(sentence, maxsplit=1)[0] or sentence
 
 
+def opening(text: str) -> str:
+    """The first sentence without its reason, and with any second guess that follows it."""
+    first, *rest = sentences(text) or [""]
+    is_list = bool(rest) and not first.endswith((".", "!")) and len(rest[0].split()) <= 2
+    if is_list or (rest and _SECOND_GUESS.match(rest[0])):
+        return f"{first}\n{rest[0]}"
+    return without_reason(first).strip()
+
+
 def announced(text: str) -> Iterator[str]:
     """What follows each "the answer is" and its like, the last first, since a model may correct itself."""
     end = len(text)
     for cue in reversed(list(_CUE.finditer(text))):
-        for sentence in sentences(text[cue.end() : end][:_CLAUSE_CHARACTERS].lstrip("*_ \n"))[:1]:
-            yield without_reason(sentence).strip()
+        if clause := opening(text[cue.end() : end][:_CLAUSE_CHARACTERS].lstrip("*_ \n")):
+            yield clause
         end = cue.start()
 
 

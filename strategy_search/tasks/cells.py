@@ -23,6 +23,8 @@ from strategy_search.executors.pictures import Picture
 
 MAX_TEXT_CHARACTERS = 100_000
 
+_INVISIBLE = {0x00: None, 0xA0: " ", 0x200B: None, 0xFEFF: None}
+_PICTURE_NAME = re.compile(r"\.(?:png|jpe?g|webp|gif|bmp|tiff?|avif|heic)[\s'\"\]]{0,4}$", re.IGNORECASE)
 # How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
 _BASE64 = re.compile(r"(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk|SUkq|TU0A|AAAA)[A-Za-z0-9+/\r\n]{30}[^.]*")
 
@@ -45,9 +47,9 @@ def text_of(value: object, name: str) -> str:
         case str() if len(value) > MAX_TEXT_CHARACTERS:
             raise BadInput(f"`{name}` is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
         case str() if re.search("[\ud800-\udfff]", value):
-            raise BadInput(f"`{name}` holds half of a Unicode surrogate pair")
+            raise BadInput(f"`{name}` is not valid UTF-8 text. Save the file as UTF-8")
         case str():
-            return unicodedata.normalize("NFC", value).replace("\r\n", "\n").strip()
+            return unicodedata.normalize("NFC", value).replace("\r\n", "\n").translate(_INVISIBLE).strip()
     raise BadInput(f"`{name}` should be text or a number, not a {type(value).__name__}")
 
 
@@ -70,6 +72,14 @@ def list_of(value: object, separators: str) -> list[object]:
         return _list_literal(text)
     separator = next((separator for separator in separators if separator in text), None)
     return [part.strip() for part in (text.split(separator) if separator else [text]) if part.strip()]
+
+
+def looks_like_picture(cell: object) -> bool:
+    if isinstance(cell, list | tuple):
+        return bool(cell) and looks_like_picture(cell[0])
+    if isinstance(cell, str | Path):
+        return _PICTURE_NAME.search(str(cell)[-20:]) is not None or _is_encoded(str(cell)[:200])
+    return isinstance(cell, bytes | Picture | Image.Image) or (isinstance(cell, Mapping) and "bytes" in cell)
 
 
 @dataclass(frozen=True)
@@ -110,7 +120,8 @@ class PictureReader:
         raise BadInput(f"an image should be a path or a picture's bytes, not a {type(value).__name__}")
 
     def path(self, name: str) -> Path:
-        name = name.strip()
+        # Windows puts quotes around a copied path.
+        name = name.strip().removeprefix('"').removesuffix('"')
         if re.match(r"https?://", name):
             raise BadInput(f"{name[:100]} is a web address: download the picture and give its path")
         if len(name) > 1000 or "\0" in name:
@@ -132,7 +143,7 @@ def _is_blank(value: object) -> bool:
 
 
 def _is_encoded(text: str) -> bool:
-    return text.startswith("data:") or _BASE64.fullmatch(text) is not None
+    return text.startswith("data:image/") or _BASE64.fullmatch(text) is not None
 
 
 def _list_literal(text: str) -> list[object]:

@@ -10,12 +10,13 @@ from typing import Any
 
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.item import Item, Split
-from strategy_search.tasks.cells import PictureReader, list_of, required_text, text_of
+from strategy_search.tasks.cells import PictureReader, list_of, looks_like_picture, required_text, text_of
 from strategy_search.tasks.rows import Row, Source
 from strategy_search.tasks.tables import FORMATS, column_key, read_table
 
 FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
-_ALIASES = {"image": "images", "image_path": "images", "image_paths": "images", "options": "choices"}
+_IMAGE_ALIASES = ("image", "image_path", "image_paths")
+_ALIASES = {**dict.fromkeys(_IMAGE_ALIASES, "images"), "options": "choices"}
 _NUMBERED_IMAGE = re.compile(r"image_?(\d{1,3})")
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -117,6 +118,14 @@ def _fields(row: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any
     if _is_empty(cells["images"]):
         numbered = {int(found[1]): name for name in row if (found := _NUMBERED_IMAGE.fullmatch(name))}
         cells["images"] = [row[numbered[number]] for number in sorted(numbered)]
+    if not ({"images", *_IMAGE_ALIASES} & row.keys() or cells["images"] or "images" in renamed.values()):
+        # Passing over such a column would pay for a search in which the model sees no picture.
+        for name in sorted(row.keys() - {*FIELDS, *_ALIASES, *renamed}):
+            if looks_like_picture(row[name]):
+                raise BadInput(
+                    f"`{name}` seems to hold the picture. Rename it to `image`, or map it in the config: "
+                    f'[task] columns = {{ images = "{name}" }}'
+                )
     return cells | {ours: row.get(theirs) for theirs, ours in renamed.items()}
 
 

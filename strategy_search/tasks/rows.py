@@ -19,7 +19,11 @@ from strategy_search.metrics.metric import ChecksGold, Metric
 from strategy_search.tasks.task import Entry, Task
 
 MAX_ROWS = 200_000
-_FAULTS_SHOWN = 100
+_FAULTS_SHOWN = 200
+_ALIKE_SHOWN = 20
+
+Fault = tuple[str, str]
+"""Where, and why."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Source:
 
 def build_task(name: str, source: Source, metric: Metric | None, tolerance: float = 0) -> Task:
     """Check every row and report all the bad ones at once. With no metric, one is chosen to suit the golds."""
-    faults: dict[int, str] = {}
+    faults: dict[int, Fault] = {}
     entries: dict[str, Entry] = {}
     places: dict[str, tuple[int, str]] = {}
     without_pictures: list[Item] = []
@@ -51,12 +55,12 @@ def build_task(name: str, source: Source, metric: Metric | None, tolerance: floa
         try:
             item = _read(source, row)
         except BadInput as error:
-            faults[position] = f"{row.where}: {error}"
+            faults[position] = (row.where, str(error))
             continue
         # A row number would make the splits depend on the order of the rows.
         key = item.id or _content_id(item, copies)
         if key in entries:
-            faults[position] = f"{row.where}: the id {key!r} is already used at {places[key][1]}"
+            faults[position] = (row.where, f"the id {key!r} is already used at {places[key][1]}")
             continue
         entries[key], places[key] = _entry(item, key), (position, row.where)
         without_pictures.append(item.model_copy(update={"id": key, "images": ()}))
@@ -66,10 +70,10 @@ def build_task(name: str, source: Source, metric: Metric | None, tolerance: floa
         for item in without_pictures:
             if fault := metric.gold_fault(item):
                 position, where = places[item.id]
-                faults[position] = f"{where}: {fault}"
+                faults[position] = (where, fault)
     _report([faults[position] for position in sorted(faults)])
     if not entries:
-        raise BadInput(f"{name} holds no items")
+        raise BadInput(f"the task {name!r} has no items: its file is empty, or has only a header")
     return Task(_folder_safe(name), metric, tuple(entries.values()), partial(_load, source, entries, places))
 
 
@@ -95,10 +99,10 @@ def _load(
                 for picture in items[key].images:
                     picture.check()
             except BadInput as error:
-                faults.append(f"{row.where}: {error}")
+                faults.append((row.where, str(error)))
         if not wanted:
             break
-    _report(faults + [f"{places[key][1]}: it was removed while it was being read" for key in wanted.values()])
+    _report(faults + [(places[key][1], "it was removed while it was being read") for key in wanted.values()])
     return [items[key] for key in ids]
 
 
@@ -119,13 +123,21 @@ def _content_id(item: Item, copies: Counter[str]) -> str:
     return key if copies[key] == 1 else f"{key}-{copies[key]}"
 
 
-def _report(faults: list[str]) -> None:
-    if faults:
-        lines = faults[:_FAULTS_SHOWN]
-        if len(faults) > _FAULTS_SHOWN:
-            lines.append(f"and {len(faults) - _FAULTS_SHOWN} more")
-        count = "1 row" if len(faults) == 1 else f"{len(faults)} rows"
-        raise BadInput("\n  ".join([f"{count} cannot be used:", *lines]))
+def _report(faults: list[Fault]) -> None:
+    """A cause that many rows share takes one line, so that it does not bury the others."""
+    if not faults:
+        return
+    sharing = Counter(cause for _, cause in faults)
+    lines = []
+    for where, cause in faults:
+        if sharing[cause] > _ALIKE_SHOWN:
+            lines.append(f"{where} and {sharing.pop(cause) - 1} more: {cause}")
+        elif sharing[cause]:
+            lines.append(f"{where}: {cause}")
+    if len(lines) > _FAULTS_SHOWN:
+        lines[_FAULTS_SHOWN:] = [f"and {len(lines) - _FAULTS_SHOWN} more"]
+    count = "1 row" if len(faults) == 1 else f"{len(faults)} rows"
+    raise BadInput("\n  ".join([f"{count} cannot be used:", *lines]))
 
 
 def _folder_safe(name: str) -> str:

@@ -90,35 +90,28 @@ def _deal(free: list[Unit], given: dict[Split, list[Unit]], *, train: int, dev: 
     total = _size(free) + sum(size.values())
     test_floor = max(0, min(USUAL_TEST_ITEMS, math.ceil(total / 3)) - size["test"])
     lacking: dict[Split, int] = {"train": max(0, train - size["train"]), "dev": max(0, dev - size["dev"])}
-    asked = sum(lacking.values()) or 1
-    scale = min(1.0, max(0, _size(free) - test_floor) / asked)
-    # Fifty items from many groups tell more than fifty from a few, but the test's interval needs groups most.
-    spare_units = len(free) // 2
-    for name, lack in lacking.items():
-        items = round(lack * scale)
-        breadth = min(items, spare_units * lack // asked)
-        dev_is_next = name == "train" and lacking["dev"] > 0
-        keep_items = test_floor + (math.floor(lacking["dev"] * scale) if dev_is_next else 0)
-        keep_units = max(0, 2 - len(given["test"])) + dev_is_next
-        taken = _take(free, items=items, breadth=breadth, keep_items=keep_items, keep_units=keep_units)
-        if lack and not taken and not given[name] and len(free) > keep_units:
-            taken = [min(free, key=len)]
-        given[name] += taken
-        firsts = {unit[0] for unit in taken}
-        free = [unit for unit in free if unit[0] not in firsts]
-    given["test"] += free
-
-
-def _take(free: list[Unit], *, items: int, breadth: int, keep_items: int, keep_units: int) -> list[Unit]:
-    taken: list[Unit] = []
-    held, spare = 0, _size(free) - keep_items
+    # Fifty items from many units tell more than fifty from a few, but the test's interval needs half of the units.
+    breadth = {
+        name: min(lack, len(free) // 2 * lack // sum(lacking.values())) for name, lack in lacking.items() if lack
+    }
+    spare_items = _size(free) - test_floor
+    spare_units = len(free) - max(0, 2 - len(given["test"]))
+    held, dealt = dict.fromkeys(breadth, 0), dict.fromkeys(breadth, 0)
+    rest = []
     for unit in free:
-        if (held >= items and len(taken) >= breadth) or len(free) - len(taken) <= keep_units:
-            break
-        if held + len(unit) <= spare:
-            taken.append(unit)
-            held += len(unit)
-    return taken
+        wanting = [name for name in breadth if held[name] < lacking[name] or dealt[name] < breadth[name]]
+        if wanting and sum(dealt.values()) < spare_units and sum(held.values()) + len(unit) <= spare_items:
+            name = min(wanting, key=lambda name: held[name] / lacking[name])
+            given[name].append(unit)
+            held[name] += len(unit)
+            dealt[name] += 1
+        else:
+            rest.append(unit)
+    for name in breadth:
+        # Where every unit was too large to fit, a smaller test is better than an empty split.
+        if not given[name] and len(rest) + len(given["test"]) > 2 and rest:
+            given[name].append(rest.pop(rest.index(min(rest, key=len))))
+    given["test"] += rest
 
 
 def _size(units: list[Unit]) -> int:

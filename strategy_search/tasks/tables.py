@@ -12,11 +12,14 @@ from typing import Any, TextIO
 
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.pictures import MAX_BYTES
+from strategy_search.tasks.cells import looks_like_picture
 from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count
 
 MAX_WHOLE_FILE_BYTES = 2**29
 """For JSON and xlsx, which cannot be read a row at a time."""
 _DETECTED_BYTES = 2**25
+# Offered every code page, the detector mistakes one for another in a short file.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 _HEADER_WITHIN = 30
 _JSON_LISTS = ("items", "questions", "data", "rows", "records", "examples")
 
@@ -67,8 +70,9 @@ def _open_text(path: Path) -> TextIO:
     from charset_normalizer import from_path
 
     # Detection reads the whole file, so a large one has to be UTF-8.
-    guess = from_path(path, preemptive_behaviour=False).best() if path.stat().st_size <= _DETECTED_BYTES else None
-    return path.open(encoding=guess.encoding if guess else "utf-8", newline="")
+    guess = from_path(path, cp_isolation=_ENCODINGS).best() if path.stat().st_size <= _DETECTED_BYTES else None
+    # A byte that does not decode is reported with the row and the cell that it is in.
+    return path.open(encoding=guess.encoding if guess else "utf-8", errors="surrogateescape", newline="")
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -175,6 +179,7 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(member.file_size for member in archive.infolist()))
+            has_pasted_pictures = any(name.startswith("xl/media/") for name in archive.namelist())
         with warnings.catch_warnings(action="ignore"):
             book = load_workbook(path, read_only=True, data_only=True)
     except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
@@ -192,7 +197,15 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
         if len(sheets) > 1:
             names = ", ".join(sheet.title for sheet in sheets)
             raise BadInput(f"{path} has items on several sheets ({names}). Put them on one")
-        yield from _under_header(path, records((sheets or book.worksheets)[0]), header, "row")
+        names_pictures = False
+        for row in _under_header(path, records((sheets or book.worksheets)[0]), header, "row"):
+            names_pictures = names_pictures or any(map(looks_like_picture, row.cells.values()))
+            yield row
+        if has_pasted_pictures and not names_pictures:
+            raise BadInput(
+                f"{path} has pictures pasted into it, which cannot be read. Save each as a file and put its path in "
+                "an `image` column, or delete them if they are not part of the items"
+            )
     except (zipfile.BadZipFile, SyntaxError, ValueError) as error:
         raise BadInput(f"{path} is damaged ({error})") from error
     finally:

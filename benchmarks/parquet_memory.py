@@ -1,0 +1,66 @@
+"""Peak memory for loading a 2 GB Parquet file of pictures and sampling 300 items from it.
+
+    python benchmarks/parquet_memory.py
+
+The file is written to a temporary folder with pyarrow's defaults, as one row group, which is the hardest layout to
+stream. Writing it takes about 5 GB of memory. Each step runs in a process of its own.
+"""
+
+import io
+import multiprocessing
+import random
+import resource
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+ROWS = 2000
+SAMPLED = 300
+SIDE = 580
+
+
+def write(path: Path) -> None:
+    import pyarrow
+    import pyarrow.parquet
+    from PIL import Image
+
+    def noise(number: int) -> bytes:
+        buffer = io.BytesIO()
+        image = Image.frombytes("RGB", (SIDE, SIDE), random.Random(number).randbytes(3 * SIDE * SIDE))
+        image.save(buffer, "PNG", compress_level=0)
+        return buffer.getvalue()
+
+    images = pyarrow.chunked_array(
+        [pyarrow.array([noise(n) for n in range(at, at + 100)]) for at in range(0, ROWS, 100)]
+    )
+    table = pyarrow.table({"question": ["What is it?"] * ROWS, "answer": ["noise"] * ROWS, "image": images})
+    pyarrow.parquet.write_table(table, path)
+
+
+def measure(path: Path) -> None:
+    from strategy_search.tasks import load_task
+
+    def report(step: str) -> None:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        print(f"{step}: peak {peak / 1e6:.0f} MB, {time.process_time():.0f} s of processor time so far")
+
+    print(f"file: {path.stat().st_size / 1e6:.0f} MB, {ROWS} rows")
+    task = load_task(str(path))
+    report("every row checked")
+    items = task.load([entry.id for entry in random.Random(0).sample(list(task.entries), SAMPLED)])
+    report(f"{len(items)} items loaded")
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        for step in (write, measure):
+            process = multiprocessing.get_context("spawn").Process(target=step, args=(Path(folder) / "items.parquet",))
+            process.start()
+            process.join()
+            if process.exitcode:
+                sys.exit(f"{step.__name__} failed")
+
+
+if __name__ == "__main__":
+    main()

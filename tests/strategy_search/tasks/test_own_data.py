@@ -1,0 +1,285 @@
+"""A file as people really save it gives the same items as a clean one, or a message that names row and cause."""
+
+import csv
+import io
+import json
+import zipfile
+
+import openpyxl
+import pytest
+from PIL import Image
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.item import Item
+from strategy_search.tasks import TaskSettings, load_task, rows, task_from_items
+from tests.support.grading import grade_item
+from tests.support.layouts import encoded, picture, write, write_jsonl, write_parquet
+
+ROWS = [
+    {"id": "007", "question": "Welche Farbe hat die Tür?", "answer": "grün", "image": "images/0.png"},
+    {"id": "8", "question": 'Read the "code", please;\nall of it', "answer": "0042", "image": "images/1.png"},
+    {"id": "9", "question": "Who is in the café?", "answer": "None", "image": "images/2.png"},
+    {"id": "10", "question": "Which region?", "answer": "NA", "image": "images/3.png"},
+]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for number in range(4):
+        write(tmp_path / "images" / f"{number}.png", picture(number))
+    return tmp_path
+
+
+@pytest.fixture
+def clean(folder):
+    return entries(write_jsonl(folder / "clean.jsonl", ROWS))
+
+
+def entries(path, **settings):
+    return load_task(str(path), settings=TaskSettings(**settings)).entries
+
+
+def refusal(path, **options):
+    with pytest.raises(BadInput) as caught:
+        load_task(str(path), **options)
+    return str(caught.value)
+
+
+def table(delimiter=",", header=tuple(ROWS[0])):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows([header, *(row.values() for row in ROWS)])
+    return text.getvalue()
+
+
+def lines(records=ROWS):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in records)
+
+
+def one(folder, **fields):
+    return write_jsonl(folder / "one.jsonl", [{"question": "?", "answer": "a", **fields}])
+
+
+def test_text_stays_text(clean):
+    assert [(entry.id, entry.answer) for entry in clean] == [(row["id"], row["answer"]) for row in ROWS]
+
+
+SAVED = {
+    "plain.csv": table(),
+    "semicolons.csv": table(";"),
+    "tabs.csv": table("\t"),
+    "tabs.tsv": table("\t"),
+    "marked.CSV": table().encode("utf-8-sig"),
+    "unicode.txt": table("\t").replace("\n", "\r\n").encode("utf-16"),
+    "windows.csv": table(";").replace("\n", "\r\n").replace("/", "\\").encode("cp1252"),
+    "headers.csv": table(header=[" ID", "Question ", "ANSWER", "Image Path"]),
+    "title.csv": "Doors, signs, and more\n\n" + table(";") + ";;;\n\n",
+    "hint.csv": "sep=;\n" + table(";"),
+    "marked.jsonl": lines().replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+    "powershell.jsonl": lines().encode("utf-16"),
+    "list.json": json.dumps(ROWS, indent=2),
+    "wrapped.json": json.dumps({"name": "x", "items": ROWS}),
+    "lines.json": lines(),
+    "list.jsonl": json.dumps(ROWS, indent=2),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_saved_forms(name, folder, clean):
+    assert entries(write(folder / name, SAVED[name])) == clean
+
+
+@pytest.mark.parametrize("question", ["邻当煎纷" * 3, "Какого цвета дверь?", "ドアは何色?", "é", "5 µm ± 2°?", "🙂?"])
+def test_utf8_is_not_mistaken_for_another_encoding(question, folder):
+    assert entries(write(folder / "a.csv", table().replace("Which region?", question)))[3].question == question
+
+
+def test_an_unsupported_code_page_is_refused_by_row(folder):
+    text = "question,answer\nКакого цвета эта дверь?,зелёная\n"
+    assert "is not valid UTF-8" in refusal(write(folder / "a.csv", text.encode("cp1251")))
+
+
+def test_a_workbook(folder, clean):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the next sheet"])
+    sheet = book.create_sheet("Items")
+    for cells in (["My items"], [], [name.title() for name in ROWS[0]], *(list(row.values()) for row in ROWS), []):
+        sheet.append(cells)
+    sheet["A5"], sheet["A6"], sheet["C5"] = 8, 9.0, 42
+    sheet["C5"].number_format = "0000"
+    book.save(folder / "items.xlsx")
+    assert entries(folder) == clean
+
+
+def test_pictures_pasted_into_a_workbook_are_not_passed_over(folder):
+    book = openpyxl.Workbook()
+    book.active.append(["question", "answer", "image"])
+    book.active.append(["?", "a"])
+    book.save(folder / "a.xlsx")
+    with zipfile.ZipFile(folder / "a.xlsx", "a") as archive:
+        archive.writestr("xl/media/image1.png", picture(0))
+    assert "pasted" in refusal(folder / "a.xlsx")
+
+
+@pytest.mark.parametrize("embed", [picture, lambda number: {"bytes": picture(number), "path": None}, encoded])
+def test_parquet_with_embedded_pictures(embed, folder, clean):
+    records = [{**row, "image": embed(number)} for number, row in enumerate(ROWS)]
+    assert entries(write_parquet(folder / "a.parquet", records)) == clean
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"images": ["images/0.png", "images/1.png"]},
+        {"images": "['images/0.png', 'images/1.png']"},
+        {"images": "images/0.png; images/1.png"},
+        {"images": ['"images\\0.png"', f"data:image/png;base64,{encoded(1)}"]},
+        {"image_2": "images/1.png", "Image 1": "images/0.png", "image_3": None},
+    ],
+)
+def test_ways_to_list_images(fields, folder, clean):
+    assert entries(one(folder, **fields))[0].images == clean[0].images + clean[1].images
+
+
+def test_a_separator_inside_a_file_name(folder, clean):
+    write(folder / "a, b.png", picture(0))
+    assert entries(one(folder, image="a, b.png"))[0].images == clean[0].images
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"choices": ["red", "blue, dark"]},
+        {"choices": "red | blue, dark"},
+        {"choices": '["A. red", "B. blue, dark"]'},
+        {"options": {"A": "red", "B": "blue, dark"}},
+        {"A": "red", "B": "blue, dark", "C": None},
+    ],
+)
+def test_ways_to_list_choices(fields, folder):
+    assert entries(one(folder, **fields))[0].choices == ("red", "blue, dark")
+
+
+def test_mapped_columns(folder, clean):
+    path = write(folder / "de.csv", table(";", ["Nr", "Frage", "Antwort", "Bild Datei"]))
+    columns = {"id": "Nr", "question": "Frage", "answer": "antwort"}
+    assert entries(path, columns={**columns, "image": "Bild Datei"}) == clean
+    assert "(it has: nr, frage, antwort, bild_datei)" in refusal(path)
+    for more, cause in (({}, "`bild_datei` seems to hold"), ({"image": "Foto"}, "'foto'"), ({"Bild": "image"}, "key")):
+        assert cause in refusal(path, settings=TaskSettings(columns=columns | more))
+
+
+def test_all_bad_rows_are_reported_at_once(folder):
+    good = {"question": "?", "answer": "A", "choices": ["x", "y"]}
+    bad = [
+        ({"answer": " "}, "`answer` is empty"),
+        ({"image": "absent.png"}, "No such file"),
+        ({"answer": "C"}, "neither the letter nor the text"),
+        ({"image": "bad.jsonl"}, "not a picture"),
+        ({"split": "holdout"}, "train, dev or test"),
+        ({"id": "first"}, "already used at bad.jsonl line 1"),
+        ({"answer": ["a"]}, "should be text"),
+        ({"choices": ["B", "A"]}, "one choice's letter and another's text"),
+        ({"image": "https://example.invalid/a.png"}, "web address"),
+        ({"question": "x" * 100_001}, "over the limit"),
+    ]
+    text = lines([{**good, "id": "first"}, *({**good, **fields} for fields, _ in bad)]) + "{oops\n7\n"
+    head, *reported = refusal(write(folder / "bad.jsonl", text)).splitlines()
+    assert head == "12 rows cannot be used:"
+    causes = [*(cause for _, cause in bad), "not valid JSON", "should be an object"]
+    for number, (line, cause) in enumerate(zip(reported, causes, strict=True), start=2):
+        assert line.startswith(f"  bad.jsonl line {number}: ") and cause in line
+
+
+def test_a_common_fault_does_not_bury_a_rare_one(folder):
+    records = [{"question": "?", "answer": ""}] * 500 + [{"question": "", "answer": "a"}]
+    assert refusal(write_jsonl(folder / "a.jsonl", records)).splitlines()[1:] == [
+        "  a.jsonl line 1 and 499 more: `answer` is empty",
+        "  a.jsonl line 501: `question` is empty",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", 'question,answer\n"open,a\nnext,b\n', "line 2: a quoted cell"),
+        ("a.csv", "question,answer\nRed, or blue?,red\n", "line 2: it has more cells"),
+        ("a.csv", "question,answer,Answer\n?,a,b\n", "two columns named 'answer'"),
+        ("a.csv", "question;answer\n?;2\n??;3,5\n", "line 3: the answer '3,5' is not a number"),
+        ("a.csv", "question,answer\n", "no items"),
+        ("a.jsonl", "", "no items"),
+        ("a.json", "[" * 100_000, "not valid JSON"),
+        ("a.json", "3", "list of items"),
+        ("a.xlsx", "text", "not an xlsx"),
+        ("a.parquet", "text", "cannot be read as Parquet"),
+        ("a.xls", "text", "Save it as one of these"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_unusable_files(name, content, cause, tmp_path):
+    assert cause in refusal(write(tmp_path / name, content))
+
+
+def test_what_is_not_a_task(tmp_path):
+    assert "holds no items.jsonl" in refusal(tmp_path)
+    assert "neither a file nor a named task (mmsi" in refusal("mmsii")
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "list.json", "powershell.jsonl"])
+def test_too_many_rows(name, folder, monkeypatch):
+    monkeypatch.setattr(rows, "MAX_ROWS", 3)
+    assert "over the limit of 3 rows" in refusal(write(folder / name, SAVED[name]))
+
+
+@pytest.mark.parametrize("image", ["../images/0.png", "..\\images\\0.png", "link.png", "{}/images/0.png", "../absent"])
+def test_confined_pictures(image, folder):
+    upload = folder / "upload"
+    write(upload / "inside.png", picture(0))
+    (upload / "link.png").symlink_to(folder / "images" / "0.png")
+    assert load_task(str(one(upload, image="inside.png")), confine_to=upload).entries
+    for cell in (image.format(folder), {"path": image.format(folder)}):
+        assert "outside the task's own folder" in refusal(one(upload, image=cell), confine_to=upload)
+
+
+def test_only_sampled_pictures_are_decoded_and_damage_is_found_there(folder):
+    write(folder / "images" / "1.png", picture(1)[:-40])
+    task = load_task(str(write_jsonl(folder / "a.jsonl", ROWS)))
+    assert [item.id for item in task.load(["10", "007"])] == ["10", "007"]
+    with pytest.raises(BadInput, match="line 2: the picture is damaged"):
+        task.load(["8"])
+    write(folder / "images" / "0.png", picture(9))
+    with pytest.raises(BadInput, match="line 1: it changed"):
+        task.load(["007"])
+
+
+def test_ids_that_are_left_out_do_not_depend_on_row_order(folder):
+    records = [{**row, "id": None} for row in (*ROWS, ROWS[0])]
+    forward, backward = (entries(write_jsonl(folder / "a.jsonl", order)) for order in (records, records[::-1]))
+    assert set(forward) == set(backward) and len(set(forward)) == 5
+
+
+@pytest.mark.parametrize(
+    ("records", "metric"),
+    [
+        ([{"answer": "x", "choices": ["x", "y"]}], "choice"),
+        ([{"question": "Which? (A) x (B) y", "answer": "B"}], "choice"),
+        ([{"answer": 3}, {"answer": "-2.5"}, {"answer": "1,250"}], "number"),
+        ([{"answer": 3}, {"answer": "0042"}], "exact"),
+        ([{"answer": "b"}, {"answer": True}], "exact"),
+    ],
+)
+def test_the_metric_is_inferred(records, metric):
+    assert task_from_items([{"question": "?", **row} for row in records]).metric.name == metric
+
+
+def test_items_from_python(folder):
+    images = [folder / "images" / "0.png", picture(1), Image.new("RGBA", (4, 4))]
+    given = [
+        *({"Question": "?", "answer": "a", "image": image} for image in images),
+        Item(id="x", question="?", answer="a"),
+    ]
+    task = task_from_items(given, metric=lambda answer, gold: gold in answer, name="../My Items!")
+    items = task.load([entry.id for entry in task.entries])
+    assert [len(item.images) for item in items] == [1, 1, 1, 0] and task.name == "my-items"
+    assert grade_item(task.metric, items[0], "banana").score == 1
+    with pytest.raises(BadInput, match="item 2: should be an Item or a mapping"):
+        task_from_items([given[0], "text"])

@@ -1,0 +1,133 @@
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.tasks.splits import independent_units, split
+from strategy_search.tasks.task import Entry
+
+
+def entry(number, **fields):
+    return Entry(**{"id": str(number), "question": "?", "answer": "a", "images": (f"picture {number}",), **fields})
+
+
+def grouped(sizes):
+    return [entry(f"{group}.{n}", group=str(group)) for group, size in enumerate(sizes) for n in range(size)]
+
+
+def sizes(splits):
+    return len(splits.train), len(splits.dev), len(splits.test)
+
+
+def units_in(splits, ids):
+    return {splits.units[item] for item in ids}
+
+
+@pytest.mark.parametrize(
+    ("count", "expected", "warned"),
+    [
+        (300, (50, 50, 200), False),
+        (150, (50, 50, 50), False),
+        (124, (41, 41, 42), True),
+        (26, (9, 8, 9), True),
+        (4, (1, 1, 2), True),
+    ],
+)
+def test_a_small_set_keeps_a_third_for_the_test(count, expected, warned):
+    splits = split([entry(n) for n in range(count)], seed=0, train=50, dev=50)
+    assert (sizes(splits), bool(splits.warnings)) == (expected, warned)
+
+
+@pytest.mark.parametrize(("train", "dev"), [(50, 50), (12, 24)])
+def test_half_of_the_groups_are_left_for_the_test(train, dev):
+    splits = split(grouped([6] * 52), seed=1, train=train, dev=dev)
+    assert sizes(splits)[:2] == (train, dev)
+    assert len(units_in(splits, splits.test[:26])) == 26
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_one_huge_group_does_not_starve_a_split(seed):
+    train, dev, test = sizes(split(grouped([90] + [1] * 10), seed=seed, train=50, dev=50))
+    assert min(train, dev) >= 3 and test >= 34
+
+
+@pytest.mark.parametrize("entries", [grouped([1] * 3), grouped([100, 100])])
+def test_too_few(entries):
+    with pytest.raises(BadInput, match="too few"):
+        split(entries, seed=0, train=50, dev=50)
+
+
+def test_with_no_train_or_dev_everything_is_test():
+    assert sizes(split(grouped([2, 1]), seed=0, train=0, dev=0)) == (0, 0, 3)
+
+
+def test_units_follow_chains_of_groups_and_images():
+    entries = [
+        entry(0, group="g"),
+        entry(1, group="g", images=("x", "y")),
+        entry(2, images=("y", "x")),
+        entry(3, images=("x",)),
+        entry(4, images=(), question="2+2?"),
+        entry(5, images=(), question="2+2?"),
+        entry(6, images=(), question="2+3?"),
+    ]
+    assert list(independent_units(entries).values()) == ["0", "0", "0", "3", "4", "4", "6"]
+
+
+def test_the_split_field_overrides():
+    splits = split([entry(n, split=("train", "dev", "test")[n % 3]) for n in range(30)], seed=0, train=4, dev=50)
+    assert [{int(item) % 3 for item in part} for part in (splits.train, splits.dev, splits.test)] == [{0}, {1}, {2}]
+    assert sizes(splits) == (4, 10, 10)
+
+
+def test_dev_comes_out_of_train_when_only_train_and_test_are_marked():
+    splits = split([entry(n, split="train" if n < 20 else "test") for n in range(30)], seed=0, train=50, dev=50)
+    assert sizes(splits) == (10, 10, 10)
+    assert set(splits.test) == {str(n) for n in range(20, 30)}
+
+
+def test_an_unmarked_item_follows_its_group():
+    entries = [entry("a", group="g", split="test"), entry("b", group="g"), *(entry(n) for n in range(9))]
+    assert all({"a", "b"} <= set(split(entries, seed=seed, train=50, dev=50).test) for seed in range(10))
+
+
+def test_marks_that_divide_a_group_are_followed_with_a_warning():
+    splits = split([entry(name, group="g", split=name) for name in ("train", "dev", "test")], seed=0, train=5, dev=5)
+    assert splits.test == ("test",) and "different splits" in splits.warnings[-1]
+
+
+def test_marks_that_leave_a_split_empty_are_refused():
+    with pytest.raises(BadInput, match="nothing for train"):
+        split([entry(n, split="test") for n in range(30)], seed=0, train=5, dev=5)
+
+
+def test_the_seed_changes_the_splits():
+    assert len({split(grouped([1] * 60), seed=seed, train=9, dev=9).train for seed in range(3)}) == 3
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(
+    st.lists(st.tuples(st.none() | st.integers(0, 25), st.integers(0, 200)), min_size=4, max_size=80),
+    st.integers(0, 9),
+    st.integers(1, 50),
+    st.integers(1, 50),
+    st.randoms(use_true_random=False),
+)
+def test_properties(shapes, seed, train, dev, rng):
+    entries = [
+        entry(n, group=None if group is None else str(group), images=(str(image),))
+        for n, (group, image) in enumerate(shapes)
+    ]
+    assume(len(set(independent_units(entries).values())) >= 4)
+    splits = split(entries, seed=seed, train=train, dev=dev)
+    parts = (splits.train, splits.dev, splits.test)
+    assert all(parts) and len(splits.train) <= train and len(splits.dev) <= dev
+    place = {item: number for number, part in enumerate(parts) for item in part}
+    assert len(place) == sum(sizes(splits))
+    used = [entry for entry in entries if entry.id in place]
+    for key in (lambda entry: entry.group, lambda entry: entry.images):
+        for shared in {key(entry) for entry in used} - {None}:
+            assert len({place[entry.id] for entry in used if key(entry) == shared}) == 1
+    for part in parts:
+        assert units_in(splits, part[: len(units_in(splits, part))]) == units_in(splits, part)
+    assert split(rng.sample(entries, len(entries)), seed=seed, train=train, dev=dev) == splits
