@@ -2,9 +2,13 @@
 
 import hashlib
 import json
-from typing import Any
+from decimal import Decimal
+from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, PlainSerializer
+
+Dollars = Annotated[Decimal, PlainSerializer(float, when_used="json")]
+"""For reports: exact in Python, a plain number in JSON."""
 
 
 class Frozen(BaseModel):

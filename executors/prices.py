@@ -164,7 +164,8 @@ def _how_to_price(model: Model, role: Role) -> str:
         what, cure = f"the flex price of {model.model}", "Remove service_tier, or add"
     elif model.provider not in _TABLE_NAMES:
         cure = "Add"
-    return f"{what} is not known. {cure} this line to [{role}], with the true figures (0 if it is free):\n  {line}  # {units}"
+    where = f"this line to [{role}], with the true figures (0 if it is free)"
+    return f"{what} is not known. {cure} {where}:\n  {line}  # {units}"
 
 
 @lru_cache(maxsize=256)

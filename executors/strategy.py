@@ -90,7 +90,8 @@ class Strategy(Frozen):
 
     @property
     def pictures(self) -> list[Picture]:
-        return [picture for example in self.examples for part in (example, *example.turns) for picture in part.images]
+        inputs = [picture for example in self.examples for picture in example.images]
+        return inputs + [picture for example in self.examples for turn in example.turns for picture in turn.images]
 
     @property
     def complexity(self) -> int:

@@ -46,11 +46,17 @@ class Toolkit:
     needs_generator: bool = False
     extra: str | None = None
     """The optional dependencies that it needs."""
+    stock_strategies: tuple[str, ...] = ()
+    """The task-free methods that show how to use it, which the proposer is told of."""
+
+    @property
+    def tools(self) -> dict[str, Callable[..., object]]:
+        module = importlib.import_module(self.module)
+        return {name: getattr(module, name) for name in module.__all__}
 
     def describe(self) -> str:
         """The tools as a model reads them, from their own signatures and docstrings."""
-        module = importlib.import_module(self.module)
-        return "\n".join(_describe(getattr(module, name)) for name in module.__all__)
+        return "\n".join(_describe(tool) for tool in self.tools.values())
 
 
 def _describe(tool: Callable[..., object]) -> str:

@@ -1,0 +1,136 @@
+"""The Ray actors: workers that each hold many episodes, and one host for each in-process model."""
+
+import asyncio
+import itertools
+import os
+from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
+from typing import Any, cast
+
+import ray
+from pydantic import SecretStr
+
+from strategy_search.executors import backends
+from strategy_search.executors.calls import Backend, Fault, Model, Reply, Request, Role
+from strategy_search.executors.cluster import REAL_HOME
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.executors.frozen import fingerprint
+from strategy_search.executors.gateway import CallFailed, Gateway, Record, Ticket
+from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.workbench import Workbench
+
+Ask = tuple[int, str, tuple[Any, ...]]
+"""A number to answer to, the name of a `Ledger` method, and its arguments."""
+
+_GPU_SHARE = 0.25
+
+
+class Worker:
+    """The driver is not an actor, so it polls `asks` for what the episodes want of its ledger."""
+
+    def __init__(self, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr]) -> None:
+        _restore_home()
+        self._keys = keys
+        self._ledger = _RemoteLedger()
+        self._bench = Workbench(Gateway(self._ledger, self._connect), sandbox)
+
+    async def perform(self, work: Callable[..., Awaitable[object]], args: Any, kwargs: Any) -> object:
+        try:
+            return await work(self._bench, *args, **kwargs)
+        except (BadInput, CallFailed, RunStopped) as expected:
+            # As a value, so that Ray does not write a traceback into its message.
+            return expected
+
+    async def asks(self) -> list[Ask]:
+        outbox = self._ledger.outbox
+        return [await outbox.get(), *(outbox.get_nowait() for _ in range(outbox.qsize()))]
+
+    async def answer(self, number: int, value: object) -> None:
+        self._ledger.waiting.pop(number).set_result(value)
+
+    def _connect(self, model: Model, role: Role) -> Backend:
+        if backends.is_resident(model):
+            return _SharedModel(model, role)
+        key = self._keys.get(model)
+        return backends.connect(model, role, key.get_secret_value() if key else None)
+
+
+class _RemoteLedger:
+    def __init__(self) -> None:
+        self.outbox: asyncio.Queue[Ask] = asyncio.Queue()
+        self.waiting: dict[int, asyncio.Future[object]] = {}
+        self._numbers = itertools.count()
+
+    async def admit(self, ticket: Ticket) -> Record | int:
+        return cast(Record | int, await self._ask("admit", ticket))
+
+    async def settle(self, permit: int, record: Record) -> None:
+        await self._ask("settle", permit, record)
+
+    async def release(self, permit: int, fault: Fault, billed_usd: Decimal | None) -> None:
+        await self._ask("release", permit, fault, billed_usd)
+
+    async def _ask(self, method: str, *args: object) -> object:
+        number = next(self._numbers)
+        answer = self.waiting[number] = asyncio.get_running_loop().create_future()
+        self.outbox.put_nowait((number, method, args))
+        if isinstance(value := await asyncio.shield(answer), Exception):
+            raise value
+        return value
+
+
+class ModelHost:
+    def __init__(self, model: Model, role: Role) -> None:
+        _restore_home()
+        # Ray allows an actor as many threads as the CPUs that it reserves, and this one reserves none.
+        os.environ["OMP_NUM_THREADS"] = str(usable_cores())
+        self._backend = backends.connect(model, role, None)
+
+    async def send(self, request: Request) -> Reply | Fault:
+        try:
+            return await self._backend.send(request)
+        except Fault as fault:
+            return fault
+
+
+class _SharedModel:
+    """The back end for a model in a `ModelHost`. The first worker to need the host starts it, again if it died."""
+
+    def __init__(self, model: Model, role: Role) -> None:
+        self._model, self._role = model, role
+        self._host: Any = None
+        self._finding = asyncio.Lock()
+
+    async def send(self, request: Request) -> Reply:
+        async with self._finding:
+            self._host = host = self._host or await asyncio.to_thread(self._find_host)
+        try:
+            reply: Reply | Fault = await host.send.remote(request)
+        except ray.exceptions.RayActorError as error:
+            self._host = None
+            raise Fault("transient", f"the process that holds {self._model.model} died", billed=False) from error
+        if isinstance(reply, Fault):
+            raise reply
+        return reply
+
+    async def close(self) -> None:
+        self._host = None
+
+    def _find_host(self) -> Any:
+        options = {
+            "name": fingerprint([self._model.provider, self._model.model]),
+            "get_if_exists": True,
+            "num_cpus": 0,
+            "num_gpus": _GPU_SHARE if ray.cluster_resources().get("GPU") else 0,
+        }
+        return ray.remote(ModelHost).options(**options).remote(self._model, self._role)
+
+
+def usable_cores() -> int:
+    """Unlike `os.cpu_count`, this heeds a container's limit."""
+    return max(int(ray._private.utils.get_num_cpus()), 1)
+
+
+def _restore_home() -> None:
+    """An embedded Ray has a private home, but the model cache is under the user's."""
+    os.environ["HOME"] = os.environ.get(REAL_HOME, os.environ.get("HOME", "/"))

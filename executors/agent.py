@@ -1,0 +1,137 @@
+"""The agent loop: the reasoner thinks and writes code, the sandbox runs it, until there is an answer."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
+from decimal import Decimal
+
+from strategy_search.executors import prices
+from strategy_search.executors.calls import Reply, Request
+from strategy_search.executors.conversation import Conversation, split_reply
+from strategy_search.executors.episode import Episode, Outcome, Step
+from strategy_search.executors.framing import Setup
+from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.gateway import CallFailed
+from strategy_search.executors.item import Item
+from strategy_search.executors.sandbox import SandboxUnavailable, Session
+from strategy_search.executors.strategy import Strategy
+from strategy_search.executors.toolkits.catalogue import TOOLKITS
+from strategy_search.executors.workbench import Workbench, all_settled
+
+# Leaves room for the draws within one episode, so that two samples of an episode share no call.
+_DRAWS_PER_SAMPLE = 10_000
+
+
+class Job(Frozen):
+    setup: Setup
+    strategy: Strategy
+    """Pinned."""
+    item: Item
+    sample: int = 0
+    purpose: str = ""
+    opening_only: bool = False
+
+
+class _Failure(Exception):
+    """The strategy or the model ended the episode without an answer."""
+
+
+async def run_episode(bench: Workbench, job: Job) -> Episode:
+    agent = _Agent(bench, job)
+    steps: list[Step] = []
+    outcome: Outcome = "scored"
+    problem = ""
+    try:
+        async with agent.sandbox() as session:
+            async for step in agent.steps(session):
+                steps.append(step)
+    except _Failure as failure:
+        outcome, problem = "failed", str(failure)
+    except (CallFailed, SandboxUnavailable) as error:
+        outcome, problem = "errored", str(error)
+    return Episode(
+        outcome=outcome,
+        steps=tuple(steps),
+        reply=steps[-1].thought if outcome == "scored" and steps else "",
+        problem=problem,
+        opening_crashed=agent.opening_crashed,
+        cost_usd=agent.cost,
+        seconds=agent.seconds,
+    )
+
+
+class _Agent:
+    """One episode under way. It is also the `Scope` that the toolkits' services work in."""
+
+    def __init__(self, bench: Workbench, job: Job) -> None:
+        assert job.strategy.framing, "strategies are pinned before they run"
+        self._bench, self._job = bench, job
+        self.item, self.strategy, self.framing = job.item, job.strategy, job.strategy.framing
+        self.reasoner, self.generator = job.setup.reasoner, job.setup.generator
+        self.cost, self.seconds, self.opening_crashed = Decimal(0), 0.0, False
+
+    def sandbox(self) -> AbstractAsyncContextManager[Session]:
+        toolkits = [TOOLKITS[name] for name in self.strategy.toolkits or ()]
+        return self._bench.sandboxes.session(
+            modules=[toolkit.module for toolkit in toolkits],
+            images=self.item.images,
+            services={name: service for toolkit in toolkits for name, service in toolkit.services(self).items()},
+            seed=self._job.sample,
+        )
+
+    async def steps(self, session: Session) -> AsyncIterator[Step]:
+        opening = None
+        if code := self.strategy.opening:
+            output = await session.run(code)
+            self.opening_crashed = output.raised
+            opening = Step(opening=True, code=code, observation=output.text, images=output.pictures, cost_usd=self.cost)
+            yield opening
+        if self._job.opening_only:
+            return
+
+        # Scaling a large photo would hold up every other episode in this process.
+        conversation = await asyncio.to_thread(Conversation, self.strategy, self.framing, self.item, opening)
+        for turns_left in reversed(range(self.strategy.max_turns)):
+            cost_before = self.cost
+            messages = conversation.messages(last_turn=not turns_left)
+            (reply,) = await self.call(
+                Request(role="reasoner", model=self.reasoner, system=conversation.system, messages=messages)
+            )
+            thought, code = split_reply(reply.text) if self.framing.tools_offered else (reply.text.strip(), "")
+            if not (code and turns_left and reply.finish == "complete"):
+                yield Step(thought=reply.text.strip(), cost_usd=self.cost - cost_before)
+                _require_answer(reply, wants_more_turns=bool(code))
+                return
+            output = await session.run(code)
+            step = Step(
+                thought=thought,
+                code=code,
+                observation=output.text,
+                images=output.pictures,
+                cost_usd=self.cost - cost_before,
+            )
+            yield step
+            await asyncio.to_thread(conversation.add, reply, step)
+
+    async def call(self, *requests: Request) -> list[Reply]:
+        # Reused calls count at their price, so that an episode ends in the same place wherever it is run.
+        cap = self._job.setup.max_episode_usd
+        if self.cost + sum(prices.bound(request) for request in requests) > cap:
+            raise _Failure(f"the next call could have taken the episode past its limit of ${cap} (max_episode_usd)")
+        offset = self._job.sample * _DRAWS_PER_SAMPLE
+        numbered = (request.model_copy(update={"sample": request.sample + offset}) for request in requests)
+        records = await all_settled(*(self._bench.gateway.call(request, self._job.purpose) for request in numbered))
+        self.cost += sum(record.cost_usd for record in records)
+        self.seconds += max(record.seconds for record in records)
+        return [record.reply for record in records]
+
+
+def _require_answer(reply: Reply, wants_more_turns: bool) -> None:
+    if reply.finish == "refused":
+        raise _Failure(f"the model refused: {reply.text}")
+    if "</answer>" in reply.text:
+        return
+    if reply.finish == "cut_off":
+        raise _Failure("the reply reached max_output_tokens before an answer")
+    if wants_more_turns:
+        raise _Failure("the turns ran out before an answer")

@@ -1,0 +1,85 @@
+"""The messages of one episode.
+
+They run from what never changes to what always does (tools, guidance, examples, the item), so that a provider's
+prefix cache covers as much of each call as it can.
+"""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from strategy_search.executors.calls import Message, Part, Reply
+from strategy_search.executors.item import Item
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.strategy import Example, Framing, Strategy, Turn
+
+_CODE_BLOCK = re.compile(r"```(?:python3?|py|tool_code)[ \t]*\r?\n(.*?)```", re.IGNORECASE | re.DOTALL)
+
+
+def split_reply(text: str) -> tuple[str, str]:
+    """A reply's words, and the code that it wants run."""
+    code = "\n".join(textwrap.dedent(block).strip() for block in _CODE_BLOCK.findall(text))
+    words = _CODE_BLOCK.sub("", text).strip()
+    return (text.strip(), "") if "TERMINATE" in words or not code.strip() else (words, code)
+
+
+class Conversation:
+    def __init__(self, strategy: Strategy, framing: Framing, item: Item, opening: Turn | None) -> None:
+        self._strategy, self._framing, self._phrases = strategy, framing, framing.phrases
+        self._examples = [message for example in strategy.examples for message in self._example(example)]
+        self._exchange = [self._question(item.prompt, item.images, opening)]
+
+    @property
+    def system(self) -> str:
+        guidance = self._strategy.guidance and f"{self._phrases['guidance']}\n{self._strategy.guidance}"
+        examples = self._phrases["examples"] if self._examples and self._framing.tools_offered else ""
+        return "\n\n".join(filter(None, [self._framing.system, guidance, examples]))
+
+    def messages(self, last_turn: bool) -> tuple[Message, ...]:
+        *earlier, latest = self._exchange
+        if last_turn and self._framing.tools_offered:
+            latest = self._user(*latest.parts, self._phrases["last_turn"])
+        return (*self._examples, *earlier, latest)
+
+    def add(self, reply: Reply, turn: Turn) -> None:
+        self._exchange += [Message(role="assistant", parts=(reply.text,), replay=reply.replay), self._observation(turn)]
+
+    def _question(self, prompt: str, images: Sequence[Picture], opening: Turn | None) -> Message:
+        parts: list[Part] = []
+        if self._strategy.show_inputs or not (opening and opening.images):
+            for number, image in enumerate(images, 1):
+                parts += [f"image_{number}:", image] if self._framing.tools_offered else [image]
+        if opening:
+            if self._framing.tools_offered:
+                parts.append(f"{self._phrases['opening']}\n{_fenced(opening.code)}")
+            parts += [opening.observation, *opening.images]
+        return self._user(*parts, f"{prompt}\n{self._framing.answer_instruction}")
+
+    def _observation(self, turn: Turn) -> Message:
+        text = turn.observation or ("" if turn.images else self._phrases["no_output"])
+        return self._user(f"{self._phrases['observation']}\n{text}".strip(), *turn.images)
+
+    def _example(self, example: Example) -> Iterator[Message]:
+        yield self._question(example.question, example.images, None)
+        thoughts = []
+        for turn in example.turns:
+            thoughts.append(turn.thought)
+            if turn.code or turn.observation or turn.images:
+                yield _assistant(*thoughts, _fenced(turn.code))
+                yield self._observation(turn)
+                thoughts = []
+        ending = "TERMINATE" if self._framing.tools_offered else ""
+        yield _assistant(*thoughts, f"<answer>{example.answer}</answer>", ending)
+
+    def _user(self, *parts: Part) -> Message:
+        edge = self._framing.image_edge
+        scaled = (part.for_provider(edge) if isinstance(part, Picture) else part for part in parts if part)
+        return Message(role="user", parts=tuple(scaled))
+
+
+def _assistant(*paragraphs: str) -> Message:
+    return Message(role="assistant", parts=("\n".join(filter(None, paragraphs)),))
+
+
+def _fenced(code: str) -> str:
+    return f"```python\n{code}\n```"

@@ -1,0 +1,93 @@
+"""Pins a strategy to the frozen models, so that nothing else is left to shape its messages."""
+
+import ast
+import tomllib
+from decimal import Decimal
+from functools import cache
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from strategy_search.executors.calls import Model
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.strategy import Framing, Strategy
+from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, TOOLKITS, available_toolkits, require_toolkit
+
+_PROMPTS = Path(__file__).with_name("prompts")
+
+
+class Setup(Frozen):
+    """The frozen side of every episode."""
+
+    reasoner: Model
+    generator: Model | None = None
+    writes_code: bool = True
+    image_edge: int = 1536
+    max_episode_usd: Decimal = Decimal("0.5")
+    answer_kind: str = ""
+    """The metric's few words on what kind of answer to give."""
+
+    @property
+    def toolkits(self) -> list[str]:
+        return available_toolkits(self.generator is not None)
+
+
+def render(template: Path, **values: object) -> str:
+    """Fill in a prompt template. Prompts are plain text, so nothing is escaped."""
+    environment = Environment(
+        loader=FileSystemLoader(template.parent), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.get_template(template.name).render(values).strip()
+
+
+def pin(strategy: Strategy, setup: Setup) -> Strategy:
+    """Spell out the toolkits and the framing. What an export has frozen stays as it is."""
+    toolkits = strategy.toolkits
+    if toolkits is None:
+        toolkits = tuple(name for name in DEFAULT_TOOLKITS if name in setup.toolkits)
+    try:
+        for name in toolkits:
+            require_toolkit(name, setup.generator is not None)
+        _check_opening(strategy.opening, toolkits, setup)
+    except BadInput as error:
+        raise BadInput(f"strategy {strategy.name!r}: {error}") from error
+
+    offered = setup.writes_code and bool(toolkits) and strategy.max_turns > 1
+    framing = strategy.framing or Framing(
+        system=_system_prompt(toolkits) if offered else "",
+        answer_instruction=f"{setup.answer_kind} {_phrases()['answer']}".strip(),
+        image_edge=setup.image_edge,
+        tools_offered=offered,
+        phrases=_phrases(),
+    )
+    framing = framing.model_copy(update={"phrases": _phrases() | framing.phrases})
+    return strategy.model_copy(update={"toolkits": toolkits, "framing": framing})
+
+
+def unpin(strategy: Strategy) -> Strategy:
+    return strategy.model_copy(update={"framing": None, "provenance": None})
+
+
+def _check_opening(opening: str, toolkits: tuple[str, ...], setup: Setup) -> None:
+    """Catch a call of a tool that will not be there, before an episode is spent on finding out."""
+    nodes = list(ast.walk(ast.parse(opening)))
+    called = {node.func.id for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.alias)}
+    defined |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    unknown = called - defined - {tool for name in toolkits for tool in TOOLKITS[name].tools}
+    for name, toolkit in TOOLKITS.items():
+        if missing := unknown.intersection(toolkit.tools):
+            require_toolkit(name, setup.generator is not None)
+            raise BadInput(f"the opening calls {min(missing)}, so `toolkits` must include {name!r}")
+
+
+@cache
+def _phrases() -> dict[str, str]:
+    return tomllib.loads((_PROMPTS / "phrases.toml").read_text(encoding="utf-8"))
+
+
+@cache
+def _system_prompt(toolkits: tuple[str, ...]) -> str:
+    # In the table's order whatever the strategy's, so that candidates share a prefix in the provider's cache.
+    return render(_PROMPTS / "system.jinja", toolkits=[kit for name, kit in TOOLKITS.items() if name in toolkits])

@@ -1,0 +1,100 @@
+"""The driver's side of the workers: hands them work, answers their asks, and replaces the ones that die."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any, Concatenate, cast
+
+import ray
+from pydantic import SecretStr
+
+from strategy_search.executors.actors import Ask, Worker, usable_cores
+from strategy_search.executors.calls import Fault, Model
+from strategy_search.executors.errors import RunStopped
+from strategy_search.executors.gateway import Ledger
+from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.workbench import P, T, Workbench, WorkerLost
+
+EPISODES_PER_WORKER = 32
+_LOST = (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError, ray.exceptions.OutOfMemoryError)
+
+
+class Pool:
+    """Ray's own retries stay off, since they would pay for calls again. Lost work is redone from the call records."""
+
+    def __init__(
+        self, ledger: Ledger, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr], concurrency: int
+    ) -> None:
+        self._start = partial(_Link, ledger, sandbox, keys)
+        nodes = sum(node["Alive"] for node in ray.nodes())
+        cores = max(int(ray.cluster_resources().get("CPU", 0)), usable_cores())
+        workers = min(max(nodes, math.ceil(concurrency / EPISODES_PER_WORKER)), cores, concurrency)
+        self._links = [self._start() for _ in range(workers)]
+
+    async def run(
+        self, work: Callable[Concatenate[Workbench, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
+        self._links = [self._start() if link.listening.done() else link for link in self._links]
+        return cast(T, await min(self._links, key=lambda link: link.load).perform(work, args, kwargs))
+
+    async def close(self) -> None:
+        await asyncio.gather(*(link.close() for link in self._links))
+
+
+class _Link:
+    def __init__(self, ledger: Ledger, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr]) -> None:
+        self._ledger = ledger
+        # Keys go as arguments: Ray shows a runtime environment to anyone who can list its jobs.
+        actor: Any = ray.remote(Worker).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy="SPREAD")
+        self._actor = actor.remote(sandbox, keys)
+        self._permits: set[int] = set()
+        self._answering: set[asyncio.Task[None]] = set()
+        self.load = 0
+        self.listening = asyncio.create_task(self._listen())
+
+    async def perform(self, work: object, args: object, kwargs: object) -> object:
+        self.load += 1
+        try:
+            result = await self._actor.perform.remote(work, args, kwargs)
+        except _LOST as error:
+            await self.close()
+            raise WorkerLost(f"a Ray worker died: {str(error).splitlines()[0]}") from error
+        finally:
+            self.load -= 1
+        if isinstance(result, Exception):
+            raise result
+        return result
+
+    async def close(self) -> None:
+        if not self.listening.done():
+            self.listening.cancel()
+            await asyncio.wait([self.listening])
+
+    async def _listen(self) -> None:
+        try:
+            with suppress(*_LOST):
+                while True:
+                    for ask in await self._actor.asks.remote():
+                        self._answering.add(task := asyncio.create_task(self._answer(ask)))
+                        task.add_done_callback(self._answering.discard)
+        finally:
+            ray.kill(self._actor)
+            for task in self._answering:
+                task.cancel()
+            while self._permits:
+                with suppress(RunStopped):
+                    await self._ledger.release(self._permits.pop(), Fault("transient", "its worker ended"), None)
+
+    async def _answer(self, ask: Ask) -> None:
+        number, method, args = ask
+        if method != "admit":
+            self._permits.discard(args[0])
+        try:
+            value = await getattr(self._ledger, method)(*args)
+        except Exception as error:  # The episode that asked raises it, and so brings it back to the search.
+            value = error
+        if isinstance(value, int):
+            self._permits.add(value)
+        self._actor.answer.remote(number, value)

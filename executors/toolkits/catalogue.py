@@ -1,0 +1,38 @@
+"""The toolkits that a strategy can name."""
+
+from importlib.util import find_spec
+
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.toolkits import generate_host
+from strategy_search.executors.toolkits.toolkit import Toolkit
+
+_HERE = "strategy_search.executors.toolkits"
+_MODULE_OF_EXTRA = {"local": "transformers"}
+
+TOOLKITS = {
+    "edit": Toolkit("Exact, free edits. Each returns a new picture.", f"{_HERE}.edit"),
+    "generate": Toolkit(
+        "An image model that follows instructions.", f"{_HERE}.generate", generate_host.services, needs_generator=True
+    ),
+}
+DEFAULT_TOOLKITS = ("edit", "generate")
+
+
+def available_toolkits(has_generator: bool) -> list[str]:
+    return [name for name, toolkit in TOOLKITS.items() if _obstacle(toolkit, has_generator) is None]
+
+
+def require_toolkit(name: str, has_generator: bool) -> Toolkit:
+    if name not in TOOLKITS:
+        raise BadInput(f"there is no toolkit {name!r}; choose from {', '.join(available_toolkits(has_generator))}")
+    if obstacle := _obstacle(TOOLKITS[name], has_generator):
+        raise BadInput(f"the toolkit {name!r} {obstacle}")
+    return TOOLKITS[name]
+
+
+def _obstacle(toolkit: Toolkit, has_generator: bool) -> str | None:
+    if toolkit.needs_generator and not has_generator:
+        return "needs a [generator] in the config"
+    if toolkit.extra and find_spec(_MODULE_OF_EXTRA[toolkit.extra]) is None:
+        return f"needs an extra: run `pip install '.[{toolkit.extra}]'` in a clone of strategy-search"
+    return None

@@ -1,0 +1,31 @@
+"""Chooses the traces that a proposer reads."""
+
+from collections.abc import Collection, Mapping
+from itertools import zip_longest
+from typing import TypeVar
+
+from strategy_search.executors.frozen import fingerprint
+
+TRACES_A_ROUND = 6
+
+Trial = TypeVar("Trial", bound=tuple[str, str])
+
+
+def is_success(merit: float, merits: Collection[float]) -> bool:
+    """Under a graded metric nothing may be perfect, so the better part of what was seen counts as success."""
+    if min(merits) == max(merits):
+        return merit > 0.9
+    return merit > (min(merits) + max(merits)) / 2
+
+
+def contrasting(merits: Mapping[Trial, float], already_read: Collection[str], seed: int) -> dict[Trial, bool]:
+    """Failures and successes in turn, from (candidate, item) pairs, each with whether it is a success.
+
+    Items that were read before come first: a newly read item can no longer help to rank candidates.
+    """
+    success = {trial: is_success(merit, merits.values()) for trial, merit in merits.items()}
+    order = sorted(merits, key=lambda trial: (trial[1] not in already_read, fingerprint([seed, *trial])))
+    failures = [trial for trial in order if not success[trial]]
+    successes = [trial for trial in order if success[trial]]
+    in_turn = [trial for pair in zip_longest(failures, successes) for trial in pair if trial is not None]
+    return {trial: success[trial] for trial in in_turn[:TRACES_A_ROUND]}

@@ -1,0 +1,1 @@
+"""Runs, traces and costs in SQLite, and pictures stored once by content hash."""

@@ -1,0 +1,151 @@
+"""The record of every model call, and the money that it took."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from decimal import Decimal
+from typing import Literal
+
+from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.orm import Session
+
+from strategy_search.executors.calls import Reply, Usage
+from strategy_search.executors.gateway import Record, Ticket
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import CallRow, CallState, SpendRow, now
+
+_SUMMED = ("calls", "usd", "input_tokens", "cached_tokens", "output_tokens")
+_ADD_SPEND = insert(SpendRow)
+_ADD_SPEND = _ADD_SPEND.on_conflict_do_update(
+    set_={name: getattr(SpendRow, name) + _ADD_SPEND.excluded[name] for name in _SUMMED}
+)
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A limit on one run's spend, or on every run's since the start of the UTC day or month."""
+
+    usd: Decimal
+    period: Literal["run", "day", "month"] = "run"
+
+    def covers(self, run_id: str) -> ColumnElement[bool]:
+        return SpendRow.run_id == run_id if self.period == "run" else SpendRow.day >= period_start(self.period)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a call could not be reserved. With no `full` cap, it only has to wait for other calls to end."""
+
+    full: Cap | None = None
+
+
+def period_start(period: Literal["day", "month"]) -> date:
+    today = now().date()
+    return today if period == "day" else today.replace(day=1)
+
+
+def reuse(store: Store, run_id: str, ticket: Ticket) -> Record | None:
+    """The record of an identical call, noted as a saving."""
+    with store.reading() as session:
+        rows = session.scalars(
+            select(CallRow).where(
+                CallRow.key == ticket.key,
+                (CallRow.state == "completed") | ((CallRow.state == "reused") & (CallRow.run_id == run_id)),
+            )
+        ).all()
+    original = next((row for row in rows if row.state == "completed"), None)
+    if original is None:
+        return None
+    # An episode that is picked up again after an interruption saves nothing by reading its own calls.
+    if not any((row.run_id, row.purpose) == (run_id, ticket.purpose) for row in rows):
+        with store.writing() as session:
+            _add(session, run_id, ticket, "reused", original.cost_usd)
+    return Record(reply=store.revive(Reply, original.reply), cost_usd=original.cost_usd, seconds=original.seconds)
+
+
+def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Sequence[Cap]) -> int | Refusal:
+    """Check the caps and write the reservation in one transaction, so that they hold across processes."""
+    with store.writing() as session:
+        if session.scalar(
+            select(exists().where(CallRow.key == ticket.key, CallRow.state.in_(["reserved", "completed"])))
+        ):
+            return Refusal()
+        for cap in caps if usd else ():
+            sums = select(SpendRow.state, func.sum(SpendRow.usd)).where(cap.covers(run_id), SpendRow.state != "reused")
+            by_state = dict(session.execute(sums.group_by(SpendRow.state)).tuples().all())
+            if sum(by_state.values()) + usd > cap.usd:
+                return Refusal(None if by_state.get("reserved") else cap)
+        return _add(session, run_id, ticket, "reserved", usd).id
+
+
+def complete(store: Store, call_id: int, record: Record) -> None:
+    usage = record.reply.usage or Usage()
+    with store.writing(record.reply.pictures) as session:
+        _conclude(
+            session,
+            session.get_one(CallRow, call_id),
+            state="completed",
+            cost_usd=record.cost_usd,
+            seconds=record.seconds,
+            reply=record.reply.model_dump(mode="json"),
+            **usage.model_dump(include=set(_SUMMED)),
+        )
+
+
+def fail(store: Store, call_id: int, problem: str, billed_usd: Decimal | None) -> None:
+    with store.writing() as session:
+        row = session.get_one(CallRow, call_id)
+        outcome = {"state": "unknown"} if billed_usd is None else {"state": "faulted", "cost_usd": billed_usd}
+        _conclude(session, row, problem=problem, seconds=(now() - row.started_at).total_seconds(), **outcome)
+
+
+def write_off(session: Session, run_id: str) -> None:
+    """The run's driver is gone, so nobody will learn what became of its calls in flight."""
+    for row in session.scalars(select(CallRow).where(CallRow.run_id == run_id, CallRow.state == "reserved")).all():
+        _conclude(session, row, state="unknown", problem="the run ended while it was in flight")
+
+
+def has_reply(store: Store, run_id: str, role: str) -> bool:
+    answered = exists().where(
+        CallRow.run_id == run_id, CallRow.role == role, CallRow.state.in_(["completed", "reused"])
+    )
+    with store.reading() as session:
+        return bool(session.scalar(select(answered)))
+
+
+def overbilled(store: Store, run_id: str) -> Sequence[CallRow]:
+    with store.reading() as session:
+        billed = (CallRow.run_id == run_id, CallRow.state.in_(["completed", "faulted"]))
+        return session.scalars(select(CallRow).where(*billed, CallRow.cost_usd > CallRow.bound_usd)).all()
+
+
+def _add(session: Session, run_id: str, ticket: Ticket, state: CallState, usd: Decimal) -> CallRow:
+    row = CallRow(
+        run_id=run_id,
+        purpose=ticket.purpose,
+        key=ticket.key,
+        role=ticket.role,
+        provider=ticket.model.provider,
+        model=ticket.model.model or ticket.model.provider,
+        state=state,
+        bound_usd=ticket.bound_usd,
+        cost_usd=usd,
+    )
+    session.add(row)
+    session.flush()
+    session.connection().execute(_ADD_SPEND, _spend(row, +1))
+    return row
+
+
+def _conclude(session: Session, row: CallRow, **outcome: object) -> None:
+    before = _spend(row, -1)
+    for name, value in outcome.items():
+        setattr(row, name, value)
+    session.connection().execute(_ADD_SPEND, [before, _spend(row, +1)])
+
+
+def _spend(row: CallRow, sign: int) -> dict[str, object]:
+    sums: list[int | Decimal] = [1, row.cost_usd, row.input_tokens, row.cached_tokens, row.output_tokens]
+    key = {"run_id": row.run_id, "day": row.started_at.date(), "role": row.role, "model": row.model, "state": row.state}
+    return key | {name: sign * value for name, value in zip(_SUMMED, sums, strict=True)}

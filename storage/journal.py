@@ -1,0 +1,165 @@
+"""One run's items, rounds, candidates and episodes."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import delete, func, select, update
+from sqlalchemy.orm import Session, aliased
+
+from strategy_search.executors.episode import Episode, Step
+from strategy_search.executors.frozen import fingerprint
+from strategy_search.executors.item import Item
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.strategy import Strategy
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import (
+    CandidateRow,
+    EpisodeRow,
+    ItemRow,
+    Json,
+    Origin,
+    Phase,
+    RoundRow,
+    RunRow,
+    StepRow,
+)
+
+
+class EpisodeKey(NamedTuple):
+    candidate: str
+    item: str
+    sample: int = 0
+
+
+class Sampled(NamedTuple):
+    item: Item
+    split: str
+    unit: str
+
+
+class Entry(NamedTuple):
+    """A candidate to be stored."""
+
+    strategy: Strategy
+    origin: Origin
+    round: int = 0
+    parent: str | None = None
+    rationale: str = ""
+    parameters: Json | None = None
+
+
+class Journal:
+    def __init__(self, store: Store, run_id: str) -> None:
+        self.store, self.run_id = store, run_id
+
+    def create(self, run: RunRow, items: Iterable[Sampled], entries: Sequence[Entry]) -> None:
+        """The run appears whole or not at all. Items are read one by one, since all their pictures may be large."""
+        rows = []
+        for position, (item, split, unit) in enumerate(items):
+            self.store.keep(item.images)
+            fields = item.model_dump(mode="json")
+            content = fingerprint([fields[name] for name in ("question", "choices", "images")])
+            rows.append(
+                ItemRow(
+                    run_id=run.id,
+                    id=item.id,
+                    position=position,
+                    split=split,
+                    unit=unit,
+                    content_hash=content,
+                    item=fields,
+                )
+            )
+        with self.store.writing(_pictures(entries)) as session:
+            session.add(run)
+            session.flush()
+            session.add_all(rows)
+            self._add_candidates(session, entries)
+
+    def items(self) -> Sequence[ItemRow]:
+        with self.store.reading() as session:
+            return session.scalars(select(ItemRow).filter_by(run_id=self.run_id).order_by(ItemRow.position)).all()
+
+    def item_row(self, item_id: str) -> ItemRow:
+        with self.store.reading() as session:
+            return session.get_one(ItemRow, (self.run_id, item_id))
+
+    def item(self, item_id: str) -> Item:
+        return self.store.revive(Item, self.item_row(item_id).item)
+
+    def earlier_looks(self) -> int:
+        """How many other runs have been scored on any of this run's test items."""
+        mine = aliased(ItemRow)
+        test_items = select(mine.content_hash).where(mine.run_id == self.run_id, mine.split == "test")
+        sharing = select(ItemRow.run_id).where(ItemRow.content_hash.in_(test_items), ItemRow.split == "test")
+        query = select(func.count()).where(RunRow.id.in_(sharing), RunRow.id != self.run_id, RunRow.result.is_not(None))
+        with self.store.reading() as session:
+            return session.scalar(query) or 0
+
+    def rounds(self) -> dict[int, RoundRow]:
+        with self.store.reading() as session:
+            rows = session.scalars(select(RoundRow).filter_by(run_id=self.run_id).order_by(RoundRow.number))
+            return {row.number: row for row in rows}
+
+    def open_round(self, number: int, evidence: Json) -> None:
+        with self.store.writing() as session:
+            session.add(RoundRow(run_id=self.run_id, number=number, evidence=evidence))
+
+    def record_proposal(self, number: int, diagnosis: str, entries: Sequence[Entry]) -> None:
+        with self.store.writing(_pictures(entries)) as session:
+            session.get_one(RoundRow, (self.run_id, number)).diagnosis = diagnosis
+            self._add_candidates(session, entries)
+
+    def candidates(self) -> dict[str, CandidateRow]:
+        with self.store.reading() as session:
+            rows = session.scalars(select(CandidateRow).filter_by(run_id=self.run_id).order_by(CandidateRow.position))
+            return {row.name: row for row in rows}
+
+    def strategy(self, candidate: CandidateRow) -> Strategy:
+        return self.store.revive(Strategy, candidate.strategy)
+
+    def record_standings(self, best_first: Mapping[str, Json]) -> None:
+        rows = [
+            {"run_id": self.run_id, "name": name, "rank": rank, "standing": standing}
+            for rank, (name, standing) in enumerate(best_first.items(), 1)
+        ]
+        with self.store.writing() as session:
+            session.execute(update(CandidateRow), rows)
+
+    def record_episode(self, key: EpisodeKey, phase: Phase, episode: Episode) -> EpisodeRow:
+        trial = {"run_id": self.run_id, "candidate": key.candidate, "item_id": key.item, "sample": key.sample}
+        with self.store.writing(picture for step in episode.steps for picture in step.images) as session:
+            # Only an errored episode is ever run again.
+            session.execute(delete(EpisodeRow).filter_by(**trial, outcome="errored"))
+            session.add(row := EpisodeRow(**trial, phase=phase, **episode.model_dump(exclude={"steps"})))
+            session.flush()
+            session.add_all(
+                StepRow(episode_id=row.id, position=position, **step.model_dump())
+                for position, step in enumerate(episode.steps)
+            )
+        return row
+
+    def episodes(self, phase: Phase | None = None) -> dict[EpisodeKey, EpisodeRow]:
+        query = select(EpisodeRow).filter_by(run_id=self.run_id, **({"phase": phase} if phase else {}))
+        with self.store.reading() as session:
+            return {EpisodeKey(row.candidate, row.item_id, row.sample): row for row in session.scalars(query)}
+
+    def steps(self, episode: EpisodeRow) -> Sequence[StepRow]:
+        with self.store.reading() as session:
+            return session.scalars(select(StepRow).filter_by(episode_id=episode.id).order_by(StepRow.position)).all()
+
+    def trace(self, row: EpisodeRow) -> Episode:
+        """The whole episode, with its pictures."""
+        steps = [{name: getattr(step, name) for name in Step.model_fields} for step in self.steps(row)]
+        fields = {name: getattr(row, name) for name in Episode.model_fields if name != "steps"}
+        return self.store.revive(Episode, fields | {"steps": steps})
+
+    def _add_candidates(self, session: Session, entries: Sequence[Entry]) -> None:
+        first = session.scalar(select(func.count()).where(CandidateRow.run_id == self.run_id)) or 0
+        for position, entry in enumerate(entries, first):
+            fields = entry._asdict() | {"strategy": entry.strategy.model_dump(mode="json")}
+            session.add(CandidateRow(run_id=self.run_id, name=entry.strategy.name, position=position, **fields))
+
+
+def _pictures(entries: Sequence[Entry]) -> list[Picture]:
+    return [picture for entry in entries for picture in entry.strategy.pictures]

@@ -1,0 +1,105 @@
+"""Runs, and who is driving them."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from filelock import FileLock, Timeout
+from sqlalchemy import func, select, update
+
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.storage import calls
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import RunRow, Status, now
+
+_ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
+# Long enough to outwait a reader that is only checking whether the driver is alive.
+_CLAIM_SECONDS = 2
+
+
+class NoSuchRun(BadInput):
+    pass
+
+
+class RunBusy(BadInput):
+    pass
+
+
+def new_id() -> str:
+    return "r" + "".join(secrets.choice(_ID_LETTERS) for _ in range(7))
+
+
+def get(store: Store, run_id: str) -> RunRow:
+    with store.reading() as session:
+        if run := session.get(RunRow, run_id):
+            return run
+    raise NoSuchRun(f"there is no run {run_id!r}; `strategy-search runs` lists them")
+
+
+def newest(store: Store, limit: int | None = None, offset: int = 0) -> Sequence[RunRow]:
+    """Searches and evaluations. Applying a strategy is a run only in the accounts."""
+    query = select(RunRow).where(RunRow.kind != "apply").order_by(RunRow.created_at.desc())
+    with store.reading() as session:
+        return session.scalars(query.limit(limit).offset(offset)).all()
+
+
+def count(store: Store) -> int:
+    with store.reading() as session:
+        return session.scalar(select(func.count()).where(RunRow.kind != "apply")) or 0
+
+
+def change(store: Store, run_id: str, **fields: object) -> None:
+    with store.writing() as session:
+        session.execute(update(RunRow).where(RunRow.id == run_id).values(**fields))
+
+
+def add_note(store: Store, run_id: str, note: str) -> None:
+    with store.writing() as session:
+        run = session.get_one(RunRow, run_id)
+        if note not in run.notes:
+            run.notes = [*run.notes, note]
+
+
+def end(store: Store, run_id: str, status: Status, message: str = "") -> None:
+    with store.writing() as session:
+        calls.write_off(session, run_id)
+        run = session.get_one(RunRow, run_id)
+        run.status, run.message, run.cancel_requested = status, message, False
+        run.ended_at = None if status == "queued" else now()
+
+
+@contextmanager
+def claim(store: Store, run_id: str, patience: float = _CLAIM_SECONDS) -> Iterator[RunRow]:
+    """Be the run's only driver. The operating system drops the lock the moment that its holder dies."""
+    lock = FileLock(store.home / "locks" / get(store, run_id).id, thread_local=False)
+    try:
+        lock.acquire(timeout=patience)
+    except Timeout:
+        raise RunBusy(f"run {run_id} is already running; `strategy-search cancel {run_id}` stops it") from None
+    try:
+        run = get(store, run_id)
+        if run.status == "running":
+            status: Status = "cancelled" if run.cancel_requested else "queued" if run.served else "stopped"
+            end(store, run_id, status, "the process that drove it ended")
+        yield get(store, run_id)
+    finally:
+        lock.release()
+
+
+def notice_dead_drivers(store: Store) -> None:
+    with store.reading() as session:
+        running = session.scalars(select(RunRow.id).where(RunRow.status == "running")).all()
+    for run_id in running:
+        # A full disk must not keep anyone from reading.
+        with suppress(RunBusy, RunStopped), claim(store, run_id, patience=0):
+            pass
+
+
+def cancel(store: Store, run_id: str) -> None:
+    """A run with a driver ends once its calls in flight are recorded. It can be resumed."""
+    try:
+        with claim(store, run_id, patience=0) as run:
+            if run.status != "finished":
+                end(store, run_id, "cancelled")
+    except RunBusy:
+        change(store, run_id, cancel_requested=True)

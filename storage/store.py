@@ -1,0 +1,113 @@
+"""One home folder: the database, the pictures and the locks."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from alembic import command
+from alembic.config import Config
+from alembic.util import CommandError
+from filelock import FileLock
+from platformdirs import user_data_path
+from pydantic import BaseModel
+from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy.exc import DatabaseError, OperationalError
+from sqlalchemy.orm import Session
+
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.executors.pictures import Picture
+
+M = TypeVar("M", bound=BaseModel)
+
+_BUSY_SECONDS = 120
+_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("STRATEGY_SEARCH_HOME") or user_data_path("strategy-search")).expanduser()
+
+
+class Store:
+    """Any number of processes and threads may share a home."""
+
+    def __init__(self, home: Path | None = None) -> None:
+        self.home = (home or default_home()).absolute()
+        database = self.home / "runs.sqlite"
+        self.engine = create_engine(
+            URL.create("sqlite", database=str(database)), connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1
+        )
+        event.listen(self.engine, "connect", _configure)
+        event.listen(self.engine, "begin", _begin)
+        self._writer = self.engine.execution_options(writing=True)
+        try:
+            self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in ("images", "locks"):
+                (self.home / folder).mkdir(exist_ok=True)
+            with FileLock(self.home / "locks" / "schema"), self.engine.begin() as connection:
+                command.upgrade(migrations(connection), "head")
+        except CommandError as error:
+            raise BadInput(f"{database} was written by a newer release of strategy-search: upgrade it") from error
+        except (OSError, DatabaseError) as error:
+            cause = getattr(error, "orig", error)
+            raise BadInput(f"cannot use {self.home} (STRATEGY_SEARCH_HOME) as the home: {cause}") from error
+
+    @contextmanager
+    def reading(self) -> Iterator[Session]:
+        with Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def writing(self, pictures: Iterable[Picture] = ()) -> Iterator[Session]:
+        """One transaction. The pictures that it will name are on disk before it begins."""
+        self.keep(pictures)
+        with self._stopping_when_full(), Session(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def keep(self, pictures: Iterable[Picture]) -> None:
+        for picture in pictures:
+            path = self.home / picture.path
+            if not path.exists():
+                with self._stopping_when_full(), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                    draft = Path(scratch, path.name)
+                    draft.write_bytes(picture.data)
+                    draft.replace(path)
+
+    def revive(self, kind: type[M], fields: Any) -> M:
+        """A record from its stored JSON, with its pictures read back."""
+        return kind.model_validate(fields, context={"folder": self.home})
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _stopping_when_full(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, OperationalError) as error:
+            cause = getattr(error, "orig", error)
+            if isinstance(cause, sqlite3.Error) and not cause.sqlite_errorname.startswith(_CANNOT_WRITE):
+                raise
+            raise RunStopped(f"cannot write to {self.home} ({cause}): free some disk space") from error
+
+
+def migrations(connection: Connection) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "strategy_search.storage:migrations")
+    return config
+
+
+def _configure(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None
+    # With these two, readers never wait, and a commit outlives the process without waiting for the disk.
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA foreign_keys = ON")
+
+
+def _begin(connection: Connection) -> None:
+    # A writer that began as a reader is refused at once when the file is busy, instead of waiting its turn.
+    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")

@@ -1,0 +1,217 @@
+"""The schema. A change here needs a migration in migrations/versions."""
+
+from datetime import UTC, date, datetime
+from decimal import ROUND_CEILING, Decimal
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    DateTime,
+    Dialect,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    String,
+    TypeDecorator,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+Status = Literal["queued", "running", "finished", "stopped", "cancelled", "failed"]
+Phase = Literal["search", "test"]
+Origin = Literal["baseline", "user", "proposer", "plain", "noop"]
+CallState = Literal["reserved", "completed", "reused", "faulted", "unknown"]
+Json = dict[str, Any]
+
+_PLACES = 12
+
+
+class Money(TypeDecorator[Decimal]):
+    """Dollars as whole picodollars, so that SQLite's sums are exact."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: Decimal | None, dialect: Dialect) -> int | None:
+        return None if value is None else int(Decimal(value).scaleb(_PLACES).to_integral_value(ROUND_CEILING))
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> Decimal | None:
+        return None if value is None else Decimal(value) / 10**_PLACES
+
+
+class Moment(TypeDecorator[datetime]):
+    """SQLite keeps no time zone; every stored time is UTC."""
+
+    impl = DateTime
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value.replace(tzinfo=UTC) if value else None
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Table(DeclarativeBase):
+    type_annotation_map: ClassVar = {
+        Decimal: Money,
+        datetime: Moment,
+        Json: JSON(none_as_null=True),
+        list[str]: JSON,
+        Literal: String,
+    }
+
+
+class RunRow(Table):
+    __tablename__ = "runs"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[Literal["search", "eval", "apply"]]
+    task: Mapped[str]
+    status: Mapped[Status] = mapped_column(default="queued")
+    stage: Mapped[str] = mapped_column(default="")
+    message: Mapped[str] = mapped_column(default="")
+    """Why it stopped or failed."""
+    notes: Mapped[list[str]] = mapped_column(default=list)
+    created_at: Mapped[datetime] = mapped_column(default=now, index=True)
+    ended_at: Mapped[datetime | None]
+    budget_usd: Mapped[Decimal | None]
+    spec: Mapped[Json]
+    plan: Mapped[Json | None]
+    winner: Mapped[str | None]
+    """Set once, when the search ends and before the test begins."""
+    result: Mapped[Json | None]
+    export_path: Mapped[str | None]
+    cancel_requested: Mapped[bool] = mapped_column(default=False)
+    served: Mapped[bool] = mapped_column(default=False)
+    """Whether the service's queue drives it."""
+    idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+
+
+class ItemRow(Table):
+    """A run keeps its own copy of the items that it sampled, so that it can resume and be read without them."""
+
+    __tablename__ = "items"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    id: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int]
+    split: Mapped[str]
+    unit: Mapped[str]
+    content_hash: Mapped[str] = mapped_column(index=True)
+    item: Mapped[Json]
+
+
+class RoundRow(Table):
+    __tablename__ = "rounds"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    evidence: Mapped[Json]
+    """What the proposer is shown, kept before it is asked so that a resumed run asks the very same."""
+    diagnosis: Mapped[str | None]
+    """None until the proposer has answered."""
+
+
+class CandidateRow(Table):
+    __tablename__ = "candidates"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    position: Mapped[int]
+    round: Mapped[int]
+    origin: Mapped[Origin]
+    parent: Mapped[str | None]
+    rationale: Mapped[str]
+    strategy: Mapped[Json]
+    parameters: Mapped[Json | None]
+    """The Optuna trial behind it."""
+    rank: Mapped[int | None]
+    standing: Mapped[Json | None]
+
+
+class EpisodeRow(Table):
+    __tablename__ = "episodes"
+    __table_args__ = (
+        Index("episodes_by_trial", "run_id", "candidate", "item_id", "sample", unique=True),
+        Index("episodes_by_outcome", "run_id", "phase", "outcome"),
+        ForeignKeyConstraint(["run_id", "candidate"], ["candidates.run_id", "candidates.name"]),
+        ForeignKeyConstraint(["run_id", "item_id"], ["items.run_id", "items.id"]),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str]
+    candidate: Mapped[str]
+    item_id: Mapped[str]
+    sample: Mapped[int]
+    phase: Mapped[Phase]
+    outcome: Mapped[str]
+    score: Mapped[float | None]
+    answer: Mapped[str | None]
+    opening_crashed: Mapped[bool]
+    cost_usd: Mapped[Decimal]
+    seconds: Mapped[float]
+    ended_at: Mapped[datetime] = mapped_column(default=now)
+    problem: Mapped[str]
+    reply: Mapped[str]
+
+
+class StepRow(Table):
+    __tablename__ = "steps"
+
+    episode_id: Mapped[int] = mapped_column(ForeignKey("episodes.id", ondelete="CASCADE"), primary_key=True)
+    position: Mapped[int] = mapped_column(primary_key=True)
+    opening: Mapped[bool]
+    cost_usd: Mapped[Decimal]
+    thought: Mapped[str]
+    code: Mapped[str]
+    observation: Mapped[str]
+    images: Mapped[list[str]]
+
+
+class CallRow(Table):
+    """One attempt, written before it is sent, or one reuse of an earlier call."""
+
+    __tablename__ = "calls"
+    __table_args__ = (
+        Index("calls_by_key", "key", "state"),
+        Index("calls_by_run", "run_id", "state", "started_at", "cost_usd"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"))
+    purpose: Mapped[str]
+    key: Mapped[str]
+    role: Mapped[str]
+    provider: Mapped[str]
+    model: Mapped[str]
+    state: Mapped[CallState]
+    started_at: Mapped[datetime] = mapped_column(default=now)
+    bound_usd: Mapped[Decimal]
+    """The bound that prices give, before any raise."""
+    cost_usd: Mapped[Decimal]
+    """Reserved or unknown: the reservation. Reused: what the original cost. Otherwise what was billed."""
+    seconds: Mapped[float] = mapped_column(default=0)
+    input_tokens: Mapped[int] = mapped_column(default=0)
+    cached_tokens: Mapped[int] = mapped_column(default=0)
+    output_tokens: Mapped[int] = mapped_column(default=0)
+    problem: Mapped[str] = mapped_column(default="")
+    reply: Mapped[Json | None]
+
+
+class SpendRow(Table):
+    """Running sums of `calls`, changed in the same transaction, so that no cap or page has to add them up."""
+
+    __tablename__ = "spend"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    day: Mapped[date] = mapped_column(primary_key=True, index=True)
+    role: Mapped[str] = mapped_column(primary_key=True)
+    model: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[CallState] = mapped_column(primary_key=True)
+    calls: Mapped[int]
+    usd: Mapped[Decimal]
+    input_tokens: Mapped[int]
+    cached_tokens: Mapped[int]
+    output_tokens: Mapped[int]

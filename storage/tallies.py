@@ -1,0 +1,59 @@
+"""Counts and means over episodes, done in the database."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import CandidateRow, EpisodeRow, Phase
+
+
+class Tally(NamedTuple):
+    episodes: int
+    score: float
+    cost_usd: Decimal
+    """The sum over the episodes."""
+    unparsed: int
+
+
+def episode_counts(store: Store, runs: Sequence[str] | None = None) -> dict[str, Counter[str]]:
+    """For each run: how many episodes had a score in each phase, and how many ended in each outcome."""
+    keys = (EpisodeRow.run_id, EpisodeRow.phase, EpisodeRow.outcome)
+    query = select(*keys, func.count()).group_by(*keys)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    with store.reading() as session:
+        for run_id, phase, outcome, count in session.execute(
+            query if runs is None else query.where(EpisodeRow.run_id.in_(runs))
+        ):
+            counts[run_id][outcome] += count
+            counts[run_id][phase] += count if outcome != "errored" else 0
+    return counts
+
+
+def candidate_counts(store: Store, runs: Sequence[str]) -> Counter[str]:
+    """Candidates other than the baseline and the test's plain model."""
+    query = select(CandidateRow.run_id, func.count()).where(
+        CandidateRow.run_id.in_(runs), CandidateRow.origin.not_in(["baseline", "plain"])
+    )
+    with store.reading() as session:
+        return Counter(dict(session.execute(query.group_by(CandidateRow.run_id)).tuples().all()))
+
+
+def leaders(store: Store, runs: Sequence[str]) -> dict[str, str]:
+    query = select(CandidateRow.run_id, CandidateRow.name).where(CandidateRow.run_id.in_(runs), CandidateRow.rank == 1)
+    with store.reading() as session:
+        return dict(session.execute(query).tuples().all())
+
+
+def by_candidate(store: Store, run_id: str, phase: Phase) -> dict[str, Tally]:
+    unparsed = func.count() - func.count(EpisodeRow.answer)
+    query = (
+        select(EpisodeRow.candidate, func.count(), func.avg(EpisodeRow.score), func.sum(EpisodeRow.cost_usd), unparsed)
+        .where(EpisodeRow.run_id == run_id, EpisodeRow.phase == phase, EpisodeRow.outcome != "errored")
+        .group_by(EpisodeRow.candidate)
+    )
+    with store.reading() as session:
+        return {row[0]: Tally._make(row[1:]) for row in session.execute(query)}

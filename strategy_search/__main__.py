@@ -1,0 +1,3 @@
+from strategy_search.cli import main
+
+main()

@@ -1,0 +1,152 @@
+"""The driver's ledger: no call is sent before its upper bound is reserved, and none is used before it is recorded."""
+
+import asyncio
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from decimal import Decimal
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from strategy_search.budget.lane import Lane
+from strategy_search.budget.money import usd
+from strategy_search.executors.calls import Fault
+from strategy_search.executors.errors import RunStopped
+from strategy_search.executors.gateway import Record, Ticket
+from strategy_search.storage import calls, runs
+from strategy_search.storage.calls import Cap
+from strategy_search.storage.store import Store
+
+MIN_FREE_BYTES = 64 * 2**20
+"""Room to record the replies that are already being paid for."""
+LONGEST_PAUSE_SECONDS = 900
+_POLL_SECONDS = 0.5
+
+
+class _Permit(NamedTuple):
+    ticket: Ticket
+    lane: Lane
+    sent_at: float
+    held: ExitStack
+
+
+class RunLedger:
+    def __init__(self, store: Store, run_id: str, caps: Sequence[Cap]) -> None:
+        self._store, self._run_id, self._caps = store, run_id, caps
+        self._permits: dict[int, _Permit] = {}
+        self._lanes: dict[tuple[object, ...], Lane] = defaultdict(Lane)
+        self._same_call: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._money_queue = asyncio.Lock()
+        self._call_ended = asyncio.Event()
+        self._raises: dict[tuple[str, str], Decimal] = defaultdict(lambda: Decimal(1))
+        for call in calls.overbilled(store, run_id):
+            self._raise_bound(call.role, call.model, call.bound_usd, call.cost_usd)
+        self.stopped: Exception | None = None
+        self._answers = self._faults = 0
+
+    @property
+    def never_answered(self) -> bool:
+        """Whether calls have been made and all have failed, as they do when an address is wrong."""
+        return self._faults > self._answers == 0
+
+    def stop(self, reason: Exception) -> None:
+        """Admit no more calls. Those in flight are still recorded."""
+        self.stopped = self.stopped or reason
+        for lane in self._lanes.values():
+            lane.open_wide()
+
+    def check_running(self) -> None:
+        if shutil.disk_usage(self._store.home).free < MIN_FREE_BYTES:
+            self.stop(RunStopped(f"the disk that holds {self._store.home} is full: free some space"))
+        if self.stopped:
+            raise RunStopped(str(self.stopped))
+
+    async def drained(self) -> None:
+        while self._permits:
+            await self._a_call_ends()
+
+    async def admit(self, ticket: Ticket) -> Record | int:
+        model = ticket.model
+        with ExitStack() as held:
+            # Identical calls queue here, and all but the first then find its record.
+            same_call = self._same_call.setdefault(ticket.key, asyncio.Lock())
+            await same_call.acquire()
+            held.callback(same_call.release)
+            if record := self._reuse(ticket):
+                return record
+            lane = self._lanes[model.provider, model.base_url, model.model]
+            await lane.enter()
+            held.callback(lane.leave)
+            async with self._money_queue:
+                while isinstance(permit := self._reserve(ticket), calls.Refusal):
+                    if record := self._reuse(ticket):
+                        return record
+                    await self._a_call_ends()
+            self._permits[permit] = _Permit(ticket, lane, time.monotonic(), held.pop_all())
+            return permit
+
+    async def settle(self, permit: int, record: Record) -> None:
+        ticket, lane, _, held = self._permits.pop(permit)
+        with held:
+            self._call_ended.set()
+            calls.complete(self._store, permit, record)
+            self._check_bill(ticket, record.cost_usd)
+            self._answers += 1
+            if not self.stopped:
+                lane.answered()
+
+    async def release(self, permit: int, fault: Fault, billed_usd: Decimal | None) -> None:
+        ticket, lane, sent_at, held = self._permits.pop(permit)
+        with held:
+            self._call_ended.set()
+            self._faults += 1
+            if fault.kind == "fatal":
+                self.stop(RunStopped(fault.message))
+            elif (fault.retry_after or 0) > LONGEST_PAUSE_SECONDS:
+                self.stop(RunStopped(f"{fault.message} It asks for a pause of {fault.retry_after:.0f} seconds."))
+            elif not self.stopped:
+                lane.faulted(fault, sent_at)
+            calls.fail(self._store, permit, fault.message, billed_usd)
+            self._check_bill(ticket, billed_usd or Decimal(0))
+
+    def _reuse(self, ticket: Ticket) -> Record | None:
+        self.check_running()
+        return calls.reuse(self._store, self._run_id, ticket)
+
+    def _reserve(self, ticket: Ticket) -> int | calls.Refusal:
+        self.check_running()
+        bound = ticket.bound_usd * self._raises[ticket.role, ticket.model.model]
+        outcome = calls.reserve(self._store, self._run_id, ticket, bound, self._caps)
+        if isinstance(outcome, calls.Refusal) and outcome.full:
+            self.stop(RunStopped(_out_of_money(outcome.full, bound)))
+            self.check_running()
+        return outcome
+
+    async def _a_call_ends(self) -> None:
+        self._call_ended.clear()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._call_ended.wait(), _POLL_SECONDS)
+            return
+        # The call that is being waited for may be another run's, and its driver may be dead.
+        runs.notice_dead_drivers(self._store)
+
+    def _check_bill(self, ticket: Ticket, cost: Decimal) -> None:
+        if self._raise_bound(ticket.role, ticket.model.model, ticket.bound_usd, cost):
+            note = (
+                f"{ticket.model.model} billed a call above its upper bound. The true sum is recorded and later calls "
+                "reserve more, but the calls that were in flight may have passed the budget."
+            )
+            runs.add_note(self._store, self._run_id, note)
+
+    def _raise_bound(self, role: str, model: str, bound: Decimal, cost: Decimal) -> bool:
+        if raised := 0 < bound * self._raises[role, model] < cost:
+            self._raises[role, model] = cost / bound
+        return raised
+
+
+def _out_of_money(cap: Cap, bound: Decimal) -> str:
+    if cap.period == "run":
+        return f"the budget of {usd(cap.usd)} cannot cover another call (up to {usd(bound)}): raise it with --budget"
+    return f"the cap of {usd(cap.usd)} a {cap.period} over all runs is reached: wait for the next {cap.period} (UTC)"

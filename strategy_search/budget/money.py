@@ -1,0 +1,25 @@
+"""Dollars as people write and read them."""
+
+from decimal import Decimal, InvalidOperation
+
+from strategy_search.executors.errors import BadInput
+
+MAX_BUDGET_USD = Decimal(1_000_000)
+
+
+def parse_budget(value: str | float | Decimal | None) -> Decimal | None:
+    if value is None:
+        return None
+    try:
+        budget = Decimal(str(value).strip().removeprefix("$"))
+        if 0 <= budget <= MAX_BUDGET_USD:
+            return budget
+    except InvalidOperation:
+        pass
+    raise BadInput(
+        f"a budget is a number of US dollars from 0 to {MAX_BUDGET_USD:,}, such as 25 or 2.50, not {value!r}"
+    )
+
+
+def usd(amount: Decimal | float) -> str:
+    return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"

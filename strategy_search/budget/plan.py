@@ -1,0 +1,180 @@
+"""What a run will do and about what that will cost, fitted to its budget before any call."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from statistics import mean
+
+from strategy_search.budget.money import usd
+from strategy_search.config import Config
+from strategy_search.executors import prices
+from strategy_search.executors.calls import Message, Model, Request
+from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.proposers.traces import TRACES_A_ROUND
+from strategy_search.selection import make_selector
+from strategy_search.selection.paper import full_episodes
+from strategy_search.selection.selector import Entrant, Schedule
+from strategy_search.selection.verdict import smallest_gain
+from strategy_search.tasks.splits import Splits
+from strategy_search.tasks.task import Task
+
+AUTO_TEST_ITEMS = (50, 200)
+TEST_SHARE = Decimal("0.4")
+"""Of a budget that cannot buy the whole plan, the test gets this much at most."""
+_FEWEST_TEST_ITEMS = 10
+_LEAST_EFFORT = 0.1
+
+# A typical call's text, in tokens. With one picture these give the paper's $0.04 of reasoning an episode.
+_TOOL_PROMPT, _QUESTION, _TURN = 1300, 150, 1100
+_PROPOSER_READS, _PROPOSER_WRITES = 9000, 6000
+
+
+class Estimates(Frozen):
+    """Dollars for one typical piece of work."""
+
+    episode: Dollars
+    """Two turns, and one generated picture where there is a generator."""
+    plain_episode: Dollars
+    """One turn without tools."""
+    proposal: Dollars
+
+
+class Plan(Frozen):
+    selection: str | None = None
+    """None for an evaluation."""
+    rounds: int = 0
+    candidates: int
+    train: int = 0
+    dev: int = 0
+    test: int
+    search_episodes: int = 0
+    test_episodes: int
+    paper_episodes: int = 0
+    """What the paper's schedule would take on these splits."""
+    effort: float = 1
+    search_usd: Dollars | None = None
+    """What the search's episodes may cost, after the proposer and the test."""
+    estimates: Estimates
+    estimated_usd: Dollars
+    budget_usd: Dollars | None
+    smallest_gain: float
+    """About the least gain in accuracy that the test can show, from 0 to 1."""
+    notes: tuple[str, ...] = ()
+
+
+def estimate(config: Config, task: Task) -> Estimates:
+    setup = config.setup()
+    pictures = math.ceil(mean(len(entry.images) for entry in task.entries))
+
+    def turn(tokens: int, seen: int) -> Decimal:
+        written = min(_TURN, setup.reasoner.max_output_tokens)
+        return prices.estimate(setup.reasoner, "reasoner", input_tokens=tokens, output_tokens=written, pictures_in=seen)
+
+    judging = Decimal(0)
+    if task.metric.uses_judge:
+        judging = prices.estimate(config.judge, "judge", input_tokens=400, output_tokens=200, pictures_in=0)
+    plain = episode = turn(_QUESTION, pictures) + judging
+    if setup.writes_code:
+        episode = turn(_TOOL_PROMPT + _QUESTION, pictures) + turn(_TOOL_PROMPT + 3 * _QUESTION, pictures + 1) + judging
+    if setup.generator:
+        episode += prices.estimate(setup.generator, "generator", input_tokens=60, output_tokens=0, pictures_in=pictures)
+    proposal = Decimal(0)
+    if model := config.models().get("proposer"):
+        written, seen = min(_PROPOSER_WRITES, model.max_output_tokens), TRACES_A_ROUND * (pictures + 1)
+        proposal = prices.estimate(
+            model, "proposer", input_tokens=_PROPOSER_READS, output_tokens=written, pictures_in=seen
+        )
+    return Estimates(episode=episode, plain_episode=plain, proposal=proposal)
+
+
+def least_bound(reasoner: Model) -> Decimal:
+    """What even the shortest call has to reserve."""
+    return prices.bound(Request(role="reasoner", model=reasoner, messages=(Message(role="user", parts=("",)),)))
+
+
+def plan_search(
+    config: Config, splits: Splits, estimates: Estimates, budget: Decimal | None, test: int | None = None
+) -> Plan:
+    """`test` is given when a run is planned again, since the test's size is fixed before the search."""
+    settings = config.search
+    schedule = Schedule(splits.train, splits.dev, settings.rounds, settings.candidates)
+    episodes = make_selector(settings.selection, schedule, Entrant("baseline")).planned_episodes()
+    proposing = settings.rounds * estimates.proposal
+    searching = episodes * estimates.episode
+    tests_plain = config.setup().writes_code
+    test_item = 2 * estimates.episode + tests_plain * estimates.plain_episode
+
+    fewest, most = AUTO_TEST_ITEMS if settings.test == "auto" else (settings.test, settings.test)
+    fewest, most = min(fewest, len(splits.test)), min(most, len(splits.test))
+    if test is None:
+        test = (
+            most
+            if budget is None or not test_item
+            else _test_size(budget, proposing + searching, test_item, fewest, most)
+        )
+
+    effort, search_usd, notes = 1.0, None, []
+    if budget is not None and estimates.episode:
+        # The episodes keep a share even of a budget that the estimates say is too small, as they may be cheaper.
+        search_usd = max(budget - test * test_item - proposing, budget * (1 - TEST_SHARE) / 2)
+        if (whole := searching + proposing + max(fewest, test) * test_item) > budget:
+            effort = min(max(float(search_usd / searching), _LEAST_EFFORT), 1)
+            notes.append(
+                f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}. The plan is fitted to it: "
+                f"about {int(episodes * effort)} search episodes instead of {episodes}, and {test} test items, "
+                f"for which {usd(min(test * test_item, budget))} is kept back."
+            )
+    return Plan(
+        selection=settings.selection,
+        rounds=settings.rounds,
+        candidates=settings.candidates,
+        train=len(splits.train),
+        dev=len(splits.dev),
+        test=test,
+        search_episodes=int(episodes * effort),
+        test_episodes=test * (2 + tests_plain),
+        paper_episodes=full_episodes(schedule),
+        effort=effort,
+        search_usd=search_usd,
+        estimates=estimates,
+        estimated_usd=int(episodes * effort) * estimates.episode + proposing + test * test_item,
+        budget_usd=budget,
+        smallest_gain=_smallest_gain(splits, splits.test[:test]),
+        notes=tuple(notes),
+    )
+
+
+def plan_evaluation(
+    with_tools: Sequence[bool],
+    splits: Splits,
+    items: Sequence[str],
+    draws: int,
+    estimates: Estimates,
+    budget: Decimal | None,
+) -> Plan:
+    """An evaluation scores exactly what it was asked to, so a short budget stops it instead of shrinking it."""
+    each = len(items) * draws
+    cost = each * sum((estimates.episode if tools else estimates.plain_episode for tools in with_tools), Decimal(0))
+    short = budget is not None and cost > budget
+    return Plan(
+        candidates=len(with_tools),
+        test=len(items),
+        test_episodes=each * len(with_tools),
+        estimates=estimates,
+        estimated_usd=cost,
+        budget_usd=budget,
+        smallest_gain=_smallest_gain(splits, items),
+        notes=(f"The budget may not buy the whole evaluation, about {usd(cost)}; it can be resumed.",) if short else (),
+    )
+
+
+def _test_size(budget: Decimal, search: Decimal, item: Decimal, fewest: int, most: int) -> int:
+    spare = int((budget - search) / item)
+    if spare >= fewest:
+        # Only half of what is spare goes to more items, since the estimates may be low.
+        return min(fewest + (spare - fewest) // 2, most)
+    return min(max(int(budget * TEST_SHARE / item), spare, _FEWEST_TEST_ITEMS), fewest)
+
+
+def _smallest_gain(splits: Splits, items: Sequence[str]) -> float:
+    return min(smallest_gain(len(items), len({splits.units[item] for item in items})), 1)

@@ -1,0 +1,116 @@
+"""The steps between a command's options and a run that has ended."""
+
+import math
+import sys
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import Path
+
+import typer
+
+from strategy_search.budget.money import parse_budget, usd
+from strategy_search.cli.output import line, print_json, say
+from strategy_search.cli.views import plan_lines, print_report
+from strategy_search.cli.watching import drive_in_view
+from strategy_search.config import Config, api_keys, default_profile, load_config
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.export import check_destination, export_run
+from strategy_search.reports.summary import Report, report
+from strategy_search.running.drafts import Draft
+from strategy_search.spec import TaskOrigin
+from strategy_search.storage import runs
+from strategy_search.storage.store import Store
+from strategy_search.tasks import is_named
+
+_EXIT_CODES = {"finished": 0, "failed": 1}
+_LEADERS_SHOWN = 6
+_HEADROOM = Decimal("1.3")
+
+
+def chosen_config(name: str | None, metric: str | None = None) -> Config:
+    if name is None:
+        say(f"No --config was given, so the profile is {default_profile()}.")
+    return load_config(name, metric)
+
+
+def task_origin(task: str, data: Path | None, hints: bool = False) -> TaskOrigin:
+    where = task if is_named(task) else str(Path(task).expanduser().absolute())
+    return TaskOrigin(name_or_path=where, data=data and data.expanduser().absolute(), hints=hints)
+
+
+def ask_for_budget(estimate: Decimal) -> Decimal | None:
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        raise BadInput(f"this config costs money, about {usd(estimate)}: set a cap with --budget")
+    question = f"This should cost about {usd(estimate)}. What is the most that it may spend, in USD? (Ctrl-C to leave)"
+    return parse_budget(typer.prompt(question, default=str(math.ceil(estimate * _HEADROOM)), err=True))
+
+
+def launch(
+    make_draft: Callable[..., Draft],
+    *,
+    budget: str | None,
+    dry_run: bool,
+    ray_address: str | None,
+    as_json: bool,
+    out: Path | None = None,
+    force: bool = False,
+) -> None:
+    draft = make_draft(budget=parse_budget(budget))
+    if dry_run:
+        _print_dry_run(draft, as_json)
+        return
+    if draft.is_paid and budget is None:
+        draft = make_draft(budget=ask_for_budget(draft.plan.estimated_usd))
+    api_keys(draft.models.values())
+    if out:
+        check_destination(out, None, force)
+    for text in plan_lines(draft.plan):
+        say(text)
+    store = Store()
+    carry_out(store, draft.save(store), ray_address=ray_address, as_json=as_json, out=out, force=force)
+
+
+def carry_out(
+    store: Store, run_id: str, *, ray_address: str | None, as_json: bool, out: Path | None, force: bool
+) -> None:
+    row = runs.get(store, run_id)
+    say(f"Run {run_id} on {row.task}.")
+    for note in row.notes:
+        say(f"Note: {note}", "yellow")
+    folder = out or Path(row.export_path or default_folder(row.task, run_id))
+    if row.kind == "search":
+        runs.change(store, run_id, export_path=str(folder.absolute()))
+    drive_in_view(store, run_id, ray_address)
+    if row.kind == "search":
+        try:
+            for warning in export_run(store, run_id, folder, force=force):
+                say(f"Warning: {warning}", "yellow")
+        except (BadInput, RunStopped) as error:
+            raise type(error)(f"{error}. The run is safe: `strategy-search export {run_id} --out DIR`") from error
+    conclude(report(store, run_id), as_json)
+
+
+def default_folder(task: str, run_id: str) -> Path:
+    return Path("strategies", f"{task}-{run_id}")
+
+
+def conclude(run: Report, as_json: bool) -> None:
+    if as_json and run.status != "finished":
+        say(f"Run {run.run} {run.status}: {run.message}. To go on: strategy-search resume {run.run}", "yellow")
+    print_report(run, as_json, most=_LEADERS_SHOWN)
+    raise typer.Exit(_EXIT_CODES.get(run.status, 3))
+
+
+def _print_dry_run(draft: Draft, as_json: bool) -> None:
+    # Reading the sampled pictures finds the damaged ones now.
+    for _ in draft.sampled():
+        pass
+    models = {role: model.model or model.provider for role, model in draft.models.items()}
+    if as_json:
+        facts = {"task": draft.task.name, "metric": draft.spec.metric.name, "models": models, "notes": draft.notes}
+        print_json(draft.plan.model_dump(mode="json") | facts)
+        return
+    line(f"Task: {draft.task.name}, {len(draft.task.entries)} items, scored by {draft.spec.metric.name}.")
+    line("Models: " + ", ".join(f"{role} {model}" for role, model in models.items()) + ".")
+    for text in (*plan_lines(draft.plan), *(f"Note: {note}" for note in draft.notes), "Nothing was called."):
+        line(text)

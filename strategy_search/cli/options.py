@@ -1,0 +1,27 @@
+"""The options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, as `runs` lists it.")]
+TaskName = Annotated[
+    str, Option("--task", metavar="NAME|PATH", help="A named task (see `tasks list`), or your own items.")
+]
+Data = Annotated[Path | None, Option(help="A local copy of a named benchmark.")]
+MetricName = Annotated[str | None, Option("--metric", metavar="M", help="A built-in metric, or file.py:function.")]
+Seed = Annotated[int, Option(min=0, max=2**31, metavar="N", help="Decides the splits, and a generated task's items.")]
+ConfigName = Annotated[
+    str | None,
+    Option(
+        "--config", metavar="NAME|FILE", help="A TOML file or a profile: local, gemini, openai, open-weights, paper."
+    ),
+]
+Budget = Annotated[str | None, Option(metavar="USD", help="A hard cap on what the run spends, retries included.")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The export's folder. [default: strategies/<task>-<run>]")]
+Force = Annotated[bool, Option("--force", help="Replace another run's export in that folder.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the plan and its estimated cost, and call nothing.")]
+RayAddress = Annotated[str | None, Option(metavar="A", help="Join this Ray cluster instead of starting one here.")]
+Server = Annotated[str | None, Option(metavar="URL", help="Use this service, with the token in STRATEGY_SEARCH_TOKEN.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]

@@ -1,0 +1,131 @@
+"""The commands that start and stop runs."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from typer import Option, Typer
+
+from strategy_search.cli import options
+
+commands = Typer()
+
+
+@commands.command()
+def search(
+    task: options.TaskName,
+    data: options.Data = None,
+    config: options.ConfigName = None,
+    budget: options.Budget = None,
+    strategy: Annotated[
+        list[str] | None, Option(metavar="FILE", help="A starting point of your own. Repeatable.")
+    ] = None,
+    metric: options.MetricName = None,
+    seed: options.Seed = 0,
+    out: options.Out = None,
+    force: options.Force = False,
+    dry_run: options.DryRun = False,
+    ray_address: options.RayAddress = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search for a strategy, test it on held-out items, and export it."""
+    from strategy_search.cli.launching import chosen_config, launch, task_origin
+    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.running.drafts import draft_search
+    from strategy_search.tasks import load_task
+
+    settings = chosen_config(config, metric)
+    starts = [load_strategy(name) for name in strategy or ()]
+    items = load_task(task, data=data, settings=settings.task, seed=seed)
+    draft = partial(draft_search, items, settings, seed=seed, strategies=starts, origin=task_origin(task, data))
+    launch(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, out=out, force=force)
+
+
+@commands.command("eval")
+def evaluate(
+    task: options.TaskName,
+    strategy: Annotated[list[str], Option(metavar="NAME|FILE", help="Repeatable. Gains are measured over the first.")],
+    noop: Annotated[
+        list[str] | None, Option(metavar="NAME|FILE", help="Also score this with a generator that changes nothing.")
+    ] = None,
+    split: Annotated[Literal["train", "dev", "test", "all"], Option(help="Splits are those of `search`.")] = "test",
+    items: Annotated[int | None, Option(min=1, metavar="N", help="At most this many items.")] = None,
+    seeds: Annotated[int, Option(metavar="N", help="Repeat everything this many times, for the spread.")] = 1,
+    samples: Annotated[int, Option(metavar="K", help="Episodes an item, for majority vote and pass@k.")] = 1,
+    hints: Annotated[bool, Option("--hints", help="Supply MIRA's annotated intermediate pictures.")] = False,
+    data: options.Data = None,
+    config: options.ConfigName = None,
+    budget: options.Budget = None,
+    metric: options.MetricName = None,
+    seed: options.Seed = 0,
+    dry_run: options.DryRun = False,
+    ray_address: options.RayAddress = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score the named strategies side by side."""
+    from strategy_search.cli.launching import chosen_config, launch, task_origin
+    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.running.drafts import draft_evaluation
+    from strategy_search.tasks import load_task
+
+    settings = chosen_config(config, metric)
+    strategies, controls = ([load_strategy(name) for name in names or ()] for names in (strategy, noop))
+    draft = partial(
+        draft_evaluation,
+        load_task(task, data=data, settings=settings.task, seed=seed, hints=hints),
+        settings,
+        strategies,
+        noop_controls=controls,
+        seed=seed,
+        which=split,
+        limit=items,
+        seeds=seeds,
+        samples=samples,
+        origin=task_origin(task, data, hints),
+    )
+    launch(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json)
+
+
+@commands.command()
+def resume(
+    run: options.RunId,
+    budget: Annotated[
+        str | None, Option(metavar="USD", help="A new cap for the whole run, spent part included.")
+    ] = None,
+    config: Annotated[
+        str | None, Option(metavar="NAME|FILE", help="A mended config. Models that have answered must stay the same.")
+    ] = None,
+    out: options.Out = None,
+    force: options.Force = False,
+    ray_address: options.RayAddress = None,
+    as_json: options.Json = False,
+) -> None:
+    """Carry on a run that stopped. No recorded call is paid for again."""
+    from strategy_search.budget.money import parse_budget
+    from strategy_search.cli.launching import carry_out
+    from strategy_search.config import load_config
+    from strategy_search.export import check_destination
+    from strategy_search.running.resuming import requeue
+    from strategy_search.storage.store import Store
+
+    store = Store()
+    if out:
+        check_destination(out, run, force)
+    requeue(store, run, budget=parse_budget(budget), config=load_config(config) if config else None)
+    carry_out(store, run, ray_address=ray_address, as_json=as_json, out=out, force=force)
+
+
+@commands.command()
+def cancel(run: options.RunId, as_json: options.Json = False) -> None:
+    """Stop a run. It keeps all that it has done, and can be resumed."""
+    import time
+
+    from strategy_search.cli.views import print_report
+    from strategy_search.reports.summary import report
+    from strategy_search.storage import runs
+    from strategy_search.storage.store import Store
+
+    store = Store()
+    runs.cancel(store, run)
+    while (state := report(store, run)).is_active:
+        time.sleep(0.2)
+    print_report(state, as_json)

@@ -1,0 +1,171 @@
+"""Plans and runs, for a person to read."""
+
+from collections.abc import Sequence
+
+from rich.table import Table
+
+from strategy_search.budget.money import usd
+from strategy_search.budget.plan import Plan
+from strategy_search.cli.output import line, print_json, print_table, table
+from strategy_search.reports.costs import Costs
+from strategy_search.reports.evaluation import Evaluation
+from strategy_search.reports.summary import Contender, Report, Summary
+from strategy_search.spec import MetricFacts
+
+_VERDICT_STYLES = {"better": "bold green", "unproven": "bold yellow", "worse": "bold red"}
+
+
+def plan_lines(plan: Plan) -> list[str]:
+    if plan.selection:
+        work = (
+            f"Plan: {plan.rounds} rounds of {plan.candidates} candidates, chosen by {plan.selection}, on {plan.train} "
+            f"train and {plan.dev} dev items (up to {plan.search_episodes} episodes), then {plan.test} held-out items."
+        )
+    else:
+        work = f"Plan: {plan.candidates} strategies on {plan.test} items ({plan.test_episodes} episodes)."
+    cost = (
+        f"about {usd(plan.estimated_usd)}, at {usd(plan.estimates.episode)} an episode"
+        if plan.estimated_usd
+        else "free"
+    )
+    budget = "" if plan.budget_usd is None else f" Budget: {usd(plan.budget_usd)}."
+    reach = f"The test can show a gain in accuracy of about {plan.smallest_gain * 100:.0f} points or more."
+    return [work, f"Estimated cost: {cost}.{budget}", reach]
+
+
+def spend_line(run: Summary) -> str:
+    parts = [f"Spent {usd(run.spent_usd)}" + ("" if run.budget_usd is None else f" of {usd(run.budget_usd)}")]
+    if run.unconfirmed_usd:
+        parts.append(f"{usd(run.unconfirmed_usd)} of that on calls that may not have been billed")
+    if run.saved_usd:
+        parts.append(f"reuse saved {usd(run.saved_usd)}")
+    return "; ".join(parts) + "."
+
+
+def leaderboard_table(contenders: Sequence[Contender], metric: MetricFacts) -> Table:
+    def cells(contender: Contender) -> list[object]:
+        merit = "dropped" if contender.dropped else None if contender.merit is None else f"{contender.merit:.0%}"
+        interval = contender.interval and "{:.0%} to {:.0%}".format(*contender.interval)
+        cost = None if contender.cost_per_item_usd is None else usd(contender.cost_per_item_usd)
+        return [contender.name, contender.round, merit, interval, contender.episodes, cost]
+
+    score = "Estimate" if metric.is_share else "Merit"
+    return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item"], map(cells, contenders))
+
+
+def print_report(run: Report, as_json: bool, most: int | None = None) -> None:
+    if as_json:
+        print_json(run)
+        return
+    line(f"Run {run.run} on {run.task}: {run.status}" + (f" ({run.stage})" if run.status == "running" else ""), "bold")
+    line()
+    if run.evaluation:
+        _print_evaluation(run.evaluation, run.metric)
+    elif run.kind == "search":
+        shown = [
+            one for rank, one in enumerate(run.leaderboard) if most is None or rank < most or one.origin == "baseline"
+        ]
+        print_table(leaderboard_table(shown, run.metric))
+    line()
+    if run.conclusion:
+        line(run.conclusion, _VERDICT_STYLES[run.test.verdict if run.test else "unproven"])
+    for text in _details(run):
+        line(text)
+    for note in run.notes:
+        line(f"Note: {note}", "yellow")
+    if run.status in ("stopped", "cancelled", "failed"):
+        reason = f": {run.message.rstrip('.')}" if run.message else ""
+        line(f"{run.status.capitalize()}{reason}. To go on: strategy-search resume {run.run}", "bold")
+
+
+def _details(run: Report) -> list[str]:
+    details = []
+    if test := run.test:
+        if test.plain is not None:
+            details.append(f"With no tools the model scored {run.metric.show(test.plain)}.")
+        if any(test.cost_per_item_usd.values()):
+            details.append(
+                "An item costs: " + ", ".join(f"{k} {usd(v)}" for k, v in test.cost_per_item_usd.items()) + "."
+            )
+        if any(test.unparsed.values()):
+            details.append(
+                "Replies with no readable answer: " + ", ".join(f"{k} {v}" for k, v in test.unparsed.items()) + "."
+            )
+        if test.earlier_looks:
+            details.append(
+                f"Earlier runs scored on these test items: {test.earlier_looks}. The best of many looks flatters."
+            )
+    counts = run.episodes
+    searched = f"{counts.search} in the search, " if run.kind == "search" else ""
+    details += [f"Episodes: {searched}{counts.test} in the test, {counts.errored} errored.", spend_line(run)]
+    if run.winner and run.winner.file:
+        details.append(f"{'Winner' if run.winner.final else 'Best so far'}: {run.winner.name}, in {run.winner.file}")
+    return details
+
+
+def _print_evaluation(evaluation: Evaluation, metric: MetricFacts) -> None:
+    def shown(score: float | None) -> str | None:
+        return None if score is None else metric.show(score)
+
+    strategies = evaluation.strategies
+    columns: dict[str, list[object]] = {
+        "Strategy": [one.name for one in strategies],
+        "Score": [shown(one.score) for one in strategies],
+        "s.d. over seeds": [shown(one.spread) for one in strategies],
+        "Gain": [None if one.gain is None else metric.show_gain(one.gain) for one in strategies],
+        "95% interval": [one.interval and " to ".join(map(metric.show_gain, one.interval)) for one in strategies],
+        "Verdict": [one.verdict for one in strategies],
+        "Majority vote": [shown(one.majority_vote) for one in strategies],
+        f"pass@{evaluation.samples}": [shown(one.pass_at_k) for one in strategies],
+        "Unparsed": [one.unparsed or None for one in strategies],
+        "An item": [f"{usd(one.cost_per_item_usd)}, {one.seconds_per_item:.1f} s" for one in strategies],
+    }
+    columns = {heading: cells for heading, cells in columns.items() if any(cells)}
+    print_table(table(list(columns), zip(*columns.values(), strict=True)))
+    direction = "higher" if metric.higher_is_better else "lower"
+    line(
+        f"\n{evaluation.items} items ({evaluation.split}), by {metric.name}: {direction} is better. "
+        "Gains are over the first."
+    )
+    if categories := sorted({category for one in strategies for category in one.by_category}):
+        line()
+        rows = ([category, *(shown(one.by_category.get(category)) for one in strategies)] for category in categories)
+        print_table(table(["Category", *(one.name for one in strategies)], rows))
+
+
+def print_runs(runs: Sequence[Summary], as_json: bool) -> None:
+    def cells(run: Summary) -> list[object]:
+        started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
+        outcome = f"{run.metric.show_gain(run.test.gain)} {run.test.verdict}" if run.test else None
+        return [run.run, started, run.kind, run.task, run.status, outcome, usd(run.spent_usd)]
+
+    if as_json:
+        print_json(runs)
+    elif runs:
+        print_table(table(["Run", "Started", "Kind", "Task", "Status", "Gain", "Spent"], map(cells, runs), 6))
+    else:
+        line("No runs yet. Try: strategy-search search --task circled-letter --config local")
+
+
+def print_costs(costs: Costs, as_json: bool) -> None:
+    if as_json:
+        print_json(costs)
+        return
+    groups = {"Run": costs.by_run, "Role": costs.by_role, "Model": costs.by_model, "Day (UTC)": costs.by_day}
+    for heading, spends in groups.items() if costs.by_run else ():
+        rows = (
+            [
+                key,
+                usd(one.spent_usd),
+                one.calls,
+                one.input_tokens,
+                one.output_tokens,
+                one.reused_calls,
+                usd(one.saved_usd),
+            ]
+            for key, one in spends.items()
+        )
+        print_table(table([heading, "Spent", "Calls", "Tokens in", "Tokens out", "Reused", "Saved"], rows))
+        line()
+    unconfirmed = f" {usd(costs.unconfirmed_usd)} of that may not have been billed." if costs.unconfirmed_usd else ""
+    line(f"Spent {usd(costs.spent_usd)} in all.{unconfirmed} Reuse saved {usd(costs.saved_usd)}.", "bold")

@@ -1,0 +1,174 @@
+"""The TOML config."""
+
+import os
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from charset_normalizer import from_bytes
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+
+from strategy_search.configs import profiles
+from strategy_search.executors import backends, prices
+from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.errors import BadInput, explain
+from strategy_search.executors.framing import Setup
+from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.tasks.task import TaskSettings
+
+MAX_FILE_BYTES = 2**20
+_PROPOSER_OUTPUT_TOKENS = 16_000
+
+
+class Reasoner(Model):
+    writes_code: bool | None = None
+    """Whether it is offered the tools. Left out: all but `local` models are."""
+    image_edge: int = Field(1536, ge=64, le=8192)
+
+
+class Proposer(Model):
+    kind: Literal["reflect", "optuna"] = "reflect"
+
+
+class SearchSettings(Frozen):
+    rounds: int = Field(4, ge=1, le=100)
+    candidates: int = Field(5, ge=1, le=50)
+    train: int = Field(50, ge=1)
+    dev: int = Field(50, ge=1)
+    test: int | Literal["auto"] = "auto"
+    selection: Literal["race", "paper"] = "race"
+    concurrency: int = Field(32, ge=1, le=4096)
+    max_episode_usd: Decimal = Field(Decimal("0.50"), gt=0)
+
+    @field_validator("test", mode="before")
+    @classmethod
+    def _auto_or_a_count(cls, value: object) -> object:
+        if value != "auto" and not (type(value) is int and value >= 1):
+            raise ValueError('should be "auto" or a number of items')
+        return value
+
+
+class Config(Frozen):
+    reasoner: Reasoner
+    generator: Model | None = None
+    proposer: Proposer
+    judge: Model
+    search: SearchSettings = SearchSettings()
+    task: TaskSettings = TaskSettings()
+    sandbox: SandboxSettings = SandboxSettings()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_the_reasoner(cls, sections: Any) -> Any:
+        if not isinstance(sections, dict) or not isinstance(reasoner := sections.get("reasoner"), dict):
+            return sections
+        proposer = _inherit(sections.get("proposer", {}), reasoner)
+        if isinstance(proposer, dict) and "max_output_tokens" not in reasoner:
+            # Five strategies and the thinking behind them take far more than one turn of an episode.
+            proposer = {"max_output_tokens": _PROPOSER_OUTPUT_TOKENS} | proposer
+        return sections | {"proposer": proposer, "judge": _inherit(sections.get("judge", {}), reasoner)}
+
+    def model(self, role: Literal["reasoner", "proposer"]) -> Model:
+        """A section without the keys that are not its model's."""
+        return Model(**getattr(self, role).model_dump(include=set(Model.model_fields)))
+
+    def models(self, *, proposing: bool = True, judging: bool = True) -> dict[Role, Model]:
+        """The models that a run will call."""
+        models: dict[Role, Model | None] = {
+            "reasoner": self.model("reasoner"),
+            "generator": self.generator,
+            "proposer": self.model("proposer") if proposing and self.proposer.kind == "reflect" else None,
+            "judge": self.judge if judging else None,
+        }
+        return {role: model for role, model in models.items() if model}
+
+    def setup(self, answer_kind: str = "") -> Setup:
+        writes_code = self.reasoner.writes_code
+        return Setup(
+            reasoner=self.model("reasoner"),
+            generator=self.generator,
+            writes_code=self.reasoner.provider != "local" if writes_code is None else writes_code,
+            image_edge=self.reasoner.image_edge,
+            max_episode_usd=self.search.max_episode_usd,
+            answer_kind=answer_kind,
+        )
+
+    def with_endpoints(self) -> Self:
+        """Spell out base URLs that come from the environment, so that a call's record says where it went."""
+        sections = {role: getattr(self, role) for role in self.models() | {"proposer": None}}
+        return self.model_copy(
+            update={
+                role: model.model_copy(update={"base_url": backends.endpoint(model)})
+                for role, model in sections.items()
+            }
+        )
+
+
+def default_profile() -> str:
+    if os.environ.get("GEMINI_API_KEY") or os.environ.get("GOOGLE_API_KEY"):
+        return "gemini"
+    return "openai" if os.environ.get("OPENAI_API_KEY") else "local"
+
+
+def load_config(name_or_path: str | Path | None = None, metric: str | None = None) -> Config:
+    """Read a shipped profile or a file, and check that its models can play their roles and have prices."""
+    name = str(name_or_path or default_profile())
+    with _blamed_on(name):
+        config = Config.model_validate(_sections(name, metric))
+        for role, model in config.models().items():
+            backends.check(model, role)
+        config = config.with_endpoints()
+        for role, model in config.models().items():
+            prices.check(model, role)
+    return config
+
+
+def task_settings(name_or_path: str | None, metric: str | None = None) -> TaskSettings:
+    """The [task] section alone, for commands that call no model."""
+    if name_or_path is None:
+        return TaskSettings(metric=metric)
+    with _blamed_on(name_or_path):
+        return TaskSettings.model_validate(_sections(name_or_path, metric).get("task", {}))
+
+
+def api_keys(models: Iterable[Model]) -> dict[Model, SecretStr]:
+    return {model: SecretStr(key) for model in models if (key := backends.api_key(model))}
+
+
+def _sections(name: str, metric: str | None) -> dict[str, Any]:
+    path = profiles().get(name, Path(name).expanduser())
+    if not path.is_file():
+        raise BadInput(f"it is neither a config file nor a profile ({', '.join(profiles())})")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise BadInput(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB for a config")
+    sections = tomllib.loads(str(from_bytes(path.read_bytes()).best()), parse_float=Decimal)
+    if metric and isinstance(task := sections.setdefault("task", {}), dict):
+        task["metric"] = metric
+    return sections
+
+
+@contextmanager
+def _blamed_on(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        raise BadInput(f"{name} is not a valid config:\n{explain(error)}") from error
+    except (OSError, tomllib.TOMLDecodeError, BadInput) as error:
+        raise BadInput(f"{name}: {error}") from error
+
+
+def _inherit(section: Any, reasoner: dict[str, Any]) -> Any:
+    """Another provider inherits nothing, and another server not the key: a key must go only where it was meant to."""
+    if not isinstance(section, dict) or section.get("provider", reasoner.get("provider")) != reasoner.get("provider"):
+        return section
+    inherited = {key: value for key, value in reasoner.items() if key in Model.model_fields}
+    if section.get("base_url", reasoner.get("base_url")) != reasoner.get("base_url"):
+        inherited.pop("api_key_env", None)
+    # Another model has its own price. Where no table could know it, the reasoner's is the only one given.
+    if section.get("model", reasoner.get("model")) != reasoner.get("model") and not reasoner.get("base_url"):
+        inherited.pop("price", None)
+    return inherited | section

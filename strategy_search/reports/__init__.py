@@ -1,0 +1,1 @@
+"""What users read about runs, worked out from the database alone."""

@@ -1,0 +1,25 @@
+"""What `costs` prints."""
+
+from strategy_search.storage import runs
+from strategy_search.storage.costs import Dimension, Spend, spend_by, total_spend
+from strategy_search.storage.store import Store
+
+
+class Costs(Spend):
+    """The totals, and the same sums for each run, role, model and UTC day."""
+
+    by_run: dict[str, Spend]
+    by_role: dict[str, Spend]
+    by_model: dict[str, Spend]
+    by_day: dict[str, Spend]
+
+
+def costs(store: Store, run_id: str | None = None) -> Costs:
+    runs.notice_dead_drivers(store)
+    only = None if run_id is None else [runs.get(store, run_id).id]
+
+    def by(dimension: Dimension) -> dict[str, Spend]:
+        return {key: spend for (key,), spend in spend_by(store, dimension, runs=only).items()}
+
+    totals = dict(total_spend(store, run_id))
+    return Costs(**totals, by_run=by("run"), by_role=by("role"), by_model=by("model"), by_day=by("day"))

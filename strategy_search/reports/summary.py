@@ -1,0 +1,155 @@
+"""The JSON that `search`, `resume`, `eval`, `show` and `runs` print. Its fields are a public contract."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+from strategy_search.budget.plan import Plan
+from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.reports.evaluation import Evaluation
+from strategy_search.reports.held_out import HeldOut, in_words
+from strategy_search.spec import MetricFacts
+from strategy_search.storage import runs, tallies
+from strategy_search.storage.costs import Spend, spend_by
+from strategy_search.storage.journal import Journal
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import Origin, RunRow, Status
+
+
+class EpisodeCounts(Frozen):
+    search: int
+    test: int
+    errored: int
+
+
+class Winner(Frozen):
+    name: str
+    file: str | None
+    final: bool
+    """False for the best so far of a search that has not ended."""
+
+
+class Summary(Frozen):
+    run: str
+    kind: str
+    task: str
+    status: Status
+    stage: str
+    message: str
+    """Why it stopped or failed, and the cure."""
+    spent_usd: Dollars
+    budget_usd: Dollars | None
+    reserved_usd: Dollars
+    unconfirmed_usd: Dollars
+    """The part of `spent_usd` that is the reservations of calls whose fate is unknown."""
+    saved_usd: Dollars
+    candidates: int
+    episodes: EpisodeCounts
+    winner: Winner | None
+    test: HeldOut | None
+    evaluation: Evaluation | None
+    conclusion: str
+    notes: list[str]
+    metric: MetricFacts
+    plan: Plan
+    created_at: datetime
+    ended_at: datetime | None
+
+    @property
+    def is_active(self) -> bool:
+        return self.status in ("queued", "running")
+
+
+class Contender(Frozen):
+    """A line of the leaderboard. `merit` runs from 0 to 1 whatever the metric, and is the selector's estimate."""
+
+    name: str
+    round: int
+    origin: Origin
+    parent: str | None
+    rationale: str
+    merit: float | None
+    interval: tuple[float, float] | None
+    episodes: int
+    cost_per_item_usd: Dollars | None
+    unparsed: int
+    dropped: bool
+
+
+class Report(Summary):
+    leaderboard: list[Contender]
+
+
+def report(store: Store, run_id: str) -> Report:
+    runs.notice_dead_drivers(store)
+    row = runs.get(store, run_id)
+    if row.kind == "apply":
+        raise runs.NoSuchRun(f"{run_id} only applied a strategy; `strategy-search costs` shows what it spent")
+    return Report(**dict(_summaries(store, [row])[0]), leaderboard=leaderboard(store, run_id))
+
+
+def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summary]:
+    runs.notice_dead_drivers(store)
+    return _summaries(store, runs.newest(store, limit, offset))
+
+
+def leaderboard(store: Store, run_id: str) -> list[Contender]:
+    """Best first, then those that are waiting for their first score."""
+    tally = tallies.by_candidate(store, run_id, "search")
+    candidates = [row for row in Journal(store, run_id).candidates().values() if row.origin != "plain"]
+    lines = []
+    for row in sorted(candidates, key=lambda row: row.rank or len(candidates) + 1):
+        standing = row.standing if row.standing and row.standing["episodes"] else None
+        counts = tally.get(row.name)
+        lines.append(
+            Contender(
+                **{field: getattr(row, field) for field in ("name", "round", "origin", "parent", "rationale")},
+                merit=standing["merit"] if standing else None,
+                interval=(standing["low"], standing["high"]) if standing else None,
+                episodes=counts.episodes if counts else 0,
+                cost_per_item_usd=counts.cost_usd / counts.episodes if counts else None,
+                unparsed=counts.unparsed if counts else 0,
+                dropped=bool(row.standing and row.standing["dropped"]),
+            )
+        )
+    return lines
+
+
+def _summaries(store: Store, rows: Sequence[RunRow]) -> list[Summary]:
+    ids = [row.id for row in rows]
+    spends, episodes = spend_by(store, "run", runs=ids), tallies.episode_counts(store, ids)
+    candidates, leaders = tallies.candidate_counts(store, ids), tallies.leaders(store, ids)
+
+    def summary(row: RunRow) -> Summary:
+        spend, metric = spends.get((row.id,), Spend()), MetricFacts.model_validate(row.spec["metric"])
+        searched = row.kind == "search"
+        test = HeldOut.model_validate(row.result) if searched and row.result else None
+        winner = None
+        # A search that has ended has a best so far even before its first score: the baseline.
+        if name := row.winner or (searched and row.ended_at and leaders.get(row.id, "baseline")):
+            file = str(Path(row.export_path, "strategy.json")) if row.export_path else None
+            winner = Winner(name=name, file=file, final=bool(row.winner))
+        return Summary(
+            run=row.id,
+            **{field: getattr(row, field) for field in _AS_STORED},
+            **spend.model_dump(include={"spent_usd", "reserved_usd", "unconfirmed_usd", "saved_usd"}),
+            candidates=candidates[row.id],
+            episodes=EpisodeCounts(**{count: episodes[row.id][count] for count in EpisodeCounts.model_fields}),
+            winner=winner,
+            test=test,
+            evaluation=None if searched else row.result,
+            conclusion=in_words(test, metric, row.winner == "baseline") if test else _without_a_test(row, winner),
+            metric=metric,
+        )
+
+    return list(map(summary, rows))
+
+
+_AS_STORED = ("kind", "task", "status", "stage", "message", "budget_usd", "notes", "plan", "created_at", "ended_at")
+
+
+def _without_a_test(row: RunRow, winner: Winner | None) -> str:
+    if row.status in ("queued", "running", "finished"):
+        return ""
+    so_far = f" The best so far, {winner.name}, has not been tested on held-out items." if winner else ""
+    return f"The run did not finish, so no gain has been shown.{so_far}"

@@ -1,0 +1,183 @@
+"""Checks and plans a run. Nothing here calls a model, so every mistake in the input is found for free."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+from strategy_search.budget.money import usd
+from strategy_search.budget.plan import AUTO_TEST_ITEMS, Plan, estimate, least_bound, plan_evaluation, plan_search
+from strategy_search.config import Config
+from strategy_search.executors import prices
+from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.framing import Setup, pin, unpin
+from strategy_search.executors.frozen import fingerprint
+from strategy_search.executors.strategy import Strategy
+from strategy_search.proposers.brief import renamed_apart
+from strategy_search.spec import MAX_SAMPLES, MetricFacts, RunSpec, TaskOrigin
+from strategy_search.storage import runs
+from strategy_search.storage.journal import Entry, Journal, Sampled
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import RunRow
+from strategy_search.tasks.splits import Splits, independent_units, split
+from strategy_search.tasks.task import Task
+
+BASELINE = "baseline"
+PLAIN = "no-tools"
+NOOP_GENERATOR = Model(provider="noop")
+EvalSplit = Literal["train", "dev", "test", "all"]
+_ITEMS_AT_A_TIME = 64
+
+
+@dataclass(frozen=True)
+class Draft:
+    kind: Literal["search", "eval"]
+    task: Task
+    spec: RunSpec
+    plan: Plan
+    splits: Splits
+    chosen: dict[str, str]
+    """The split of each item that the run will use."""
+    entries: Sequence[Entry]
+
+    @property
+    def models(self) -> dict[Role, Model]:
+        return self.spec.models(self.kind)
+
+    @property
+    def is_paid(self) -> bool:
+        return not all(map(prices.is_free, self.models.values()))
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.splits.warnings, *self.plan.notes]
+
+    def save(self, store: Store, **fields: object) -> str:
+        """Store the run as queued, and return its id. `fields` are further columns of its row."""
+        if self.is_paid and self.plan.budget_usd is None:
+            raise BadInput(f"this config costs money, about {usd(self.plan.estimated_usd)}: set a cap with --budget")
+        run = RunRow(
+            id=runs.new_id(),
+            kind=self.kind,
+            task=self.task.name,
+            notes=self.notes,
+            budget_usd=self.plan.budget_usd,
+            spec=self.spec.model_dump(mode="json"),
+            plan=self.plan.model_dump(mode="json"),
+            **fields,
+        )
+        Journal(store, run.id).create(run, self.sampled(), self.entries)
+        return run.id
+
+    def sampled(self) -> Iterator[Sampled]:
+        ids = list(self.chosen)
+        for start in range(0, len(ids), _ITEMS_AT_A_TIME):
+            for item in self.task.load(ids[start : start + _ITEMS_AT_A_TIME]):
+                yield Sampled(item, self.chosen[item.id], self.splits.units[item.id])
+
+
+def draft_search(
+    task: Task,
+    config: Config,
+    *,
+    budget: Decimal | None = None,
+    seed: int = 0,
+    strategies: Sequence[Strategy] = (),
+    origin: TaskOrigin | None = None,
+) -> Draft:
+    spec = _spec(task, config, origin, seed=seed)
+    splits = split(task.entries, seed=seed, train=config.search.train, dev=config.search.dev)
+    plan = plan_search(config, splits, estimate(config, task), budget)
+
+    entries = {BASELINE: Entry(pin(Strategy(name=BASELINE), spec.setup), "baseline")}
+    if spec.setup.writes_code:
+        entries[PLAIN] = Entry(pin(Strategy(name=PLAIN, toolkits=()), spec.setup), "plain")
+    # A starting point is framed afresh, so that it runs under the same conditions as its rivals.
+    starts = {pinned.identity: pinned for pinned in (pin(unpin(strategy), spec.setup) for strategy in strategies)}
+    starts.pop(entries[BASELINE].strategy.identity, None)
+    for strategy in starts.values():
+        strategy = renamed_apart(strategy, entries)
+        entries[strategy.name] = Entry(strategy, "user", round=1, rationale="Given as a starting point.")
+
+    used = {"train": splits.train, "dev": splits.dev, "test": splits.test[: plan.test]}
+    chosen = {item: name for name, items in used.items() for item in items}
+    return Draft("search", task, spec, plan, splits, chosen, list(entries.values()))
+
+
+def draft_evaluation(
+    task: Task,
+    config: Config,
+    strategies: Sequence[Strategy],
+    *,
+    noop_controls: Sequence[Strategy] = (),
+    budget: Decimal | None = None,
+    seed: int = 0,
+    which: EvalSplit = "test",
+    limit: int | None = None,
+    seeds: int = 1,
+    samples: int = 1,
+    origin: TaskOrigin | None = None,
+) -> Draft:
+    if not strategies:
+        raise BadInput("name at least one strategy with --strategy")
+    if not (1 <= seeds <= MAX_SAMPLES and 1 <= samples <= MAX_SAMPLES):
+        raise BadInput(f"--seeds and --samples run from 1 to {MAX_SAMPLES}")
+    spec = _spec(task, config, origin, seed=seed, split=which, seeds=seeds, samples=samples)
+    splits, items = _items_to_evaluate(task, config, seed, which, limit)
+
+    entries: dict[str, Entry] = {}
+    for strategy in strategies:
+        strategy = renamed_apart(pin(strategy, spec.setup), entries)
+        entries[strategy.name] = Entry(strategy, "user")
+    for strategy in noop_controls:
+        control = strategy.model_copy(update={"name": f"{strategy.name} (no-op generator)"})
+        control = renamed_apart(pin(control, without_generation(spec.setup)), entries)
+        entries[control.name] = Entry(control, "noop")
+
+    with_tools = [bool(entry.strategy.toolkits) for entry in entries.values()]
+    plan = plan_evaluation(with_tools, splits, items, seeds * samples, estimate(config, task), budget)
+    place = {item: name for name in ("train", "dev") for item in getattr(splits, name)}
+    chosen = {item: place.get(item, "test") for item in items}
+    return Draft("eval", task, spec, plan, splits, chosen, list(entries.values()))
+
+
+def without_generation(setup: Setup) -> Setup:
+    """The paper's control: `generate_image` hands back its input."""
+    return setup.model_copy(update={"generator": NOOP_GENERATOR})
+
+
+def _items_to_evaluate(
+    task: Task, config: Config, seed: int, which: EvalSplit, limit: int | None
+) -> tuple[Splits, Sequence[str]]:
+    if which == "all":
+        everything = sorted((entry.id for entry in task.entries), key=lambda item: fingerprint([seed, item]))
+        return Splits(train=(), dev=(), test=everything, units=independent_units(task.entries)), everything[:limit]
+    try:
+        splits = split(task.entries, seed=seed, train=config.search.train, dev=config.search.dev)
+    except BadInput as error:
+        raise BadInput(f"{error}. `--split all` evaluates every item") from error
+    if which == "test" and limit is None:
+        limit = AUTO_TEST_ITEMS[1] if config.search.test == "auto" else config.search.test
+    return splits, getattr(splits, which)[:limit]
+
+
+def _spec(task: Task, config: Config, origin: TaskOrigin | None, **fields: Any) -> RunSpec:
+    check_episode_cap(config)
+    return RunSpec(
+        config=config,
+        metric=MetricFacts.model_validate(task.metric, from_attributes=True),
+        origin=origin,
+        task_fingerprint=task.fingerprint,
+        licence=task.licence,
+        non_commercial=task.non_commercial,
+        **fields,
+    )
+
+
+def check_episode_cap(config: Config) -> None:
+    if (bound := least_bound(config.model("reasoner"))) > config.search.max_episode_usd:
+        raise BadInput(
+            f"one call of {config.reasoner.model} can cost {usd(bound)}, which is more than a whole episode may: "
+            "raise [search] max_episode_usd, or lower [reasoner] max_output_tokens"
+        )

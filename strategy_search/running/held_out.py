@@ -1,0 +1,30 @@
+"""The held-out test of a search, and the scoring of an evaluation."""
+
+from strategy_search.executors.errors import RunStopped
+from strategy_search.reports.evaluation import evaluation_result
+from strategy_search.reports.held_out import held_out_result
+from strategy_search.running.drafts import BASELINE, PLAIN
+from strategy_search.running.run import Run
+from strategy_search.storage.journal import EpisodeKey
+
+
+async def test_winner(run: Run, winner: str) -> None:
+    plain = PLAIN if run.spec.setup.writes_code else None
+    units = {row.id: row.unit for row in run.journal.items() if row.split == "test"}
+    names = dict.fromkeys([winner, BASELINE, plain or BASELINE])
+    episodes = await run.scorer.score([EpisodeKey(name, item) for item in units for name in names], "test")
+    result = held_out_result(episodes, units, run.spec.metric, BASELINE, winner, plain, run.journal.earlier_looks())
+    if result is None:
+        raise RunStopped("every item of the held-out test errored")
+    run.update(result=result.model_dump(mode="json"))
+
+
+async def evaluate(run: Run) -> None:
+    run.update(stage="scoring")
+    names, items = list(run.journal.candidates()), run.journal.items()
+    # Item by item, so that a run that stops has compared the strategies on the same ones.
+    keys = [
+        EpisodeKey(name, item.id, draw) for seed in run.spec.draws for item in items for name in names for draw in seed
+    ]
+    episodes = await run.scorer.score(keys, "test")
+    run.update(result=evaluation_result(episodes, items, names, run.spec).model_dump(mode="json"))
