@@ -79,23 +79,30 @@ class Ledger:
         return np.asarray((self.cost * scored).sum(axis=1) / np.maximum(scored.sum(axis=1), 1))
 
     def prices(self) -> Floats:
-        """What to allow for a candidate's next episode: its dearest so far, or anyone's if it has had none."""
-        dearest = self.cost.max(axis=1, initial=0)
-        return np.asarray(np.where(self.scored.any(axis=1), dearest, dearest.max()))
+        """What a candidate's next episode will likely cost. The average candidate counts as one of its episodes."""
+        means, episodes = self.mean_costs(), self.scored.sum(axis=1)
+        average = means.sum() / max(np.count_nonzero(episodes), 1)
+        return np.asarray((means * episodes + average) / (episodes + 1))
 
     def dollars_left(self) -> float:
         return max(self._dollars - float(self.cost.sum()), 0)
 
     def affordable(self, cells: Iterable[Cell], dollars: float = math.inf) -> list[Cell]:
-        """As many of the cells, in order, as these dollars and the search's own will buy. Finished ones are free."""
-        left = min(dollars, self.dollars_left())
+        """As many of the cells, in order, as these dollars will likely buy. Finished ones are free.
+
+        The search's own limit must hold in a bad case too, so there an episode counts as its candidate's dearest so
+        far (anyone's, for a newcomer), and as more while that rests on few episodes. One dear episode is kept spare.
+        """
+        left = max(self.dollars_left() - self.cost.max(initial=0), 0)
         if left == math.inf:
             return list(cells)
-        prices = self.prices()
+        episodes, prices = self.scored.sum(axis=1), self.prices()
+        dearest = np.maximum(self.cost.max(axis=1, initial=0), prices)
+        ceilings = np.where(episodes, dearest, dearest.max()) * (1 + 1 / np.maximum(episodes, 1))
         bought = []
         for cell in cells:
-            price = 0 if self.heard[cell] else prices[cell[0]]
-            if price <= left:
-                left -= price
+            price, ceiling = (0, 0) if self.heard[cell] else (prices[cell[0]], ceilings[cell[0]])
+            if price <= dollars and ceiling <= left:
+                dollars, left = dollars - price, left - ceiling
                 bought.append(cell)
         return bought

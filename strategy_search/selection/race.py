@@ -24,7 +24,9 @@ WAVES_A_ROUND = 4
 """As many as the fixed schedule waits for its dev episodes at 64 in flight. What a round leaves goes to the final."""
 MOST_FINAL_WAVES = 8
 SMALLEST_WAVE = 4
+FEWEST_TRACES = 2
 TRIES_A_SCORE = 5
+"""A candidate is left alone once it takes more episodes than this to get one that does not error."""
 SETTLED = 0.005
 """The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
 CAUTION = 1.1
@@ -74,7 +76,7 @@ class Race:
         leader = next(self._order(merit))
         strong = merit[leader] >= 0.5
         rarer = min(merit[leader], 1 - merit[leader]) if self._round else 1 / 4
-        wanted = min(round(2 / np.clip(rarer, 1 / 6, 1 / 3)), max(self._a_round(MOST_FOR_TRACES), 2))
+        wanted = min(round(2 / np.clip(rarer, 1 / 6, 1 / 3)), max(self._a_round(MOST_FOR_TRACES), FEWEST_TRACES))
 
         offered = [item for item in self._tracing_order if not self._ranked[item]]
         finished = [item for item in offered if ledger.scored[leader, item]]
@@ -83,7 +85,8 @@ class Race:
         untried.sort(key=lambda item: float(np.nansum(ledger.merit[:, item] - 0.5)), reverse=not strong)
         fresh = [item for item in self._tracing_order if self._ranked[item]]
         items = (untried + fresh)[: min(wanted, self._episodes_left())]
-        cells = ledger.affordable([(leader, item) for item in items], self._dollars_a_round(MOST_FOR_TRACES))
+        dollars = max(self._dollars_a_round(MOST_FOR_TRACES), FEWEST_TRACES * ledger.prices()[leader])
+        cells = ledger.affordable([(leader, item) for item in items], dollars)
         if len(cells) == wanted:
             finished = [item for item in finished if (ledger.merit[leader, item] < 0.5) == strong]
         self._unrank([item for _, item in cells])
@@ -98,28 +101,28 @@ class Race:
     def enter(self, entrants: Sequence[Entrant]) -> None:
         self._newcomers = self._ledger.enter(entrants)
         self._round += 1
-        self._stages = [self._opener, self._follow_up, self._check_flawless]
+        self._stages = [self._price_check, self._opener, self._follow_up, self._check_flawless]
         self._fitted = None
 
     def next_wave(self) -> list[Trial]:
         while self._stages:
             if cells := self._stages.pop(0)():
-                self._waves_left -= 1
+                self._waves_left = max(self._waves_left - 1, 2)
                 return self._ledger.trials(cells)
         return []
 
     def final_wave(self) -> list[Trial]:
         if self._closed or self.exhausted():
             return []
-        waves = min(max(self._waves_left - 1, 1), MOST_FINAL_WAVES)
-        self._waves_left = waves
+        cells = self._check_baseline()
         # One small wave is kept back, for a leader that comes to the front at the very end.
-        spare = self._episodes_left() - SMALLEST_WAVE
-        episodes = min(max(math.ceil(spare / waves), SMALLEST_WAVE), spare)
-        dollars = max(self._ledger.dollars_left() / waves, SMALLEST_WAVE * self._ledger.prices().max())
-        checks = self._check_baseline()
-        telling = self._most_telling(episodes - len(checks), dollars)
-        cells = self._ledger.affordable(list(dict.fromkeys(checks + telling))[: self._episodes_left()])
+        self._waves_left = waves = min(self._waves_left - 1, MOST_FINAL_WAVES)
+        if waves > 0:
+            spare = self._episodes_left() - SMALLEST_WAVE
+            episodes = min(max(math.ceil(spare / waves), SMALLEST_WAVE), spare)
+            dollars = max(self._ledger.dollars_left() / waves, SMALLEST_WAVE * self._ledger.prices().max())
+            cells += self._most_telling(episodes - len(cells), dollars)
+        cells = self._ledger.affordable(list(dict.fromkeys(cells))[: self._episodes_left()])
         self._closed = not cells
         return self._ledger.trials(cells)
 
@@ -142,19 +145,28 @@ class Race:
         if self._ledger.heard[BASELINE, self._ranked].any():
             return []
         items = self._racing_order[: min(self._opener_size(), len(self._schedule.dev), self._episodes_left())]
-        dollars = self._dollars_a_round(OPENER_SHARE / max(self._schedule.candidates, 1))
+        share = OPENER_SHARE / max(self._schedule.candidates, 1)
+        dollars = max(self._dollars_a_round(share), self._ledger.prices()[BASELINE])
         return self._ledger.affordable([(BASELINE, item) for item in items.tolist()], dollars)
 
-    def _opener(self) -> list[Cell]:
-        """All newcomers on the same few items."""
+    def _price_check(self) -> list[Cell]:
+        """One item each for the first candidates under a budget: they may cost many times what the baseline does."""
+        if self._round > 1 or self._schedule.dollars is None or not self._ledger.cost.any():
+            return []
+        return self._opener(most_items=1)
+
+    def _opener(self, most_items: float = math.inf) -> list[Cell]:
+        """All newcomers on the same few items: as many as the round's share buys, and at least one."""
+        ledger, newcomers = self._ledger, self._newcomers
         cells = self._baseline_opener()
-        dollars = self._dollars_a_round(OPENER_SHARE) + len(cells) * self._ledger.prices()[BASELINE]
-        if self._newcomers:
-            size = max(self._a_round(OPENER_SHARE) // len(self._newcomers), 1)
-            items = self._by_information()[0][self._newcomers[0], : min(size, self._ranked.sum())]
-            cells += [(row, item) for item in items.tolist() for row in self._newcomers]
-            dollars = max(dollars, (len(self._newcomers) + 1) * self._ledger.prices().max())
-        return self._ledger.affordable(cells[: self._episodes_left()], dollars)
+        if newcomers:
+            size = min(self._a_round(OPENER_SHARE) // len(newcomers), most_items)
+            if price := ledger.prices()[newcomers].sum():
+                size = min(size, self._dollars_a_round(OPENER_SHARE) / price)
+            wanted = int(min(max(size, 1), self._ranked.sum())) - ledger.heard[newcomers[0]].sum()
+            items = self._by_information()[0][newcomers[0], : max(wanted, 0)].tolist()
+            cells += [(row, item) for item in items for row in newcomers]
+        return ledger.affordable(cells[: self._episodes_left()])
 
     def _follow_up(self) -> list[Cell]:
         return self._most_telling(self._a_round(FOLLOW_UP_SHARE), self._dollars_a_round(FOLLOW_UP_SHARE))
@@ -256,8 +268,6 @@ class Race:
         return int(self._planned * share / max(self._schedule.rounds, 1))
 
     def _dollars_a_round(self, share: float) -> float:
-        """Never less than a couple of episodes' worth, so that a small budget still starts."""
         if self._schedule.dollars is None:
             return math.inf
-        paced = self._schedule.dollars * share / max(self._schedule.rounds, 1)
-        return max(paced, 2 * float(self._ledger.prices().max()))
+        return self._schedule.dollars * share / max(self._schedule.rounds, 1)

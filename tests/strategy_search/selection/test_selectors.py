@@ -233,6 +233,21 @@ def test_unequal_costs_stay_within_the_dollars(kind, dollars):
         assert search.winner == "c17"
 
 
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dollars", [8, 20, 45])
+def test_a_race_paces_itself_when_candidates_cost_far_more_than_the_baseline(seed, dollars):
+    scored = accuracies(seed=seed)
+
+    def episode(name, item):
+        usual = 0.02 if name == "baseline" else 0.04 + 0.2 * luck(name, seed)
+        return Result(scored(name, item).merit, usual * (0.5 + 2 * luck(item, name) ** 3))
+
+    search = Search("race", episode, seed=seed, dollars=dollars)
+    assert 0.7 * dollars < search.spent <= dollars
+    assert set(search.episodes) == set(NAMES)
+    assert search.slots <= 25
+
+
 @pytest.mark.parametrize(("flawless", "splits"), [("baseline", {}), ("c3", {}), ("c3", {"train": 12, "dev": 24})])
 def test_a_flawless_leader_ends_the_race(flawless, splits):
     search = Search("race", accuracies(**{flawless: 1}), **splits)
