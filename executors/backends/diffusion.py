@@ -5,6 +5,8 @@ import inspect
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from PIL import Image
+
 from strategy_search.executors.backends.content import text_of
 from strategy_search.executors.backends.options import canvas, seed
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Usage
@@ -12,6 +14,8 @@ from strategy_search.executors.pictures import Picture
 
 # These take one picture, and would read a list as a batch of separate edits.
 _ONE_PICTURE = ("QwenImageEditPipeline", "FluxKontextPipeline")
+# FLUX.2 klein is distilled for this many; its pipeline would still take 50.
+_DISTILLED_STEPS = 4
 
 
 class Diffusion:
@@ -30,7 +34,6 @@ class Diffusion:
 
     def _draw(self, request: Request) -> Reply:
         import torch
-        from PIL import Image
 
         if self._pipeline is None:
             self._pipeline = _load(self._model.model)
@@ -52,6 +55,8 @@ class Diffusion:
             options["image"] = images if len(images) > 1 else images[0]
         if request.model.quality:
             options["num_inference_steps"] = int(request.model.quality)
+        elif self._pipeline.config.get("is_distilled"):
+            options["num_inference_steps"] = _DISTILLED_STEPS
         try:
             drawn = self._pipeline(
                 prompt=text_of(request.messages[-1]),

@@ -47,6 +47,8 @@ _BLOCKED = _any_of("moderation_blocked", "content_policy_violation", "content_fi
 _TOO_LARGE = _any_of(
     "context[ _](length|window|size)",
     "maximum model length",
+    "max[-_]model[-_]len",
+    "prompt is too long",
     "input token count.{0,40}exceeds",
     "payload size exceeds",
     "string_above_max_length",

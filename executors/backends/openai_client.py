@@ -1,8 +1,9 @@
 """What the three OpenAI wire formats share.
 
-Replies are read as plain JSON: the SDK's models validate nothing, and reasoning items must go back exactly as they came.
+Replies are read as plain JSON: the SDK's models validate nothing, and reasoning items must go back as they came.
 """
 
+import os
 from typing import Any
 
 import openai
@@ -17,11 +18,22 @@ class OpenAIClient(Hosted):
     def __init__(self, model: Model, api_key: str | None) -> None:
         super().__init__(model, api_key)
         # Given no key, the SDK would send OPENAI_API_KEY to whichever server this is.
+        key = api_key or "none"
         self.sdk = openai.AsyncOpenAI(
-            api_key=api_key or "none", base_url=self.url, max_retries=0, timeout=None, http_client=self.http
+            api_key=key,
+            base_url=self.url,
+            max_retries=0,
+            timeout=None,
+            http_client=self.http,
+            default_headers=None if model.provider == "openai" else _without_the_openai_account(key),
         )
-        if model.provider != "openai":
-            self.sdk.organization = self.sdk.project = None
+
+
+def _without_the_openai_account(key: str) -> Json:
+    """Cancels the headers that the SDK takes from the environment, which are meant for OpenAI alone."""
+    custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
+    names = [name for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name.lower() != "authorization"]
+    return {**dict.fromkeys(filter(None, names), openai.omit), "Authorization": f"Bearer {key}"}
 
 
 def given(**options: object) -> Json:

@@ -22,7 +22,7 @@ from http import HTTPStatus
 from PIL import Image
 
 from tests.support import provider_gemini, provider_openai
-from tests.support.provider_calls import TARIFFS, Answer, Call, Rejection, Tariff, Tokens, require
+from tests.support.provider_calls import TARIFFS, Answer, Call, Rejection, Tariff, Turn, require
 
 __all__ = ["FAULTS", "KEY", "WIRES", "Call", "Provider", "Tariff"]
 
@@ -230,37 +230,28 @@ class Provider:
             require(all(image.width for image in call.images), "Unable to process input image.")
         except (ValueError, LookupError, TypeError, OSError) as error:
             raise Rejection("invalid", f"The request cannot be read: {error!r}") from error
-        call.tokens = self._count_input(call, wire)
+        self._count_input(call, wire)
 
     def _count_input(self, call, wire):
-        """Also sets the call's digest and `_prefixes`: the (digest, tokens) at each point that a cache could keep."""
-        running = hashlib.sha256(f"{call.model}\0{call.system}".encode())
-        tokens = Tokens(input=_text_tokens(call.system))
-        points = [(running.digest(), tokens.input, '"prompt_cache_breakpoint"' in _developer_message(call))]
-        for turn in call.messages:
+        running, tokens = hashlib.sha256(call.model.encode()), call.tokens
+        for turn in [Turn("system", [call.system], breakpoint=call.system_breakpoint), *call.messages]:
             seen = sum(wire.tokens_seen(call, image) for image in turn.images)
             tokens.image_in += seen
             tokens.input += 4 + _text_tokens(turn.text) + seen + turn.signed * self.thinking_tokens
             for part in (turn.role, *turn.parts):
                 running.update(b"\0" + (part if isinstance(part, bytes) else part.encode()))
-            points.append((running.digest(), tokens.input, turn.breakpoint or turn is call.messages[-1]))
-        call.digest = running.hexdigest()
-        # OpenAI keeps a prefix only at a breakpoint; the others keep every prefix.
-        call._prefixes = [
-            (digest, count)
-            for digest, count, marked in points
-            if count >= _SHORTEST_CACHED_PREFIX and (marked or call.wire != "responses")
-        ]
-        call._points = points
-        return tokens
+            call.digest = running.hexdigest()
+            # OpenAI keeps a prefix only at a breakpoint or the prompt's end; the others keep every prefix.
+            kept = call.wire != "responses" or turn.breakpoint or turn is call.messages[-1]
+            if tokens.input >= _SHORTEST_CACHED_PREFIX:
+                call.prefixes.append((call.digest, tokens.input, kept))
 
     async def _answer(self, call, wire):
         tokens, tariff = call.tokens, self.tariffs[call.model]
-        if self.prefix_cache and tariff.cached:
-            tokens.cached = max((count for digest, count, _ in call._points if digest in self._prefixes), default=0)
-            if tariff.cache_write and call._prefixes:
-                tokens.cache_write = tokens.input - tokens.cached
-            self._prefixes.update(digest for digest, _ in call._prefixes)
+        if self.prefix_cache and tariff.cached and call.prefixes:
+            tokens.cached = max((count for digest, count, _ in call.prefixes if digest in self._prefixes), default=0)
+            tokens.cache_write = tokens.input - tokens.cached if tariff.cache_write else 0
+            self._prefixes.update(digest for digest, _, kept in call.prefixes if kept)
         answer = Answer(tokens=None if call.fault == "no_usage" else tokens)
         if call.fault in ("empty", "blocked", "refusal") or (call.fault == "no_image" and call.wants_picture):
             answer.finish = call.fault
@@ -284,11 +275,6 @@ class Provider:
             tokens.output = tokens.thinking + _text_tokens(answer.text)
         tokens.output += tokens.image_out + (self.overbill_tokens if call.fault == "overbill" else 0)
         return answer
-
-
-def _developer_message(call):
-    first = (call.body.get("input") or [{}])[0]
-    return json.dumps(first) if first.get("role") == "developer" else ""
 
 
 def _text_tokens(text):

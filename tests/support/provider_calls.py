@@ -102,6 +102,9 @@ class Call:
     headers: dict = field(default_factory=dict, repr=False)
     digest: str = ""
     """Equal for calls with the same model and content."""
+    system_breakpoint: bool = False
+    prefixes: list = field(default_factory=list, repr=False)
+    """For each prefix long enough to cache: its digest, its tokens, and whether this call stores it."""
 
     number: int = 0
     """Its place in the log, from 0."""

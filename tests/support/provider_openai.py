@@ -91,6 +91,7 @@ def _add(call, turn):
     if turn.role in ("system", "developer"):
         require(not call.messages, "System message must be at the beginning.")
         call.system += turn.text
+        call.system_breakpoint = turn.breakpoint
     else:
         require(turn.role in ("user", "assistant"), f"Invalid role: '{turn.role}'.")
         call.messages.append(turn)

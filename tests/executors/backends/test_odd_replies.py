@@ -1,0 +1,175 @@
+"""Responses that the loopback provider never gives, played back byte for byte."""
+
+import base64
+import json
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from strategy_search.executors.calls import Fault
+from tests.support.provider import KEY, WIRES
+from tests.support.provider_client import picture, request_to, send
+
+
+class Playback(BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        self.server.paths.append(self.path)
+        status, headers, chunks = self.server.script
+        self.send_response(status)
+        for name, value in {"content-type": "application/json", **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        with suppress(ConnectionError):
+            for chunk in chunks:
+                self.wfile.write(chunk)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def play():
+    with HTTPServer(("127.0.0.1", 0), Playback) as server:
+        threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
+
+        def outcome(wire, body, status=200, headers=None, role="reasoner", timeout=30):
+            if not hasattr(body, "__next__"):
+                body = [body if isinstance(body, bytes) else json.dumps(body).encode()]
+            server.script, server.paths = (status, headers or {}, body), []
+            section = {"provider": wire, "model": "m", "base_url": f"http://127.0.0.1:{server.server_port}"}
+            try:
+                return send(request_to(section | {"timeout": timeout}, role=role))
+            except Fault as fault:
+                return fault
+            finally:
+                assert len(server.paths) <= 1
+
+        yield outcome
+        server.shutdown()
+
+
+def candidate(*parts, reason="STOP", **more):
+    return {"candidates": [{"content": {"role": "model", "parts": parts}, "finishReason": reason, **more}]}
+
+
+def inline(data, **more):
+    return {"inlineData": {"mimeType": "image/png", "data": base64.b64encode(data).decode()}, **more}
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("role", ["reasoner", "generator"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"null",
+        b"[]",
+        b"{}",
+        b"\xff",
+        b"<html>Sign in</html>",
+        dict.fromkeys(("candidates", "output", "choices", "data"), 7),
+    ],
+)
+def test_a_200_that_makes_no_sense_is_transient(play, wire, role, body):
+    fault = play(wire, body, role=role)
+    assert (fault.kind, fault.billed) == ("transient", None)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_reply_that_trickles_meets_the_deadline(play, wire):
+    def trickle():
+        for _ in range(500):
+            time.sleep(0.02)
+            yield b" "
+
+    assert "no reply in 0.3 s" in play(wire, trickle(), timeout=0.3).message
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("status", [200, 400, 403, 413, 429, 500])
+def test_an_echoed_key_is_hidden_even_where_the_quote_is_cut(play, wire, status):
+    outcome = play(wire, {"error": {"message": f"{KEY} " * 100}}, status)
+    assert KEY[:8] not in str(outcome)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "expected"),
+    [
+        (400, "This model's maximum context length is 8192 tokens.", "refused"),
+        (400, "The decoder prompt (length 9000) is longer than the maximum model length of 8192.", "refused"),
+        (400, "the request exceeds the available context size, try increasing it", "refused"),
+        (400, "The prompt has 3009 tokens, but the model takes at most 2048 (`--max-model-len`)", "refused"),
+        (400, "At most 4 image(s) may be provided in one prompt.", "refused"),
+        (413, "", "refused"),
+        (400, "Unsupported value: 'none' is not supported with this model.", "fatal"),
+        (400, "Unsupported parameter: 'max_tokens'.", "fatal"),
+        (402, "Insufficient credits", "fatal"),
+        (403, "Country, region, or territory not supported", "fatal"),
+        (307, "", "fatal"),
+        (429, "Quota exceeded for metric: generate_content_free_tier_requests, limit: 0", "fatal"),
+        (429, "Request too large for m on tokens per min (TPM)", "fatal"),
+        (429, "Resource unavailable", "throttled"),
+        (408, "", "transient"),
+    ],
+)
+def test_errors_in_other_servers_words(play, status, words, expected):
+    outcome = play("openai-compatible", {"error": {"message": words}}, status, {"location": "/elsewhere"})
+    assert (outcome.kind if isinstance(outcome, Fault) else outcome.finish) == expected
+
+
+def test_a_503_from_a_proxy_may_have_been_billed(play):
+    assert play("openai", b"upstream connect error", 503).billed is None
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"retry-after-ms": "250", "retry-after": "1"}, 0.25),
+        ({"retry-after": "Wed, 21 Oct 2015 07:28:00 GMT"}, 0),
+        ({"retry-after": "nan"}, None),
+        ({}, None),
+    ],
+)
+def test_the_delay_of_a_429(play, headers, seconds):
+    assert play("openai", {}, 429, headers).retry_after == seconds
+
+
+def test_gemini_keeps_the_last_finished_picture_and_no_thoughts(play):
+    early, final, draft = picture("red"), picture("green"), picture("blue")
+    parts = [{"text": "Hmm", "thought": True}, inline(early.data), inline(final.data), inline(draft.data, thought=True)]
+    reply = play("gemini", candidate(*parts, {"text": "Done"}), role="generator")
+    assert (reply.text, reply.pictures) == ("Done", (final,))
+
+
+def test_gemini_is_not_continued(play):
+    reply = play("gemini", candidate({"text": "So far"}, reason="CONTINUATION", continuationToken="bW9yZQ=="))
+    assert (reply.text, reply.finish) == ("So far", "cut_off")
+
+
+def test_a_damaged_picture_is_asked_for_again(play):
+    half = picture(size=(500, 500)).data[:200]
+    assert play("gemini", candidate(inline(half)), role="generator").kind == "transient"
+    assert (
+        play("openai", {"data": [{"b64_json": base64.b64encode(half).decode()}]}, role="generator").kind == "transient"
+    )
+
+
+def test_a_link_in_place_of_a_picture_is_not_followed(play):
+    assert "b64_json" in play("openai-compatible", {"data": [{"url": "/picture.png"}]}, role="generator").message
+
+
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("<think>\n<answer>A</answer>?\n</think>\n\n<answer>B</answer>", "<answer>B</answer>"),
+        ("Opened by the template.\n</think>\nB", "B"),
+        ("<think>Never finished", ""),
+        ([{"type": "thinking", "thinking": "A?"}, {"type": "text", "text": "B"}], "B"),
+    ],
+)
+def test_thinking_left_in_the_text_is_dropped(play, content, text):
+    assert play("openai-compatible", {"choices": [{"message": {"content": content}}]}).text == text
