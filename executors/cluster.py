@@ -19,6 +19,8 @@ _ALWAYS = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     # Under `uv run`, Ray would copy the working folder, any .env included, to every worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Ray would answer SIGTERM with a crash report, where a run stops in good order.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
 _OBJECT_STORE_BYTES = 2**29
 # Ray keeps the first token that a process reads, so every embedded Ray of this process shares it.
@@ -88,6 +90,8 @@ def _embed(stack: ExitStack) -> None:
     # The caller may have imported Ray before the variable was set.
     ray_constants.ENABLE_RAY_CLUSTER = False
     private = stack.enter_context(private_ray_home())
+    # At Ray's usual low priority, any other busy program would starve a local model.
+    private["RAY_worker_niceness"] = "0"
     stack.enter_context(_environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _TOKEN}))
     stack.callback(ray.shutdown)
     with _environment(private):
