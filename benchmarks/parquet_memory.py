@@ -1,11 +1,13 @@
 """Peak memory for loading a 2 GB Parquet file of pictures and sampling 300 items from it.
 
-    python benchmarks/parquet_memory.py
+    python benchmarks/parquet_memory.py [--page-rows N]
 
-The file is written to a temporary folder with pyarrow's defaults, as one row group, which is the hardest layout to
-stream. Writing it takes about 5 GB of memory. Each step runs in a process of its own.
+A Parquet page is decompressed whole, so memory follows the number of pictures in one. The `datasets` library writes
+100 rows at a time; one `pyarrow.parquet.write_table` of a contiguous column puts 1,024 in a page. The file goes to a
+temporary folder, and writing it takes several GB of memory. Each step runs in a process of its own.
 """
 
+import argparse
 import io
 import multiprocessing
 import random
@@ -20,7 +22,7 @@ SAMPLED = 300
 SIDE = 580
 
 
-def write(path: Path) -> None:
+def write(path: Path, page_rows: int) -> None:
     import pyarrow
     import pyarrow.parquet
     from PIL import Image
@@ -31,9 +33,8 @@ def write(path: Path) -> None:
         image.save(buffer, "PNG", compress_level=0)
         return buffer.getvalue()
 
-    images = pyarrow.chunked_array(
-        [pyarrow.array([noise(n) for n in range(at, at + 100)]) for at in range(0, ROWS, 100)]
-    )
+    pages = (range(start, min(start + page_rows, ROWS)) for start in range(0, ROWS, page_rows))
+    images = pyarrow.chunked_array([pyarrow.array([noise(number) for number in page]) for page in pages])
     table = pyarrow.table({"question": ["What is it?"] * ROWS, "answer": ["noise"] * ROWS, "image": images})
     pyarrow.parquet.write_table(table, path)
 
@@ -53,9 +54,13 @@ def measure(path: Path) -> None:
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--page-rows", type=int, default=100)
+    page_rows = parser.parse_args().page_rows
     with tempfile.TemporaryDirectory() as folder:
-        for step in (write, measure):
-            process = multiprocessing.get_context("spawn").Process(target=step, args=(Path(folder) / "items.parquet",))
+        path = Path(folder) / "items.parquet"
+        for step, arguments in ((write, (path, page_rows)), (measure, (path,))):
+            process = multiprocessing.get_context("spawn").Process(target=step, args=arguments)
             process.start()
             process.join()
             if process.exitcode:

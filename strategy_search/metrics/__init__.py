@@ -26,6 +26,8 @@ _BUILTIN: dict[str, Callable[[], Metric]] = {
     "label": Label,
     "sequence": LetterSequence,
 }
+# Numbers as other countries and accountants write them: 3,5 and 1 250, (12.5) and 12.5-.
+_OTHER_NOTATION = re.compile(r"-?\d[\d.\s']{0,30}(?:,\d+|[\s']\d{3}(?:\.\d+)?|-)|\(\d[\d.,]{0,30}\)")
 
 
 def is_builtin(name: str) -> bool:
@@ -48,11 +50,11 @@ def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
     """The metric that suits these golds. Never the judge, which costs money."""
     if all(item.choices or (options_of(item) and gold_letter(item)) for item in items):
         return Choice()
-    # Decimal commas count, so that the number metric refuses them. As text, 3,5 would quietly never match 3.5.
+    # Other notations count, so that the number metric refuses them. As text, 3,5 would quietly never match 3.5.
     if tolerance or all(_is_numeric(item.answer) and not item.choices for item in items):
         return Number(tolerance)
     return Exact()
 
 
 def _is_numeric(answer: str) -> bool:
-    return is_quantity(answer) or re.fullmatch(r"-?\d[\d. ]{0,30},\d{1,30}", answer) is not None
+    return is_quantity(answer) or _OTHER_NOTATION.fullmatch(answer) is not None

@@ -9,12 +9,12 @@ from strategy_search.executors.item import Item
 from strategy_search.metrics.choice import Choice
 from strategy_search.metrics.letters import read_letter
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
-from strategy_search.metrics.numbers import Number
+from strategy_search.metrics.numbers import Number, parse_number
 from strategy_search.metrics.phrases import TRUTH, normalise, read_phrase, read_truth, words
-from strategy_search.metrics.reading import announced, answer_text
+from strategy_search.metrics.reading import announced, answer_text, plain
 
 # A leading zero makes a code, not a quantity: 0042 is not 42.
-_QUANTITY = re.compile(r"-?(?:0|[1-9]\d{0,29}|[1-9]\d{0,2}(?:,\d{3}){1,9})(?:\.\d{1,30})?")
+_QUANTITY = re.compile(r"\$?[-+]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d+)?(?:[eE][-+]\d+| ?%)?")
 
 
 class Exact(Accuracy):
@@ -35,7 +35,7 @@ class Exact(Accuracy):
 
 
 def is_quantity(answer: str) -> bool:
-    return _QUANTITY.fullmatch(answer) is not None
+    return parse_number(answer) is not None and _QUANTITY.fullmatch(plain(answer)) is not None
 
 
 def _read(reply: str, question: str, gold: str) -> str | None:

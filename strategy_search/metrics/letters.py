@@ -39,7 +39,9 @@ def chosen_label(text: str) -> str:
     labelled = [part for part in parts if _LABEL_FIRST.match(part)]
     if len(labelled) != 1 or labelled[0] not in (parts[0], parts[-1]):
         return ""
-    return "" if re.search(r"\b(?:or|maybe)\b", text, re.IGNORECASE) else labelled[0]
+    # A closing label settles the matter after whole sentences, and not as the last line of a list.
+    ends_a_list = labelled[0] != parts[0] and not parts[-2].rstrip("*\"')").endswith((".", "!", ":"))
+    return "" if ends_a_list or re.search(r"\b(?:or|maybe)\b", text, re.IGNORECASE) else labelled[0]
 
 
 def _is_a_word(text: str, match: re.Match[str]) -> bool:

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from strategy_search.executors.item import Item
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.phrases import words
 from strategy_search.metrics.reading import answer_text, is_denied, plain, read_one, sentences
 
 _SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
@@ -21,7 +22,7 @@ _SCALES = {"hundred": 100, "thousand": 1000}
 _WORD = "|".join([*_WORDS, *_SCALES])
 _DIGITS = r"[-+]?(?:(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?|\.\d{1,30})(?:e[-+]?\d{1,2})?"
 _NUMBER = re.compile(
-    rf"(?<![\w.])(?P<digits>{_DIGITS})(?:/(?P<divisor>[1-9]\d{{0,8}}))?(?!\d|\.\d|(?:st|nd|rd|th|d)\b)"
+    rf"(?<![\w.])(?P<digits>{_DIGITS})(?:/(?P<divisor>[2-9]|[1-9]\d{{1,8}}))?(?!\d|\.\d|(?:st|nd|rd|th|d)\b)"
     rf"|\b(?P<words>(?:{_WORD})(?:(?:[ -]|(?<=hundred) and )(?:{_WORD})\b){{0,6}})\b",
     re.IGNORECASE,
 )
@@ -29,8 +30,9 @@ _NOT_A_COUNT = re.compile(
     r"\b(?:(?:image|picture|figure|step) \d{1,2}|(?:each|every|this|that|the|which|no) one|one another)\b",
     re.IGNORECASE,
 )
-_TOTAL = re.compile(r"=|\btotal(?:ing|ling|s)?\b", re.IGNORECASE)
+_TOTAL = re.compile(r"[-+*x/\u00d7] ?\d[^=\n]{0,40}=|\btotal(?:ing|ling|s)?\b", re.IGNORECASE)
 _IN_ALL = re.compile(r"\b(?:in total|in all|altogether)\b", re.IGNORECASE)
+_NEVER = re.compile(r"(?<!\bI )\b(?:never|do(?:es)?(?: not|n't)) (\w{1,20})", re.IGNORECASE)
 _NOTHING = re.compile(r"\bthere (?:are|is) no(?:ne)?\b(?! (?:way|image|picture|answer))|^none\.?$", re.IGNORECASE)
 
 
@@ -49,9 +51,7 @@ def read_number(reply: str, question: str = "") -> Decimal | None:
         return found if re.search(r"\bor\b|\d, ?\d", passage) else (found - given) or found
 
     number = read_one(reply, mentions, also=_total_or_opening)
-    if number is None and _NOTHING.search(text := answer_text(reply)) and not _numbers_in(text):
-        return Decimal(0)
-    return number
+    return Decimal(0) if number is None and _says_none(answer_text(reply), question) else number
 
 
 def written(number: Decimal) -> str:
@@ -104,6 +104,12 @@ def number_fault(item: Item) -> str | None:
     if parse_number(item.answer) is not None:
         return None
     return f"the answer {item.answer[:60]!r} is not a number such as 12 or 3.5. For text, use --metric exact"
+
+
+def _says_none(text: str, question: str) -> bool:
+    """As in "there are no crossings", or "they do not touch" where the question asks how often they touch."""
+    denied = {verb.casefold() for verb in _NEVER.findall(text)}
+    return bool(_NOTHING.search(text) or denied & set(words(question))) and not _numbers_in(text)
 
 
 def _numbers_in(text: str) -> set[Decimal]:

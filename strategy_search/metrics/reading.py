@@ -17,7 +17,7 @@ _LATEX = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}")
 _CUE = re.compile(
     r"""(?<!wrong\ )(?<!incorrect\ )
     \b(?:answer(?:\ to\ (?:the|this|your)\ question)?|(?:correct|best|right|final|my)\ (?:option|choice))
-    ["'*_\ ]{0,4}(?:(?:is|(?:would|should|must|will)\ be)\b(?!\ not\b)[*_\ ]{0,3}:?|[:=\uff1a])
+    ["'*_\ ]{0,4}(?:(?:is|(?:would|should|must|will)\ be)\b(?!\ not\b)[*_\ ]{0,3}:?|[:=])
     |\bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -31,12 +31,13 @@ _DENIAL = re.compile(
     re.IGNORECASE,
 )
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u00a0\t\r", "''\"\"-   ")
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _CLAUSE_CHARACTERS = 1000
 
 
 def plain(text: str) -> str:
-    """Typewriter quotes and signs, and single spaces."""
-    return re.sub(" {2,}", " ", text.translate(_PLAIN)).strip()
+    """Typewriter quotes, signs and digits, and single spaces."""
+    return re.sub(" {2,}", " ", text.translate(_PLAIN).translate(_FULL_WIDTH)).strip()
 
 
 def tagged(reply: str) -> list[str]:

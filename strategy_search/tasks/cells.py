@@ -23,6 +23,7 @@ from strategy_search.executors.pictures import Picture
 
 MAX_TEXT_CHARACTERS = 100_000
 
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 _INVISIBLE = {0x00: None, 0xA0: " ", 0x200B: None, 0xFEFF: None}
 _PICTURE_NAME = re.compile(r"\.(?:png|jpe?g|webp|gif|bmp|tiff?|avif|heic)[\s'\"\]]{0,4}$", re.IGNORECASE)
 # How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
@@ -54,7 +55,10 @@ def text_of(value: object, name: str) -> str:
 
 
 def required_text(cells: Mapping[str, object], name: str) -> str:
-    if text := text_of(cells.get(name), name):
+    text = text_of(cells.get(name), name)
+    if text in _SPREADSHEET_ERRORS:
+        raise BadInput(f"`{name}` holds the spreadsheet error {text}")
+    if text:
         return text
     raise BadInput(f"`{name}` is {'empty' if name in cells else 'missing'}")
 

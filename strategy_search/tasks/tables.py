@@ -1,14 +1,16 @@
 """Streams the rows of a JSONL, JSON, CSV, TSV, xlsx or Parquet file, under lower-case column names."""
 
 import csv
+import fnmatch
 import json
 import re
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import IO, Any, TextIO
 
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.pictures import MAX_BYTES
@@ -93,9 +95,13 @@ def check_size(path: Path, size: int) -> None:
 def _check_count(path: Path, rows: Iterable[object]) -> None:
     """Refuse too many rows before any picture is read."""
     with path.open("rb") as file:
-        lines = sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
+        lines = _occurrences(b"\n", file)
     if lines > MAX_ROWS:
         check_row_count(sum(1 for _ in islice(rows, MAX_ROWS + 1)), path)
+
+
+def _occurrences(mark: bytes, file: IO[bytes]) -> int:
+    return sum(block.count(mark) for block in iter(lambda: file.read(2**20), b""))
 
 
 def _record(where: str, value: object) -> Row:
@@ -105,7 +111,7 @@ def _record(where: str, value: object) -> Row:
 
 
 def _jsonl(path: Path, header: Header) -> Iterator[Row]:
-    _check_count(path, filter(str.strip, _lines(path)))
+    _check_count(path, (line for line in _lines(path) if line.strip()))
     for number, line in enumerate(_lines(path), start=1):
         where = f"{path.name} line {number}"
         if not line.strip():
@@ -179,10 +185,14 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
     try:
         with zipfile.ZipFile(path) as archive:
             check_size(path, sum(member.file_size for member in archive.infolist()))
+            for sheet_file in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+                # Rows that end in a filled cell, counted far faster than they could be parsed.
+                with archive.open(sheet_file) as xml:
+                    check_row_count(_occurrences(b"</c></row>", xml) - _HEADER_WITHIN, path)
             has_pasted_pictures = any(name.startswith("xl/media/") for name in archive.namelist())
         with warnings.catch_warnings(action="ignore"):
             book = load_workbook(path, read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
         raise BadInput(f"{path} is not an xlsx workbook, or is protected by a password ({error})") from error
 
     def records(sheet: Any) -> Iterator[tuple[int, Sequence[object]]]:
@@ -206,7 +216,7 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
                 f"{path} has pictures pasted into it, which cannot be read. Save each as a file and put its path in "
                 "an `image` column, or delete them if they are not part of the items"
             )
-    except (zipfile.BadZipFile, SyntaxError, ValueError) as error:
+    except (zipfile.BadZipFile, zlib.error, SyntaxError, ValueError) as error:
         raise BadInput(f"{path} is damaged ({error})") from error
     finally:
         book.close()

@@ -32,7 +32,9 @@ def source(request: Request) -> Source:
         name, folder = required_text(cells, "image_file"), _FOLDERS[kind]
         picture = copy.picture(f"{folder}/{name}", f"{kind}_dataset/{folder}/{name}", f"{kind}_dataset/{name}", name)
         if is_real:
-            question = QUESTION.format(required_text(cells, "object")) + " Count those only partly in the frame."
+            question = (
+                QUESTION.format(required_text(cells, "object")) + " Include any that are only partly in the frame."
+            )
         else:
             question = QUESTION.format(f"{required_text(cells, 'dot_shape')}s")
         return Item(

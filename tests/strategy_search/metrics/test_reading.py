@@ -1,5 +1,6 @@
 """What each kind of answer is read as, out of replies as models write them."""
 
+from itertools import permutations
 from string import ascii_lowercase
 
 import pytest
@@ -158,6 +159,9 @@ def test_yes_or_no(reply, answer):
         ("There are **20** in 4 rows.", "20"),
         ("The answer is 7, not 8.", "7"),
         ("There are no crossings.", "0"),
+        ("They do not cross.", "0"),
+        ("I do not see how they cross.", None),
+        ("They cross 2 times, at x=100 and at x=300.", None),
         ("2 or 3", None),
         ("3-4", None),
         ("1, 2, 3, 4", None),
@@ -251,12 +255,13 @@ KINDS = [
 
 
 @pytest.mark.parametrize(("metric", "values", "fields"), KINDS)
-@seeded
-@given(st.data(), st.sampled_from(FORMS), st.sampled_from([", ", " or ", " and ", "/", "\n", "; "]))
-def test_a_list_of_guesses_is_never_right(metric, values, fields, data, form, joint):
-    guesses = data.draw(st.lists(st.sampled_from(values), min_size=2, unique=True))
-    reply = form.format(joint.join(guesses))
-    assert [gold for gold in guesses if grade(metric, reply, gold, **fields).score] == []
+@pytest.mark.parametrize("joint", [", ", " or ", " and ", "/", "\n", "; "])
+def test_a_list_of_guesses_is_never_right(metric, values, fields, joint):
+    lists = [*permutations(values[:3], 2), tuple(values)]
+    replies = [(form.format(joint.join(guesses)), guesses) for form in FORMS for guesses in lists]
+    assert [
+        reply for reply, golds in replies if any(grade(metric, reply, gold, **fields).score for gold in golds)
+    ] == []
 
 
 PIECES = [*"AaBI12.,:*\"'\n -/", "answer is", "<answer>", "</answer>", "not", "yes", "no", "red", "so", "is", "total"]

@@ -94,7 +94,7 @@ def test_utf8_is_not_mistaken_for_another_encoding(question, folder):
 
 
 def test_an_unsupported_code_page_is_refused_by_row(folder):
-    text = "question,answer\nКакого цвета эта дверь?,зелёная\n"
+    text = "\n".join(["question,answer", "Чей это зелёный дом?,бабушкин"])
     assert "is not valid UTF-8" in refusal(write(folder / "a.csv", text.encode("cp1251")))
 
 
@@ -205,6 +205,9 @@ def test_a_common_fault_does_not_bury_a_rare_one(folder):
         ("a.csv", "question,answer\nRed, or blue?,red\n", "line 2: it has more cells"),
         ("a.csv", "question,answer,Answer\n?,a,b\n", "two columns named 'answer'"),
         ("a.csv", "question;answer\n?;2\n??;3,5\n", "line 3: the answer '3,5' is not a number"),
+        ("a.csv", "question,answer\n?,2\n??,1 250\n", "line 3: the answer '1 250' is not a number"),
+        ("a.csv", "question,answer\n?,2\n??,(2.5)\n", "line 3: the answer '(2.5)' is not a number"),
+        ("a.csv", "question,answer\n?,#DIV/0!\n", "line 2: `answer` holds the spreadsheet error"),
         ("a.csv", "question,answer\n", "no items"),
         ("a.jsonl", "", "no items"),
         ("a.json", "[" * 100_000, "not valid JSON"),
@@ -228,6 +231,15 @@ def test_what_is_not_a_task(tmp_path):
 def test_too_many_rows(name, folder, monkeypatch):
     monkeypatch.setattr(rows, "MAX_ROWS", 3)
     assert "over the limit of 3 rows" in refusal(write(folder / name, SAVED[name]))
+
+
+def test_a_long_workbook_is_refused_before_it_is_parsed(folder, monkeypatch):
+    book = openpyxl.Workbook()
+    for _ in range(50):
+        book.active.append(["no header"])
+    book.save(folder / "a.xlsx")
+    monkeypatch.setattr(rows, "MAX_ROWS", 3)
+    assert "over the limit of 3 rows" in refusal(folder / "a.xlsx")
 
 
 @pytest.mark.parametrize("image", ["../images/0.png", "..\\images\\0.png", "link.png", "{}/images/0.png", "../absent"])
@@ -263,6 +275,7 @@ def test_ids_that_are_left_out_do_not_depend_on_row_order(folder):
         ([{"answer": "x", "choices": ["x", "y"]}], "choice"),
         ([{"question": "Which? (A) x (B) y", "answer": "B"}], "choice"),
         ([{"answer": 3}, {"answer": "-2.5"}, {"answer": "1,250"}], "number"),
+        ([{"answer": gold} for gold in ("1.25E+03", "\u22122", "\uff13", "$5", "40%")], "number"),
         ([{"answer": 3}, {"answer": "0042"}], "exact"),
         ([{"answer": "b"}, {"answer": True}], "exact"),
     ],
