@@ -128,9 +128,7 @@ def _warnings(chosen: dict[str, tuple[str, ...]], test_units: int, straddling: i
     train, dev, test = (len(chosen[name]) for name in ("train", "dev", "test"))
     found = []
     if test < USUAL_TEST_ITEMS:
-        # Fifty items seldom show a gain under 14 points, and an interval narrows with the root of the count.
-        points = round(14 * math.sqrt(USUAL_TEST_ITEMS / test))
-        reach = f"will seldom show a gain under {points} points" if test >= 10 else "can show next to nothing"
+        reach = "can show only a large gain" if test >= 10 else "can show next to nothing"
         found.append(f"Few items: {train} train, {dev} dev, {test} test. A test this small {reach}.")
     elif train + dev < asked:
         found.append(f"There are items for only {train} train and {dev} dev, beside {test} kept for the test.")
