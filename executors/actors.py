@@ -84,6 +84,8 @@ class ModelHost:
         _restore_home()
         # Ray allows an actor as many threads as the CPUs that it reserves, and this one reserves none.
         os.environ["OMP_NUM_THREADS"] = str(usable_cores())
+        # Threads that spin while they wait all but stop when another program takes one of their cores.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
         self._backend = backends.connect(model, role, None)
 
     async def send(self, request: Request) -> Reply | Fault:

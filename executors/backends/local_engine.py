@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import AutoModelForImageTextToText, AutoProcessor
+from transformers import AttentionInterface, AutoModelForImageTextToText, AutoProcessor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from strategy_search.executors.calls import Part, Reply, Request, Usage
@@ -40,6 +40,15 @@ def chat(request: Request) -> list[dict[str, Any]]:
     ]
 
 
+def _attend_head_by_head(_: Any, query: Any, key: Any, value: Any, mask: Any, scaling: float, **__: Any) -> Any:
+    """Unmasked attention over one picture, which is all that a whole tile needs.
+
+    One head's scores fit a processor's cache, where plain products in bfloat16 beat torch's fused kernel twice over.
+    """
+    heads = zip((query[0] * scaling).contiguous(), key[0].contiguous(), value[0].contiguous(), strict=True)
+    return torch.stack([(q @ k.T).softmax(-1) @ v for q, k, v in heads], dim=1)[None], None
+
+
 class Engine:
     def __init__(self, name: str) -> None:
         device, dtype = best_hardware()
@@ -53,6 +62,9 @@ class Engine:
             images = self._processor.image_processor
             # Tiles cost 17 times as much, and without them there is no need to enlarge a picture first.
             images.do_image_splitting, images.size = False, images.max_image_size
+            if (device, dtype) == ("cpu", torch.bfloat16):
+                AttentionInterface.register("head_by_head", _attend_head_by_head)
+                self._model.base_model.vision_model.set_attn_implementation("head_by_head")
 
     def generate(self, requests: Sequence[Request]) -> list[Reply]:
         """The requests have equal settings and equally many pictures."""
