@@ -35,6 +35,8 @@ class Runs:
 
     regret: Floats
     """In points of accuracy."""
+    gain: Floats
+    """The winner's true lead over the baseline, in points."""
     episodes: Floats
     slots: Floats
     better: Floats
@@ -58,4 +60,5 @@ def _run(method: Method, world: World) -> list[float | None]:
     baseline, winner = ([world.scores[row][item] for item in world.test] for row in (0, outcome.winner))
     verdict = compare(baseline, winner, list(map(str, world.test)), higher_is_better=True).verdict
     covered = standing.low <= accuracy <= standing.high if standing else None
-    return [100 * (accuracies.max() - accuracy), outcome.episodes, outcome.slots, verdict == "better", covered]
+    regret, gain = 100 * (accuracies.max() - accuracy), 100 * (accuracy - accuracies[0])
+    return [regret, gain, outcome.episodes, outcome.slots, verdict == "better", covered]

@@ -38,6 +38,7 @@ def tables(measurements: Measurements) -> str:
     return "\n\n".join(
         [
             table("Regret in points (episodes)", list(METHODS), lambda runs, _: with_episodes(runs.regret, runs)),
+            table("True gain in points (episodes)", list(METHODS), lambda runs, _: with_episodes(runs.gain, runs)),
             table(
                 "Regret above paper's, paired by seed (episodes)",
                 ["race", *REDUCED],
@@ -67,7 +68,7 @@ def plot(measurements: Measurements, path: Path) -> None:
             episodes, regret, margin = np.transpose(points)
             panel.errorbar(episodes, regret, margin, color=colour, marker=marker, linestyle=":", label=family)
         panel.axhline(measurements[world]["paper"].regret.mean(), color="#cccccc", linewidth=1, zorder=0)
-        panel.set(title=SETTINGS[world].title, xlim=(0, 1400), ylim=(0, None))
+        panel.set(title=SETTINGS[world].title, xlim=(0, None), ylim=(0, None))
         panel.spines[["top", "right"]].set_visible(False)
     key.axis("off")
     if panels:
