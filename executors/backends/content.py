@@ -28,3 +28,17 @@ def received_picture(data: bytes) -> Picture:
     except BadInput as error:
         raise ValueError(str(error)) from error
     return picture
+
+
+def chat_message(message: Message) -> dict[str, object]:
+    """In the form that Chat Completions takes."""
+    parts = parts_of(message)
+    if message.role == "assistant" or all(isinstance(part, str) for part in parts):
+        return {"role": message.role, "content": text_of(message)}
+    content = [
+        {"type": "text", "text": part}
+        if isinstance(part, str)
+        else {"type": "image_url", "image_url": {"url": data_url(part)}}
+        for part in parts
+    ]
+    return {"role": message.role, "content": content}

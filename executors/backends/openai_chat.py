@@ -2,9 +2,9 @@
 
 import re
 
-from strategy_search.executors.backends.content import data_url, parts_of, text_of
+from strategy_search.executors.backends.content import chat_message
 from strategy_search.executors.backends.openai_client import Json, OpenAIClient, given, read_usage
-from strategy_search.executors.calls import Fault, Message, Reply, Request
+from strategy_search.executors.calls import Fault, Reply, Request
 
 # A server with no reasoning parser leaves the thinking in the text, where its draft code and answers would count.
 _THINKING = re.compile(r"\A(?:.*?</think>\s*|\s*<think>.*)", re.DOTALL)
@@ -16,7 +16,7 @@ class Chat(OpenAIClient):
         system = [{"role": "system", "content": request.system}] if request.system else []
         options = given(
             model=model.model,
-            messages=[*system, *map(_message, request.messages)],
+            messages=[*system, *map(chat_message, request.messages)],
             # Ollama silently ignores the newer max_completion_tokens.
             max_tokens=model.max_output_tokens,
             reasoning_effort=model.effort,
@@ -43,16 +43,3 @@ class Chat(OpenAIClient):
         if not content:
             raise Fault("transient", "the reply is empty and gives no reason", usage)
         return Reply(text=text, usage=usage)
-
-
-def _message(message: Message) -> Json:
-    parts = parts_of(message)
-    if message.role == "assistant" or all(isinstance(part, str) for part in parts):
-        return {"role": message.role, "content": text_of(message)}
-    content = [
-        {"type": "text", "text": part}
-        if isinstance(part, str)
-        else {"type": "image_url", "image_url": {"url": data_url(part)}}
-        for part in parts
-    ]
-    return {"role": message.role, "content": content}

@@ -4,20 +4,14 @@ import ctypes
 import gc
 import importlib
 import os
-import random
 import signal
-import sys
-from types import ModuleType
-from typing import Any
 
-import cv2
 import matplotlib.pyplot as plt
-import numpy as np
 from PIL import Image
 
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.pictures import Picture
-from strategy_search.executors.sandbox import cell, confinement, host, wire
+from strategy_search.executors.sandbox import cell, confinement, host, namespace, wire
 
 _LIBC = ctypes.CDLL(None)
 
@@ -74,7 +68,7 @@ def _release_memory() -> None:
 
 def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
     setup, blobs = stream.receive()
-    variables = _variables(setup["modules"])
+    variables = namespace.variables(setup["modules"])
     confinement.limit_resources(setup["memory_mib"])
     try:
         if not setup["unconfined"]:
@@ -90,24 +84,6 @@ def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
             stream.send(wire.pack({"kind": "unreadable", "text": f"image_{number}: {cause}"}))
             return None
     variables["images"] = [variables[f"image_{number}"] for number in range(1, len(blobs) + 1)]
-    _seed(setup["seed"])
+    namespace.seed(setup["seed"])
     stream.send(wire.pack({"kind": "ready"}))
     return cell.Notebook(variables, seconds=setup["cell_seconds"], memory_mib=setup["memory_mib"])
-
-
-def _variables(modules: list[str]) -> dict[str, Any]:
-    # A real module, because dataclasses and pickle look a class's module up by name.
-    sys.modules["__main__"] = ModuleType("__main__")
-    variables = vars(sys.modules["__main__"])
-    variables.update(np=np, Image=Image, display=host.display, exit=sys.exit, quit=sys.exit)
-    for module in map(importlib.import_module, modules):
-        variables.update({name: getattr(module, name) for name in module.__all__})
-    return variables
-
-
-def _seed(seed: int) -> None:
-    random.seed(seed)
-    np.random.seed(seed % 2**32)
-    cv2.setRNGSeed(seed % 2**31)
-    # Where `default_rng()` gets its entropy when it is given no seed.
-    vars(np.random.bit_generator)["randbits"] = random.Random(seed).getrandbits
