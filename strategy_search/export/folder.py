@@ -1,22 +1,98 @@
-"""Writes the export's folder."""
+"""An export: one strategy of a run, in each form that an agent can take it."""
 
 from pathlib import Path
+from typing import NamedTuple
 
-from strategy_search.reports.summary import report
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.strategy import Strategy
+from strategy_search.export.files import PROMPT, REPORT, STRATEGY, write_files
+from strategy_search.export.page import report_page
+from strategy_search.export.prompt import prompt_text
+from strategy_search.export.provenance import Provenance, cheapest_within_noise, provenance_of
+from strategy_search.export.skill import skill_files
+from strategy_search.reports.summary import Report, report
+from strategy_search.spec import RunSpec
+from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 
+CHEAPEST = "cheapest"
 
-def check_destination(out: Path, run_id: str | None, force: bool = False) -> None:
-    out.mkdir(parents=True, exist_ok=True)
+
+class Export(NamedTuple):
+    files: dict[str, bytes]
+    """By path within the folder."""
+    warnings: list[str]
+    name: str
+    provenance: Provenance
+
+
+def default_folder(task: str, run_id: str) -> Path:
+    return Path("strategies", f"{task}-{run_id}")
 
 
 def export_run(store: Store, run_id: str, out: Path, candidate: str | None = None, force: bool = False) -> list[str]:
-    journal, summary = Journal(store, run_id), report(store, run_id)
-    assert summary.winner
-    strategy = journal.strategy(journal.candidates()[candidate or summary.winner.name])
-    (out / "images").mkdir(parents=True, exist_ok=True)
-    for picture in strategy.pictures:
-        (out / picture.path).write_bytes(picture.data)
-    (out / "strategy.json").write_text(strategy.model_dump_json(indent=2), encoding="utf-8")
-    return []
+    """Write the winner, the best so far or the named candidate, and return the warnings."""
+    export = build_export(store, run_id, candidate)
+    write_files(export.files, out, run_id, force)
+    return export.warnings
+
+
+def build_export(store: Store, run_id: str, candidate: str | None = None) -> Export:
+    run, journal = searched(store, run_id), Journal(store, run_id)
+    leader = (run.winner or run.leaderboard[0]).name
+    candidates = journal.candidates()
+    if candidate == CHEAPEST and CHEAPEST not in candidates and (cheapest := cheapest_within_noise(run, leader)):
+        candidate = cheapest.name
+    name = leader if candidate is None else candidate
+    if name not in candidates:
+        raise BadInput(f"run {run_id} has no candidate {name!r}: choose from {', '.join([*candidates, CHEAPEST])}")
+
+    strategy = _with_pictures_as_sent(journal.strategy(candidates[name]))
+    provenance = provenance_of(strategy, run, RunSpec.model_validate(runs.get(store, run_id).spec), leader)
+    strategy = strategy.model_copy(update={"provenance": provenance.model_dump(mode="json")})
+    recipe = {picture.path: picture.data for picture in strategy.pictures}
+    recipe[STRATEGY] = f"{strategy.model_dump_json(indent=2)}\n".encode()
+    files = {
+        **recipe,
+        **skill_files(strategy, provenance, recipe),
+        PROMPT: prompt_text(strategy, provenance).encode(),
+        REPORT: report_page(journal, run, strategy, provenance, leader).encode(),
+    }
+    return Export(files, _warnings(strategy, provenance), name, provenance)
+
+
+def searched(store: Store, run_id: str) -> Report:
+    run = report(store, run_id)
+    if run.kind != "search":
+        raise BadInput(f"run {run_id} is an evaluation, and only a search has something to export")
+    return run
+
+
+def _with_pictures_as_sent(strategy: Strategy) -> Strategy:
+    """An example's original photo is larger than the model saw it, and may say where it was taken."""
+    assert strategy.framing, "stored candidates are pinned"
+    edge = strategy.framing.image_edge
+
+    def as_sent(pictures: tuple[Picture, ...]) -> dict[str, object]:
+        sent = [picture.for_provider(edge) for picture in pictures]
+        # A few large ones would be encoded once more on their way out, and then differ from what was scored.
+        pairs = zip(sent, pictures, strict=True)
+        return {"images": tuple(small if small.for_provider(edge) == small else whole for small, whole in pairs)}
+
+    examples = []
+    for example in strategy.examples:
+        turns = tuple(turn.model_copy(update=as_sent(turn.images)) for turn in example.turns)
+        examples.append(example.model_copy(update=as_sent(example.images) | {"turns": turns}))
+    return strategy.model_copy(update={"examples": tuple(examples)})
+
+
+def _warnings(strategy: Strategy, provenance: Provenance) -> list[str]:
+    warnings = []
+    if provenance.standing != "winner" or (provenance.test and provenance.test.verdict == "worse"):
+        warnings.append(provenance.summary)
+    if provenance.non_commercial:
+        held = "The strategy's examples and the report's pictures" if strategy.examples else "The report's pictures"
+        warnings.append(f"{held} come from {provenance.task}, whose data is non-commercial ({provenance.licence}).")
+    return warnings

@@ -1,0 +1,147 @@
+"""Where an exported strategy comes from, with nothing in it that belongs to one machine."""
+
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from importlib.metadata import version
+from typing import Literal
+
+from pydantic import JsonValue
+
+from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.frozen import Dollars, Frozen, fingerprint
+from strategy_search.executors.strategy import Strategy
+from strategy_search.reports.held_out import HeldOut
+from strategy_search.reports.summary import Contender, Report
+from strategy_search.spec import RunSpec
+
+Standing = Literal["winner", "runner-up", "best so far", "unfinished"]
+
+# A path that starts a word, up to its last separator. A folder's name may have spaces in it, and a fraction has none.
+_FOLDERS = re.compile(r"(?<![^\s:='\"(\[])(?:~|\.\.?|[A-Za-z]:)?[/\\](?:[^\s/\\][^/\\\n]*[/\\])+")
+_URL = re.compile(r"\b[a-z][a-z0-9+.-]{1,20}://\S+")
+
+
+class SearchScore(Frozen):
+    """What the selector made of it. The best of many such estimates flatters, so only the test shows a gain."""
+
+    merit: float | None
+    interval: tuple[float, float] | None
+    episodes: int
+
+
+class Provenance(Frozen):
+    run: str
+    status: str
+    standing: Standing
+    summary: str
+    """What has and has not been shown of this strategy."""
+    task: str
+    metric: str
+    seed: int
+    models: dict[str, dict[str, JsonValue]]
+    search: SearchScore | None
+    test: HeldOut | None
+    """Only the winner is tested."""
+    cost_per_item_usd: Dollars | None
+    spent_usd: Dollars
+    max_episode_usd: Dollars
+    licence: str | None
+    """Of the task's data, from which any examples come."""
+    non_commercial: bool
+    fingerprint: str
+    """Of the strategy as it was scored."""
+    created_at: datetime
+    release: str
+
+
+def provenance_of(strategy: Strategy, run: Report, spec: RunSpec, leader: str) -> Provenance:
+    line = next((line for line in run.leaderboard if line.name == strategy.name), None)
+    standing = _standing(run, strategy.name == leader)
+    test = run.test if standing == "winner" else None
+    return Provenance(
+        run=run.run,
+        status=run.status,
+        standing=standing,
+        summary=_summary(run, standing, leader),
+        task=without_places(run.task),
+        metric=without_places(run.metric.name),
+        seed=spec.seed,
+        models={role: portable_settings(model) for role, model in spec.models(run.kind).items()},
+        search=line and SearchScore(merit=line.merit, interval=line.interval, episodes=line.episodes),
+        test=test,
+        cost_per_item_usd=test.cost_per_item_usd["winner"] if test else line and line.cost_per_item_usd,
+        spent_usd=run.spent_usd,
+        max_episode_usd=spec.config.search.max_episode_usd,
+        licence=spec.licence,
+        non_commercial=spec.non_commercial,
+        fingerprint=_fingerprint(strategy),
+        created_at=run.created_at,
+        release=version("strategy-search"),
+    )
+
+
+def portable_settings(model: Model) -> dict[str, JsonValue]:
+    """No address: its host may be private, and some gateways put a token in its path."""
+    settings = {key: value for key, value in model.settings.items() if key != "base_url"}
+    return settings | {"model": without_places(model.model.rstrip("/"))}
+
+
+def without_places(text: str) -> str:
+    """Keeps a file's own name, and drops its folders and any URL."""
+    return _FOLDERS.sub("", _URL.sub("(an address)", text))
+
+
+def departures(strategy: Strategy, models: Mapping[Role, Model]) -> Iterator[str]:
+    """Each reason why the scores in a strategy's provenance may not hold for this use of it."""
+    facts = strategy.provenance or {}
+    if facts.get("fingerprint") not in (None, _fingerprint(strategy)):
+        yield f"{strategy.name} has been edited since it was scored."
+    if facts.get("standing") in ("best so far", "unfinished"):
+        yield f"{strategy.name} comes from a run that had not finished, so no gain has been shown."
+    found_on = facts.get("models")
+    for role in ("reasoner", "generator"):
+        then = found_on.get(role) if isinstance(found_on, dict) else None
+        if not isinstance(then, dict) or role not in models:
+            continue
+        if role == "generator" and "generate" not in (strategy.toolkits or ()):
+            continue
+        now = portable_settings(models[role])
+        if then.get("model") != now["model"]:
+            yield (
+                f"{strategy.name} was found on the {role} {then.get('model')}, and this config's is {now['model']}. "
+                "A gain may not carry over to another model: `strategy-search eval` measures it."
+            )
+        elif changed := [key for key in then | now if then.get(key) != now.get(key)]:
+            settings = ", ".join(f"{key} = {then.get(key)} (now {now.get(key)})" for key in changed)
+            yield f"{strategy.name} was scored with the {role}'s {settings}."
+
+
+def cheapest_within_noise(run: Report, leader: str) -> Contender | None:
+    """The cheapest candidate whose estimate lies in the leader's 95% interval, or above it."""
+    best = next((line for line in run.leaderboard if line.name == leader), None)
+    if best is None or best.interval is None:
+        return best
+    close = [line for line in run.leaderboard if not line.dropped and (line.merit or -1) >= best.interval[0]]
+    return min([best, *close], key=lambda line: line.cost_per_item_usd or 0)
+
+
+def _fingerprint(strategy: Strategy) -> str:
+    # Without defaults, so that a field which a later release adds changes nothing.
+    return fingerprint(strategy.model_dump(mode="json", exclude={"name", "provenance"}, exclude_defaults=True))
+
+
+def _standing(run: Report, leads: bool) -> Standing:
+    if run.status == "finished":
+        return "winner" if leads else "runner-up"
+    return "best so far" if leads else "unfinished"
+
+
+def _summary(run: Report, standing: Standing, leader: str) -> str:
+    untested = "It has not been through the held-out test, so no gain has been shown."
+    return {
+        "winner": run.conclusion,
+        "runner-up": f"This is a runner-up: the search chose {leader}. No gain has been shown for it.",
+        "best so far": f"This is only the best so far of a run that has not finished. {untested}",
+        "unfinished": f"This is a candidate of a run that has not finished; the best so far is {leader}. {untested}",
+    }[standing]

@@ -1,0 +1,158 @@
+"""What an exported skill's script runs: a strategy's code and messages, with no sandbox and no model.
+
+An export carries a copy of this module and of all that it imports, so it must import nothing that it can do without.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from PIL import Image
+
+from strategy_search.executors.backends.content import chat_message
+from strategy_search.executors.calls import Reply
+from strategy_search.executors.conversation import Conversation, split_reply
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.item import Item
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.sandbox import cell, host, namespace, wire
+from strategy_search.executors.sandbox.settings import SandboxSettings
+from strategy_search.executors.strategy import Framing, Strategy, Turn, load_strategy
+
+NEEDS_A_MODEL = 3
+
+
+class _NeedsAModel(Exception):
+    pass
+
+
+class _Host(wire.Stream):
+    """Stands where a sandbox's owner would. It has no models, only the pictures that its caller had drawn."""
+
+    def __init__(self, drawn: Sequence[Picture]) -> None:
+        self._drawn = list(drawn)
+        self.unmet: tuple[dict[str, Any], list[Picture]] | None = None
+
+    def send(self, parts: Sequence[bytes]) -> None:
+        self._request = json.loads(parts[0][wire.LENGTH.size :])
+        self._pixels = parts[1:]
+
+    def receive(self) -> tuple[dict[str, Any], list[bytes]]:
+        if self._request["service"] == "generate_image" and self._drawn:
+            return {"value": None}, [self._drawn.pop(0).data]
+        inputs = zip(self._request["sizes"], self._pixels, strict=True)
+        self.unmet = self.unmet or (self._request, [Picture.from_image(Image.frombytes("RGB", *one)) for one in inputs])
+        return {"error": "there is no model here"}, []
+
+
+class _Desk:
+    def __init__(self, modules: list[str], images: Sequence[Picture], drawn: Sequence[Picture]) -> None:
+        matplotlib.use("agg")
+        matplotlib.rcdefaults()
+        cell.redirect_viewers()
+        host.link.stream = self.host = _Host(drawn)
+        opened = [picture.open() for picture in images]
+        variables = namespace.variables(modules)
+        variables.update({f"image_{number}": image for number, image in enumerate(opened, 1)}, images=opened)
+        namespace.seed(0)
+        limits = SandboxSettings()
+        self._notebook = cell.Notebook(variables, seconds=limits.cell_seconds, memory_mib=limits.memory_mib)
+        self.raised = False
+
+    def run(self, code: str) -> Turn:
+        host.link.shown, host.link.overflowed, host.link.calls = [], False, 0
+        # The notebook takes both streams, and these give them back.
+        with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
+            text, self.raised = self._notebook.run(code)
+        if self.host.unmet:
+            raise _NeedsAModel(*self.host.unmet)
+        images = tuple(map(Picture.from_image, host.link.shown))
+        return Turn(code=code, observation=text.encode(errors="replace").decode(), images=images)
+
+
+def main(skill: Path, modules: list[str]) -> int:
+    options = _options().parse_args()
+    try:
+        strategy = load_strategy(skill)
+        if strategy.framing is None:
+            raise BadInput("strategy.json has lost its `framing`: export it again")
+        images, drawn = ([Picture.from_file(path) for path in paths] for paths in (options.images, options.drawn))
+        blocks = [path.read_text(encoding="utf-8-sig") for path in options.code]
+        desk = _Desk(modules, images, drawn)
+        opening = desk.run(strategy.opening) if strategy.opening else None
+        if options.chat is not None:
+            item = Item(id="", question=options.chat, answer="", images=tuple(images), choices=options.choice)
+            print(json.dumps(_next_messages(strategy, strategy.framing, item, opening, desk, json.load(sys.stdin))))
+            return 0
+        last = [opening or Turn(), *map(desk.run, blocks)][-1]
+        paths = _save([picture.for_provider(strategy.framing.image_edge) for picture in last.images], options.out)
+        print(json.dumps({"observation": last.observation, "images": paths}, indent=2))
+        return int(desk.raised)
+    except _NeedsAModel as need:
+        request, inputs = need.args
+        print(_what_is_needed(request, _save(inputs, options.out)), file=sys.stderr)
+        return NEEDS_A_MODEL
+    except (BadInput, OSError, ValueError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+def _next_messages(
+    strategy: Strategy, framing: Framing, item: Item, opening: Turn | None, desk: _Desk, replies: Sequence[str]
+) -> list[dict[str, object]] | None:
+    """None once the last of the model's replies has ended the episode."""
+    conversation = Conversation(strategy, framing, item, opening)
+    for turn, reply in enumerate(replies, 1):
+        _, code = split_reply(reply)
+        if not (code and framing.tools_offered and turn < strategy.max_turns):
+            return None
+        conversation.add(Reply(text=reply), desk.run(code))
+    messages = list(map(chat_message, conversation.messages(last_turn=len(replies) + 1 == strategy.max_turns)))
+    return [{"role": "system", "content": conversation.system}, *messages] if conversation.system else messages
+
+
+def _save(pictures: Sequence[Picture], folder: Path | None) -> list[str]:
+    if not pictures:
+        return []
+    folder = folder or Path(tempfile.mkdtemp(prefix="pictures-"))
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{picture.digest[:12]}.{picture.format}" for picture in pictures]
+    for path, picture in zip(paths, pictures, strict=True):
+        path.write_bytes(picture.data)
+    return list(map(str, paths))
+
+
+def _what_is_needed(request: dict[str, Any], inputs: Sequence[str]) -> str:
+    if request["service"] != "generate_image":
+        return f"The code needs a model that this script lacks ({request['service']}). `strategy-search mcp` has it."
+    return (
+        "The code needs an image model, which this script lacks. Have one draw the picture below, then run the same "
+        f"command with `--drawn FILE` added.\n{json.dumps({'prompt': request['arguments']['prompt'], 'images': inputs})}"
+    )
+
+
+def _options() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        description="Run the strategy's opening, then any code of your own, and print what the last block showed.",
+        epilog="There is no sandbox: the code runs with all your rights. "
+        f"Exit codes: 0 done, 1 the code raised, 2 bad input, {NEEDS_A_MODEL} the code needs a model.",
+    )
+    add = parser.add_argument
+    add("images", nargs="*", type=Path, metavar="IMAGE", help="image_1, image_2, ...")
+    add("--out", type=Path, metavar="DIR", help="where to save the pictures (default: a new temporary folder)")
+    add("--code", type=Path, action="append", default=[], metavar="FILE", help="a further block; repeatable")
+    add("--drawn", type=Path, action="append", default=[], metavar="FILE", help="generate_image's result; repeatable")
+    add(
+        "--chat",
+        metavar="QUESTION",
+        help="read the model's replies so far as a JSON list on stdin, and print the Chat Completions messages to "
+        "send next, or null when the last reply is the answer",
+    )
+    add("--choice", action="append", default=[], metavar="TEXT", help="an option of that question; repeatable")
+    return parser
