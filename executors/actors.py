@@ -22,7 +22,8 @@ from strategy_search.executors.workbench import Workbench
 Ask = tuple[int, str, tuple[Any, ...]]
 """A number to answer to, the name of a `Ledger` method, and its arguments."""
 
-_GPU_SHARE = 0.25
+# A reasoner, a generator, a proposer, a judge and three specialists must all fit on one GPU, or one would wait forever.
+_GPU_SHARE = 0.125
 
 
 class Worker:

@@ -1,13 +1,15 @@
 """The agent loop: the reasoner thinks and writes code, the sandbox runs it, until there is an answer."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from decimal import Decimal
 
 from strategy_search.executors import prices
-from strategy_search.executors.calls import Reply, Request
+from strategy_search.executors.calls import Message, Reply, Request
 from strategy_search.executors.conversation import Conversation, split_reply
+from strategy_search.executors.environments import open_environment
 from strategy_search.executors.episode import Episode, Outcome, Step
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.frozen import Frozen
@@ -15,7 +17,7 @@ from strategy_search.executors.gateway import CallFailed
 from strategy_search.executors.item import Item
 from strategy_search.executors.sandbox import SandboxUnavailable, Session
 from strategy_search.executors.strategy import Strategy
-from strategy_search.executors.toolkits.catalogue import TOOLKITS
+from strategy_search.executors.toolkits.catalogue import ENVIRONMENT_TOOLKIT, TOOLKITS
 from strategy_search.executors.workbench import Workbench, all_settled
 
 # Leaves room for the draws within one episode, so that two samples of an episode share no call.
@@ -52,7 +54,7 @@ async def run_episode(bench: Workbench, job: Job) -> Episode:
     return Episode(
         outcome=outcome,
         steps=tuple(steps),
-        reply=steps[-1].thought if outcome == "scored" and steps else "",
+        reply=agent.result(steps[-1].thought) if outcome == "scored" and steps else "",
         problem=problem,
         opening_crashed=agent.opening_crashed,
         cost_usd=agent.cost,
@@ -68,10 +70,14 @@ class _Agent:
         self._bench, self._job = bench, job
         self.item, self.strategy, self.framing = job.item, job.strategy, job.strategy.framing
         self.reasoner, self.generator = job.setup.reasoner, job.setup.generator
+        self.specialists, self.environment = job.setup.specialists, open_environment(job.item)
         self.cost, self.seconds, self.opening_crashed = Decimal(0), 0.0, False
+        self._asked: Counter[str] = Counter()
 
     def sandbox(self) -> AbstractAsyncContextManager[Session]:
         toolkits = [TOOLKITS[name] for name in self.strategy.toolkits or ()]
+        if toolkits and self.environment:
+            toolkits.append(ENVIRONMENT_TOOLKIT)
         return self._bench.sandboxes.session(
             modules=[toolkit.module for toolkit in toolkits],
             images=self.item.images,
@@ -93,14 +99,12 @@ class _Agent:
         conversation = await asyncio.to_thread(Conversation, self.strategy, self.framing, self.item, opening)
         for turns_left in reversed(range(self.strategy.max_turns)):
             cost_before = self.cost
-            messages = conversation.messages(last_turn=not turns_left)
-            (reply,) = await self.call(
-                Request(role="reasoner", model=self.reasoner, system=conversation.system, messages=messages)
-            )
+            reply = await self._ask(conversation.system, conversation.messages(last_turn=not turns_left))
             thought, code = split_reply(reply.text) if self.framing.tools_offered else (reply.text.strip(), "")
             if not (code and turns_left and reply.finish == "complete"):
                 yield Step(thought=reply.text.strip(), cost_usd=self.cost - cost_before)
-                _require_answer(reply, wants_more_turns=bool(code))
+                # Moves that were made in an environment stand, even if the turns have run out.
+                _require_answer(reply, wants_more_turns=bool(code) and not self.environment)
                 return
             output = await session.run(code)
             step = Step(
@@ -112,6 +116,22 @@ class _Agent:
             )
             yield step
             await asyncio.to_thread(conversation.add, reply, step)
+
+    async def _ask(self, system: str, messages: tuple[Message, ...]) -> Reply:
+        request = Request(role="reasoner", model=self.reasoner, system=system, messages=messages)
+        if self.strategy.memory:
+            # A short memory can bring the same messages round again, and the recorded reply would loop for ever.
+            self._asked[key := request.key] += 1
+            request = request.model_copy(update={"sample": self._asked[key] - 1})
+        (reply,) = await self.call(request)
+        return reply
+
+    def result(self, last_words: str) -> str:
+        """An environment takes the answer as last moves, which is how a strategy without tools plays."""
+        if not self.environment:
+            return last_words
+        self.environment.act(last_words.rpartition("<answer>")[2].partition("</answer>")[0])
+        return self.environment.state()
 
     async def call(self, *requests: Request) -> list[Reply]:
         # Reused calls count at their price, so that an episode ends in the same place wherever it is run.

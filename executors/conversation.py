@@ -28,6 +28,9 @@ class Conversation:
         self._strategy, self._framing, self._phrases = strategy, framing, framing.phrases
         self._examples = [message for example in strategy.examples for message in self._example(example)]
         self._exchange = [self._question(item.prompt, item.images, opening)]
+        # The opening's pictures are forgotten like any turn's, and the inputs that they replaced stay hidden.
+        inputs = item.images if strategy.show_inputs or not (opening and opening.images) else ()
+        self._bare_question = self._question(item.prompt, inputs, None)
 
     @property
     def system(self) -> str:
@@ -36,13 +39,25 @@ class Conversation:
         return "\n\n".join(filter(None, [self._framing.system, guidance, examples]))
 
     def messages(self, last_turn: bool) -> tuple[Message, ...]:
-        *earlier, latest = self._exchange
+        *earlier, latest = self._remembered()
         if last_turn and self._framing.tools_offered:
             latest = self._user(*latest.parts, self._phrases["last_turn"])
         return (*self._examples, *earlier, latest)
 
     def add(self, reply: Reply, turn: Turn) -> None:
         self._exchange += [Message(role="assistant", parts=(reply.text,), replay=reply.replay), self._observation(turn)]
+
+    def _remembered(self) -> list[Message]:
+        question, *turns = self._exchange
+        if self._strategy.memory is None:
+            return self._exchange
+        # A turn is two messages: the reply, then the observation.
+        start = max(0, len(turns) - 2 * self._strategy.memory)
+        pictured = [at for at in range(0, len(turns), 2) if any(isinstance(p, Picture) for p in turns[at + 1].parts)]
+        if not pictured:
+            return [question, *turns[start:]]
+        start = min(start, pictured[-1])
+        return [self._bare_question if len(turns) >= 2 * self._strategy.memory else question, *turns[start:]]
 
     def _question(self, prompt: str, images: Sequence[Picture], opening: Turn | None) -> Message:
         parts: list[Part] = []

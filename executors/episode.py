@@ -19,7 +19,7 @@ class Episode(Frozen):
     """`failed` is the strategy's or model's own doing and counts as wrong. `errored` is the infrastructure's."""
     steps: tuple[Step, ...] = ()
     reply: str = ""
-    """The reasoner's last words, which the metric reads."""
+    """The reasoner's last words, or the final state of the item's environment. The metric reads it."""
     problem: str = ""
     """Why it failed or errored."""
     opening_crashed: bool = False

@@ -11,6 +11,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from strategy_search.executors.calls import Model
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.strategy import Framing, Strategy
 from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, TOOLKITS, available_toolkits, require_toolkit
 
@@ -22,6 +23,7 @@ class Setup(Frozen):
 
     reasoner: Model
     generator: Model | None = None
+    specialists: Specialists = Specialists()
     writes_code: bool = True
     image_edge: int = 1536
     max_episode_usd: Decimal = Decimal("0.5")

@@ -21,8 +21,10 @@ class Item(Frozen):
     group: str | None = None
     split: Split | None = None
     category: str | None = None
+    environment: str | None = None
+    """Names a world that answers moves. Its final state is graded in place of the reasoner's words."""
     details: dict[str, JsonValue] = {}
-    """What a metric needs beyond the answer. Never shown to a model."""
+    """What a metric or an environment needs beyond the answer. Never shown to a model."""
 
     @property
     def prompt(self) -> str:

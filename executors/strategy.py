@@ -65,6 +65,8 @@ class Strategy(Frozen):
     """Above 1, each `generate_image` draws this many pictures and the reasoner's model keeps the closest."""
     max_turns: int = Field(6, ge=1, le=200)
     """The most replies that the reasoner gives."""
+    memory: int | None = Field(None, ge=1)
+    """How many of its latest turns the reasoner still sees, and always back to its latest picture. Left out: all."""
     framing: Framing | None = None
     provenance: dict[str, JsonValue] | None = None
 

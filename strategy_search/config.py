@@ -18,6 +18,7 @@ from strategy_search.executors.errors import BadInput, explain
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.specialists import Specialists
 from strategy_search.tasks.task import TaskSettings
 
 MAX_FILE_BYTES = 2**20
@@ -57,6 +58,7 @@ class Config(Frozen):
     generator: Model | None = None
     proposer: Proposer
     judge: Model
+    specialists: Specialists = Specialists()
     search: SearchSettings = SearchSettings()
     task: TaskSettings = TaskSettings()
     sandbox: SandboxSettings = SandboxSettings()
@@ -91,6 +93,7 @@ class Config(Frozen):
         return Setup(
             reasoner=self.model("reasoner"),
             generator=self.generator,
+            specialists=self.specialists,
             writes_code=self.reasoner.provider != "local" if writes_code is None else writes_code,
             image_edge=self.reasoner.image_edge,
             max_episode_usd=self.search.max_episode_usd,

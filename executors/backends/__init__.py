@@ -57,6 +57,7 @@ PROVIDERS = {
     ),
     "local": Provider(reasoner="local:LocalReasoner", extra="local"),
     "diffusers": Provider(generator="diffusion:Diffusion", check_options=options.check_diffusers, extra="diffusers"),
+    "specialist": Provider(specialist="specialist:Specialist", extra="local"),
     "noop": Provider(generator="noop:Noop", needs_name=False),
 }
 

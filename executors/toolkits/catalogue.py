@@ -3,7 +3,13 @@
 from importlib.util import find_spec
 
 from strategy_search.executors.errors import BadInput
-from strategy_search.executors.toolkits import generate_host
+from strategy_search.executors.toolkits import (
+    draw_host,
+    environment_host,
+    generate_host,
+    imagine_host,
+    specialists_host,
+)
 from strategy_search.executors.toolkits.toolkit import Toolkit
 
 _HERE = "strategy_search.executors.toolkits"
@@ -14,8 +20,29 @@ TOOLKITS = {
     "generate": Toolkit(
         "An image model that follows instructions.", f"{_HERE}.generate", generate_host.services, needs_generator=True
     ),
+    "specialists": Toolkit(
+        "Free vision models, trained on photos.",
+        f"{_HERE}.specialists",
+        specialists_host.services,
+        extra="local",
+        stock_strategies=("sketchpad",),
+    ),
+    "imagine": Toolkit(
+        "A scene that you change one step at a time. Each of these shows the scene as it then is.",
+        f"{_HERE}.imagine",
+        imagine_host.services,
+        stock_strategies=("imagination", "cursor-only", "sampling"),
+    ),
+    "draw": Toolkit(
+        "One canvas, for drawing a problem that is given in words.",
+        f"{_HERE}.draw",
+        draw_host.services,
+        stock_strategies=("vap",),
+    ),
 }
 DEFAULT_TOOLKITS = ("edit", "generate")
+ENVIRONMENT_TOOLKIT = Toolkit("Moves in the task's environment.", f"{_HERE}.environment", environment_host.services)
+"""No strategy names it: it joins any others on an item that has an environment, whose question tells of it."""
 
 
 def available_toolkits(has_generator: bool) -> list[str]:

@@ -9,8 +9,10 @@ from typing import Any, Protocol
 from pydantic import JsonValue
 
 from strategy_search.executors.calls import Model, Reply, Request
+from strategy_search.executors.environments.environment import Environment, Point
 from strategy_search.executors.item import Item
 from strategy_search.executors.pictures import Picture
+from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.strategy import Framing, Strategy
 
 
@@ -26,6 +28,8 @@ class Scope(Protocol):
     framing: Framing
     reasoner: Model
     generator: Model | None
+    specialists: Specialists
+    environment: Environment | None
 
     async def call(self, *requests: Request) -> list[Reply]:
         """Make model calls side by side, under the run's budget and the episode's."""
@@ -34,6 +38,19 @@ class Scope(Protocol):
 Answer = tuple[JsonValue, Sequence[Picture]]
 Service = Callable[[dict[str, Any], Sequence[Picture]], Awaitable[Answer]]
 """Takes the arguments and pictures that sandboxed code sent, which are untrusted."""
+
+
+def only_picture(pictures: Sequence[Picture]) -> Picture:
+    if len(pictures) != 1:
+        raise ToolError(f"this takes one picture, not {len(pictures)}")
+    return pictures[0]
+
+
+def point_in(arguments: Mapping[str, Any], name: str) -> Point:
+    match arguments.get(name):
+        case [int() | float() as x, int() | float() as y] if 0 <= x <= 1 and 0 <= y <= 1:
+            return round(x, 4), round(y, 4)
+    raise ToolError(f"{name} must be (x, y) in fractions from 0 to 1")
 
 
 @dataclass(frozen=True)

@@ -113,7 +113,7 @@ def _read(source: Source, row: Row) -> Item:
 
 
 def _entry(item: Item, key: str) -> Entry:
-    fields = item.model_dump(exclude={"id", "images", "details"})
+    fields = item.model_dump(exclude={"id", "images", "environment", "details"})
     return Entry(id=key, images=tuple(picture.digest for picture in item.images), **fields)
 
 
