@@ -142,7 +142,8 @@ def _preview(recipe: Recipe, pictures: Sequence[Image.Image]) -> Preview:
             result = recipe.apply(picture)
         except ValueError:
             return None
-        return result if np.ptp(np.asarray(result), axis=(0, 1)).any() else None
+        # A patch of one colour may be just what is asked about; one of a single grey is blank.
+        return result if np.ptp(np.asarray(result)) else None
 
     return [attempt(picture) for picture in pictures]
 

@@ -73,7 +73,7 @@ def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Seque
             return Refusal()
         for cap in caps if usd else ():
             sums = select(SpendRow.state, func.sum(SpendRow.usd)).where(cap.covers(run_id), SpendRow.state != "reused")
-            by_state = dict(session.execute(sums.group_by(SpendRow.state)).tuples().all())
+            by_state = dict(session.execute(sums.group_by(SpendRow.state)).all())
             if sum(by_state.values()) + usd > cap.usd:
                 return Refusal(None if by_state.get("reserved") else cap)
         return _add(session, run_id, ticket, "reserved", usd).id

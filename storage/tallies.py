@@ -39,13 +39,13 @@ def candidate_counts(store: Store, runs: Sequence[str]) -> Counter[str]:
         CandidateRow.run_id.in_(runs), CandidateRow.origin.not_in(["baseline", "plain"])
     )
     with store.reading() as session:
-        return Counter(dict(session.execute(query.group_by(CandidateRow.run_id)).tuples().all()))
+        return Counter(dict(session.execute(query.group_by(CandidateRow.run_id)).all()))
 
 
 def leaders(store: Store, runs: Sequence[str]) -> dict[str, str]:
     query = select(CandidateRow.run_id, CandidateRow.name).where(CandidateRow.run_id.in_(runs), CandidateRow.rank == 1)
     with store.reading() as session:
-        return dict(session.execute(query).tuples().all())
+        return dict(session.execute(query).all())
 
 
 def by_candidate(store: Store, run_id: str, phase: Phase) -> dict[str, Tally]:

@@ -1,7 +1,10 @@
+from contextlib import nullcontext
+
 import pytest
 
 from strategy_search.executors.cluster import ray_running
 from strategy_search.storage.store import Store
+from tests.support.runs import workbench_for_a_pool
 
 
 @pytest.fixture(autouse=True)
@@ -21,3 +24,16 @@ def shared_ray():
     """Keeps one embedded Ray up, so that runs driven inside the test process do not each start their own."""
     with ray_running():
         yield
+
+
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("strategy_search.executors.gateway.FIRST_RETRY_SECONDS", 0.001)
+    monkeypatch.setattr("strategy_search.running.scorer.RETRY_SECONDS", (0.01, 0.01))
+
+
+@pytest.fixture
+def without_ray(monkeypatch, quick_retries):
+    """Runs that are driven inside the test process also run their episodes there."""
+    monkeypatch.setattr("strategy_search.running.driver.ray_running", nullcontext)
+    monkeypatch.setattr("strategy_search.executors.pool.Pool", workbench_for_a_pool)

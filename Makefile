@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint pins
+
+# A real search with a small local model: no key, no cost.
+demo: $(VENV)/.local
+	$(BIN)/strategy-search search --task circled-letter --config local
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewrites the pins from what is installed. Which build of torch suits a machine is left to pip.
+pins:
+	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia|cuda|triton)' | sed -E 's/^torch[ =].*/torch==$(TORCH)/' > constraints.txt
+TORCH = $(shell $(BIN)/python -c "import torch; print(torch.__version__.partition('+')[0])")
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.local $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	touch $@

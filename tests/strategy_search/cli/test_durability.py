@@ -1,0 +1,104 @@
+import json
+import random
+import secrets
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from PIL import Image
+
+from tests.support import two_nodes
+from tests.support.crashes import crash_and_resume, end_after, query, repeated_calls, survivors, wait_for
+from tests.support.provider import Provider
+from tests.support.scenario import SMALL, WINNER, Cli, respond, write_items
+
+
+@pytest.fixture
+def provider():
+    with Provider(respond, latency=0.1) as provider:
+        yield provider
+
+
+@pytest.fixture
+def cli(tmp_path, provider):
+    return Cli(tmp_path, provider.env)
+
+
+@pytest.fixture
+def search(tmp_path, provider):
+    config = provider.write_config(tmp_path / "config.toml", "openai", search=SMALL | {"concurrency": 4})
+    return ["search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50, "--json"]
+
+
+def test_kill_9_at_random_points_loses_nothing_and_pays_nothing_twice(cli, provider, search):
+    summary, in_flight = crash_and_resume(cli, provider, search, sorted(random.Random(0).sample(range(1, 110, 10), 3)))
+    assert (summary["status"], summary["winner"]["name"], summary["candidates"]) == ("finished", WINNER, 4)
+    assert 0 < in_flight <= 3 * 4
+
+
+def test_signals_and_cancel_stop_in_good_order_and_one_driver_holds_a_run(cli, provider, search, tmp_path):
+    process = cli.start(*search)
+    assert survivors(end_after(process, provider, 10, signal.SIGINT)) == []
+    stopped = json.loads(process.stdout.read())
+    assert (process.returncode, stopped["status"], stopped["test"]) == (3, "stopped", None)
+    assert Path(stopped["winner"]["file"]).is_file()
+    run = stopped["run"]
+
+    Image.new("RGB", (96, 96), "black").save(tmp_path / "dots" / "dot-0.png")
+    process = cli.start("resume", run)
+    assert survivors(end_after(process, provider, 25, signal.SIGTERM)) == []
+    assert process.returncode == 3
+    assert "has changed since this run began" in process.stderr.read()
+
+    provider.latency, calls = 2, len(provider.calls)
+    process = cli.start("resume", run)
+    wait_for(lambda: len(provider.calls) > calls)
+    assert "already running" in cli("resume", run, code=2).stderr
+    cancelled = cli.json("cancel", run)
+    assert (cancelled["status"], process.wait(60)) == ("cancelled", 3)
+    assert (cancelled["spent_usd"], cancelled["unconfirmed_usd"]) == (float(provider.spent), 0)
+    assert repeated_calls(provider) == 0
+
+
+def test_a_dead_worker_is_replaced_and_only_its_calls_in_flight_are_repeated(cli, provider, search):
+    process = cli.start(*search)
+    wait_for(lambda: len(provider.calls) >= 30)
+    family = psutil.Process(process.pid).children(recursive=True)
+    listening = [link for one in family for link in one.net_connections() if link.status == psutil.CONN_LISTEN]
+    assert {link.laddr.ip.removeprefix("::ffff:") for link in listening} == {"127.0.0.1"}
+    (head,) = (one for one in family if one.name() == "gcs_server")
+    assert Path(head.environ()["HOME"], "ray_bootstrap_config.yaml").is_file()
+    assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
+
+    (worker,) = (one for one in family if one.name().startswith("ray::Worker"))
+    worker.kill()
+    summary = json.loads(process.communicate(timeout=200)[0])
+    assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
+    assert repeated_calls(provider) <= 4
+    assert survivors(family) == []
+
+
+def test_a_cluster_that_loses_a_node_finishes(cli, provider, search):
+    cli.env |= {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+    }
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, two_nodes.__file__], env=cli.env, **pipes) as cluster:
+        process = cli.start(*search, "--ray-address", cluster.stdout.readline().strip())
+        wait_for(lambda: len(provider.calls) >= 30 or process.poll() is not None)
+        family = psutil.Process(cluster.pid).children(recursive=True)
+        assert len({one.ppid() for one in family if one.name().startswith("ray::Worker")}) == 2
+        provider.latency = 3
+        wait_for(lambda: provider.in_flight == 4)
+        print(file=cluster.stdin, flush=True)
+        provider.latency = 0.1
+        summary = json.loads(process.communicate(timeout=200)[0])
+    survivors(family, seconds=0)
+    assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
+    ((lost,),) = query(cli.home, "select count(*) from calls where state = 'unknown'")
+    assert 0 < repeated_calls(provider) <= lost <= 4

@@ -1,0 +1,82 @@
+from decimal import Decimal
+
+import pytest
+
+from strategy_search.config import default_profile, load_config
+from strategy_search.executors.errors import BadInput
+
+OWN_SERVER = """
+# Größe: a comment that is not ASCII
+[reasoner]
+provider = "openai-compatible"
+model = "mine"
+base_url = "https://models.example/v1"
+api_key_env = "MY_KEY"
+price = { input = 0.1, output = 0.3 }
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, encoding="utf-8"):
+        (tmp_path / "config.toml").write_bytes(text.encode(encoding))
+        return load_config(tmp_path / "config.toml")
+
+    return load
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_config_reads_the_same_however_it_was_saved(load, encoding):
+    config = load(OWN_SERVER.replace("\n", "\r\n"), encoding)
+    assert config == load(OWN_SERVER)
+    assert config.reasoner.price.input == Decimal("0.1")
+
+
+def test_other_roles_default_to_the_reasoner_but_its_key_goes_to_no_other_server(load):
+    config = load(OWN_SERVER + '[judge]\nbase_url = "https://elsewhere.example/v1"')
+    assert (config.proposer.model, config.proposer.api_key_env, config.generator) == ("mine", "MY_KEY", None)
+    assert (config.judge.model, config.judge.api_key_env) == ("mine", None)
+
+
+def test_another_listed_model_is_not_charged_at_the_reasoners_price(load):
+    reasoner = '[reasoner]\nprovider = "openai"\nmodel = "gpt-6.1-terra"\nprice = { input = 0, output = 0 }\n'
+    assert load(reasoner + '[proposer]\nmodel = "gpt-6.2-sol"').proposer.price is None
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (OWN_SERVER + "[search]\nround = 3", "search.round: unknown key"),
+        (OWN_SERVER + "[serach]", "serach: unknown key"),
+        (OWN_SERVER + '[search]\ntest = "all"', 'search.test: should be "auto" or a number'),
+        (OWN_SERVER + "[search]\nconcurrency = 0", "search.concurrency"),
+        (OWN_SERVER + "[search", "config.toml: Expected"),
+        (OWN_SERVER.replace("price =", "#"), "price = { input"),
+        ("", "reasoner: Field required"),
+    ],
+)
+def test_a_mistake_is_named(load, text, cause):
+    with pytest.raises(BadInput, match=cause):
+        load(text)
+
+
+def test_a_mistake_in_the_reasoner_is_named_once(load):
+    with pytest.raises(BadInput) as refusal:
+        load(OWN_SERVER + "max_output_tokens = -1")
+    assert str(refusal.value).count("max_output_tokens") == 1
+
+
+def test_a_key_pasted_into_the_config_is_not_repeated(load):
+    with pytest.raises(BadInput, match="api_key_env") as refusal:
+        load(OWN_SERVER.replace("MY_KEY", "sk-secret-123"))
+    assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("keys", "profile"),
+    [([], "local"), (["OPENAI"], "openai"), (["OPENAI", "GEMINI"], "gemini"), (["GOOGLE"], "gemini")],
+)
+def test_the_default_profile_follows_the_keys(monkeypatch, keys, profile):
+    for name in ("OPENAI", "GEMINI", "GOOGLE"):
+        monkeypatch.setenv(f"{name}_API_KEY", "x" if name in keys else "")
+    assert default_profile() == profile

@@ -1,0 +1,78 @@
+"""Kills real command-line searches at chosen moments, and checks what is left."""
+
+import signal
+import sqlite3
+import time
+from collections import Counter
+from contextlib import closing, suppress
+
+import psutil
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return result
+
+
+def query(home, sql):
+    with closing(sqlite3.connect(home / "runs.sqlite", timeout=30)) as database:
+        return database.execute(sql).fetchall()
+
+
+def end_after(process, provider, calls, how=signal.SIGKILL):
+    """Signal the process once the provider has had so many calls. Returns the processes that it had started."""
+    wait_for(lambda: len(provider.calls) >= calls or process.poll() is not None)
+    assert process.poll() is None, process.communicate()
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(how)
+    process.wait(60)
+    return children
+
+
+def survivors(children, seconds=20):
+    """The processes that outlive their run. They are ended, so that no test leaves any behind."""
+    deadline = time.monotonic() + seconds
+
+    def living():
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                if child.status() != psutil.STATUS_ZOMBIE:
+                    yield child, " ".join(child.cmdline())
+
+    while (alive := list(living())) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for child, _ in alive:
+        with suppress(psutil.NoSuchProcess):
+            child.kill()
+    return [command for _, command in alive]
+
+
+def repeated_calls(provider):
+    return sum(count - 1 for count in Counter(call.digest for call in provider.calls if call.digest).values())
+
+
+def crash_and_resume(cli, provider, arguments, moments):
+    """kill -9 the search at each moment, a number of calls. Returns its final summary and the calls lost in flight."""
+    process, recorded, left_over = cli.start(*arguments), set(), []
+    for calls in moments:
+        left_over += survivors(end_after(process, provider, calls), seconds=5)
+        now = set(query(cli.home, "select id, key, reply from calls where state = 'completed'"))
+        now |= set(query(cli.home, "select candidate, item_id, score from episodes where score is not null"))
+        now |= set(query(cli.home, "select name, strategy from candidates"))
+        assert recorded <= now, "something that was recorded is gone"
+        recorded = now
+        ((run,),) = query(cli.home, "select id from runs")
+        if calls != moments[-1]:
+            process = cli.start("resume", run)
+    assert all("agent" in command.lower() for command in left_over), left_over
+
+    summary = cli.json("resume", run)
+    ((in_flight,),) = query(cli.home, "select count(*) from calls where state = 'unknown'")
+    assert query(cli.home, "select key from calls where state = 'completed' group by key having count(*) > 1") == []
+    assert repeated_calls(provider) <= in_flight, "a recorded call was paid for again"
+    assert summary["spent_usd"] - summary["unconfirmed_usd"] <= float(provider.spent) + 1e-9
+    assert float(provider.spent) <= summary["spent_usd"] + 1e-9
+    return summary, in_flight

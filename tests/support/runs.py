@@ -1,0 +1,40 @@
+"""Drives runs of the scripted scenario inside the test process."""
+
+from decimal import Decimal
+
+from strategy_search.config import load_config
+from strategy_search.executors import backends
+from strategy_search.executors.gateway import Gateway
+from strategy_search.executors.workbench import Workbench
+from strategy_search.reports.summary import report
+from strategy_search.running.drafts import draft_search
+from strategy_search.running.driver import drive
+from strategy_search.running.resuming import requeue
+from strategy_search.tasks import task_from_items
+from tests.support.scenario import SMALL, dot_items
+
+
+def workbench_for_a_pool(ledger, sandbox, keys, concurrency):
+    """Stands in for the Ray pool where a test is about the search and not about Ray."""
+    return Workbench(
+        Gateway(ledger, lambda model, role: backends.connect(model, role, backends.api_key(model))), sandbox
+    )
+
+
+def config_for(provider, folder, monkeypatch, wire="openai", search=None, **sections):
+    for name, value in provider.env.items():
+        monkeypatch.setenv(name, value)
+    return load_config(provider.write_config(folder / "config.toml", wire, search=SMALL | (search or {}), **sections))
+
+
+def search(store, config, budget=100, task=None, **options):
+    draft = draft_search(task or task_from_items(dot_items()), config, budget=Decimal(str(budget)), **options)
+    run_id = draft.save(store)
+    drive(store, run_id)
+    return report(store, run_id)
+
+
+def resume(store, run, budget=None, config=None):
+    requeue(store, run.run, budget=budget and Decimal(budget), config=config)
+    drive(store, run.run)
+    return report(store, run.run)
