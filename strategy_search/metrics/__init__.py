@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.item import Item
 from strategy_search.metrics.choice import Choice, gold_letter, options_of
+from strategy_search.metrics.errors import Error
 from strategy_search.metrics.exact import Exact, is_quantity
 from strategy_search.metrics.function import import_metric, metric_from_function
 from strategy_search.metrics.judge import Judge
@@ -13,6 +14,7 @@ from strategy_search.metrics.labels import Label, LetterSequence
 from strategy_search.metrics.metric import Grade, Metric
 from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
+from strategy_search.metrics.puzzles import Grid, Placed, TourGap
 
 __all__ = ["Grade", "Metric", "is_builtin", "metric_for", "metric_from_function", "metric_named"]
 
@@ -25,6 +27,11 @@ _BUILTIN: dict[str, Callable[[], Metric]] = {
     "mira": Mira,
     "label": Label,
     "sequence": LetterSequence,
+    "mae": lambda: Error("mae", power=1),
+    "mse": lambda: Error("mse", power=2),
+    "grid": Grid,
+    "tour-gap": TourGap,
+    "placed": Placed,
 }
 # Numbers as other countries and accountants write them: 3,5 and 1 250, (12.5) and 12.5-.
 _OTHER_NOTATION = re.compile(r"-?\d[\d.\s']{0,30}(?:,\d+|[\s']\d{3}(?:\.\d+)?|-)|\(\d[\d.,]{0,30}\)")
