@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from strategy_search.cli import inspecting, searching
+from strategy_search.cli import applying, exporting, inspecting, searching, serving
 
 app = typer.Typer(
     help="Find the way of working on a picture that makes a frozen multimodal model right.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (searching.commands, inspecting.commands):
+for commands in (searching.commands, applying.commands, exporting.commands, inspecting.commands, serving.commands):
     app.add_typer(commands)
 
 

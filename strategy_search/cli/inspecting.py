@@ -14,23 +14,25 @@ _ITEMS_SHOWN = 10
 
 
 @commands.command()
-def runs(as_json: options.Json = False) -> None:
+def runs(server: options.Server = None, as_json: options.Json = False) -> None:
     """List the runs, newest first."""
     from strategy_search.cli.views import print_runs
     from strategy_search.reports.summary import newest
+    from strategy_search.service.client import Client
     from strategy_search.storage.store import Store
 
-    print_runs(newest(Store()), as_json)
+    print_runs(newest(Store()) if server is None else Client(server).runs(), as_json)
 
 
 @commands.command()
-def show(run: options.RunId, as_json: options.Json = False) -> None:
+def show(run: options.RunId, server: options.Server = None, as_json: options.Json = False) -> None:
     """Show a run's leaderboard, verdict and cost."""
     from strategy_search.cli.views import print_report
     from strategy_search.reports.summary import report
+    from strategy_search.service.client import Client
     from strategy_search.storage.store import Store
 
-    print_report(report(Store(), run), as_json)
+    print_report(report(Store(), run) if server is None else Client(server).report(run), as_json, server=server)
 
 
 @commands.command()

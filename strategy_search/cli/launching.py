@@ -10,11 +10,11 @@ import typer
 
 from strategy_search.budget.money import parse_budget, usd
 from strategy_search.cli.output import line, print_json, say
-from strategy_search.cli.views import plan_lines, print_report
+from strategy_search.cli.views import plan_lines, print_report, resume_command
 from strategy_search.cli.watching import drive_in_view
 from strategy_search.config import Config, api_keys, default_profile, load_config
 from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.export import check_destination, export_run
+from strategy_search.export import check_destination, default_folder, export_run
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.drafts import Draft
 from strategy_search.spec import TaskOrigin
@@ -90,14 +90,10 @@ def carry_out(
     conclude(report(store, run_id), as_json)
 
 
-def default_folder(task: str, run_id: str) -> Path:
-    return Path("strategies", f"{task}-{run_id}")
-
-
-def conclude(run: Report, as_json: bool) -> None:
+def conclude(run: Report, as_json: bool, server: str | None = None) -> None:
     if as_json and run.status != "finished":
-        say(f"Run {run.run} {run.status}: {run.message}. To go on: strategy-search resume {run.run}", "yellow")
-    print_report(run, as_json, most=_LEADERS_SHOWN)
+        say(f"Run {run.run} {run.status}: {run.message}. To go on: {resume_command(run.run, server)}", "yellow")
+    print_report(run, as_json, most=_LEADERS_SHOWN, server=server)
     raise typer.Exit(_EXIT_CODES.get(run.status, 3))
 
 

@@ -1,9 +1,10 @@
 """The commands that start and stop runs."""
 
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option, Typer
+from typer import BadParameter, Option, Typer
 
 from strategy_search.cli import options
 
@@ -25,9 +26,23 @@ def search(
     force: options.Force = False,
     dry_run: options.DryRun = False,
     ray_address: options.RayAddress = None,
+    server: options.Server = None,
+    detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
     """Search for a strategy, test it on held-out items, and export it."""
+    _check_server_options(server, detach, ray_address, out)
+    if server is not None:
+        from strategy_search.cli import remote
+        from strategy_search.service.client import Client
+
+        client = Client(server)
+        submission = remote.prepare(
+            client, task, data=data, config=config, budget=budget, strategies=strategy or (), metric=metric, seed=seed
+        )
+        remote.search(client, submission, dry_run=dry_run, detach=detach, out=out, force=force, as_json=as_json)
+        return
+
     from strategy_search.cli.launching import chosen_config, launch, task_origin
     from strategy_search.executors.strategy import load_strategy
     from strategy_search.running.drafts import draft_search
@@ -97,6 +112,8 @@ def resume(
     out: options.Out = None,
     force: options.Force = False,
     ray_address: options.RayAddress = None,
+    server: options.Server = None,
+    detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
     """Carry on a run that stopped. No recorded call is paid for again."""
@@ -107,15 +124,24 @@ def resume(
     from strategy_search.running.resuming import requeue
     from strategy_search.storage.store import Store
 
-    store = Store()
+    _check_server_options(server, detach, ray_address, out)
     if out:
         check_destination(out, run, force)
+    if server is not None:
+        from strategy_search.cli import remote
+        from strategy_search.service.client import Client
+
+        client = Client(server)
+        resumed = client.resume(run, parse_budget(budget), config)
+        remote.carry_out(client, resumed, detach=detach, out=out, force=force, as_json=as_json)
+        return
+    store = Store()
     requeue(store, run, budget=parse_budget(budget), config=load_config(config) if config else None)
     carry_out(store, run, ray_address=ray_address, as_json=as_json, out=out, force=force)
 
 
 @commands.command()
-def cancel(run: options.RunId, as_json: options.Json = False) -> None:
+def cancel(run: options.RunId, server: options.Server = None, as_json: options.Json = False) -> None:
     """Stop a run. It keeps all that it has done, and can be resumed."""
     import time
 
@@ -124,8 +150,23 @@ def cancel(run: options.RunId, as_json: options.Json = False) -> None:
     from strategy_search.storage import runs
     from strategy_search.storage.store import Store
 
+    if server is not None:
+        from strategy_search.cli import remote
+        from strategy_search.service.client import Client
+
+        print_report(remote.cancel(Client(server), run), as_json, server=server)
+        return
     store = Store()
     runs.cancel(store, run)
     while (state := report(store, run)).is_active:
         time.sleep(0.2)
     print_report(state, as_json)
+
+
+def _check_server_options(server: str | None, detach: bool, ray_address: str | None, out: Path | None) -> None:
+    if detach and server is None:
+        raise BadParameter("--detach needs --server")
+    if detach and out:
+        raise BadParameter("with --detach nothing is fetched into --out; `export --server` does that later")
+    if server is not None and ray_address:
+        raise BadParameter("--ray-address does not go with --server: the service chooses its own cluster")

@@ -53,7 +53,7 @@ def leaderboard_table(contenders: Sequence[Contender], metric: MetricFacts) -> T
     return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item"], map(cells, contenders))
 
 
-def print_report(run: Report, as_json: bool, most: int | None = None) -> None:
+def print_report(run: Report, as_json: bool, most: int | None = None, server: str | None = None) -> None:
     if as_json:
         print_json(run)
         return
@@ -75,7 +75,11 @@ def print_report(run: Report, as_json: bool, most: int | None = None) -> None:
         line(f"Note: {note}", "yellow")
     if run.status in ("stopped", "cancelled", "failed"):
         reason = f": {run.message.rstrip('.')}" if run.message else ""
-        line(f"{run.status.capitalize()}{reason}. To go on: strategy-search resume {run.run}", "bold")
+        line(f"{run.status.capitalize()}{reason}. To go on: {resume_command(run.run, server)}", "bold")
+
+
+def resume_command(run_id: str, server: str | None) -> str:
+    return f"strategy-search resume {run_id}" + (f" --server {server}" if server else "")
 
 
 def _details(run: Report) -> list[str]:

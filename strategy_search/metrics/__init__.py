@@ -16,7 +16,7 @@ from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
 from strategy_search.metrics.puzzles import Grid, Placed, TourGap
 
-__all__ = ["Grade", "Metric", "is_builtin", "metric_for", "metric_from_function", "metric_named"]
+__all__ = ["BUILTIN_NAMES", "Grade", "Metric", "is_builtin", "metric_for", "metric_from_function", "metric_named"]
 
 _BUILTIN: dict[str, Callable[[], Metric]] = {
     "choice": Choice,
@@ -33,6 +33,7 @@ _BUILTIN: dict[str, Callable[[], Metric]] = {
     "tour-gap": TourGap,
     "placed": Placed,
 }
+BUILTIN_NAMES = tuple(_BUILTIN)
 # Numbers as other countries and accountants write them: 3,5 and 1 250, (12.5) and 12.5-.
 _OTHER_NOTATION = re.compile(r"-?\d[\d.\s']{0,30}(?:,\d+|[\s']\d{3}(?:\.\d+)?|-)|\(\d[\d.,]{0,30}\)")
 

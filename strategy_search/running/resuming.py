@@ -47,6 +47,8 @@ def requeue(
             run_id,
             status="queued",
             message="",
+            ended_at=None,
+            cancel_requested=False,
             served=served,
             budget_usd=budget,
             spec=spec.model_dump(mode="json"),

@@ -1,0 +1,84 @@
+"""Queries for the service's queue and pages. None writes, and none reads more than a page shows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import func, select
+
+from strategy_search.storage.store import Store
+from strategy_search.storage.tables import EpisodeRow, ItemRow, RunRow
+
+
+class Attempt(NamedTuple):
+    """An episode without its text."""
+
+    id: int
+    candidate: str
+    item_id: str
+    score: float | None
+
+
+def queued(store: Store) -> Sequence[str]:
+    """The service's waiting runs, oldest first."""
+    query = select(RunRow.id).where(RunRow.served, RunRow.status == "queued").order_by(RunRow.created_at)
+    with store.reading() as session:
+        return session.scalars(query).all()
+
+
+def keyed(store: Store, prefix: str) -> dict[str, str]:
+    """The runs whose idempotency key starts so, by their key."""
+    query = select(RunRow.idempotency_key, RunRow.id).where(RunRow.idempotency_key.startswith(prefix, autoescape=True))
+    with store.reading() as session:
+        return {str(key): run_id for key, run_id in session.execute(query)}
+
+
+def status_counts(store: Store) -> Counter[str]:
+    query = select(RunRow.status, func.count()).where(RunRow.kind != "apply").group_by(RunRow.status)
+    with store.reading() as session:
+        return Counter(dict(session.execute(query).tuples().all()))
+
+
+def task_names(store: Store) -> dict[str, str]:
+    with store.reading() as session:
+        return dict(session.execute(select(RunRow.id, RunRow.task)).tuples().all())
+
+
+def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
+    with store.reading() as session:
+        return session.scalar(select(EpisodeRow).filter_by(run_id=run_id, id=episode_id))
+
+
+def episodes_of(
+    store: Store, run_id: str, candidate: str, limit: int, offset: int
+) -> tuple[Sequence[tuple[EpisodeRow, ItemRow]], int]:
+    """A page of a candidate's episodes with their items, and how many there are in all."""
+    chosen = (EpisodeRow.run_id == run_id, EpisodeRow.candidate == candidate)
+    query = select(EpisodeRow, ItemRow).join(ItemRow).where(*chosen).order_by(EpisodeRow.id)
+    with store.reading() as session:
+        rows = session.execute(query.limit(limit).offset(offset)).tuples().all()
+        return rows, session.scalar(select(func.count()).where(*chosen)) or 0
+
+
+def held_out_attempts(store: Store, run_id: str, candidates: Sequence[str]) -> list[Attempt]:
+    query = select(EpisodeRow.id, EpisodeRow.candidate, EpisodeRow.item_id, EpisodeRow.score).where(
+        EpisodeRow.run_id == run_id, EpisodeRow.phase == "test", EpisodeRow.candidate.in_(candidates)
+    )
+    with store.reading() as session:
+        return list(map(Attempt._make, session.execute(query.order_by(EpisodeRow.item_id))))
+
+
+def seconds_per_item(store: Store, run_id: str) -> dict[str, float]:
+    """Each candidate's mean, over its scored episodes in the search."""
+    query = select(EpisodeRow.candidate, func.avg(EpisodeRow.seconds)).where(
+        EpisodeRow.run_id == run_id, EpisodeRow.phase == "search", EpisodeRow.outcome != "errored"
+    )
+    with store.reading() as session:
+        return dict(session.execute(query.group_by(EpisodeRow.candidate)).tuples().all())
+
+
+def episode_end_times(store: Store, run_id: str) -> Sequence[datetime]:
+    query = select(EpisodeRow.ended_at).where(EpisodeRow.run_id == run_id, EpisodeRow.outcome != "errored")
+    with store.reading() as session:
+        return session.scalars(query.order_by(EpisodeRow.ended_at)).all()

@@ -1,0 +1,128 @@
+"""What the commands do when they are given --server."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import typer
+from pydantic import ValidationError
+
+from strategy_search.budget.money import parse_budget
+from strategy_search.cli.launching import ask_for_budget, conclude
+from strategy_search.cli.output import line, print_json, say
+from strategy_search.cli.views import plan_lines
+from strategy_search.cli.watching import REFRESH_SECONDS, live_view
+from strategy_search.executors.errors import BadInput, RunStopped, explain
+from strategy_search.executors.strategy import load_strategy
+from strategy_search.export import check_destination, default_folder, write_files
+from strategy_search.reports.summary import Report
+from strategy_search.service.client import Client
+from strategy_search.service.messages import Estimate, Submission
+from strategy_search.service.parcel import check_metric
+from strategy_search.tasks import is_named, load_task
+
+
+def prepare(
+    client: Client,
+    task: str,
+    *,
+    data: Path | None,
+    config: str | None,
+    budget: str | None,
+    strategies: Sequence[str],
+    metric: str | None,
+    seed: int,
+) -> Submission:
+    """Anything that is a file here is read here and uploaded; the service never sees a path."""
+    check_metric(metric)
+    cap, profile, starts = parse_budget(budget), client.profile(config), list(map(load_strategy, strategies))
+    if config is None:
+        say(f"No --config was given, so the profile is {profile.name}.")
+    items = None
+    if data or not is_named(task):
+        settings = profile.task.model_copy(update={"metric": metric or profile.task.metric})
+        items = load_task(task, data=data, settings=settings, seed=seed)
+    pictures = [picture for start in starts for picture in start.pictures]
+    try:
+        return Submission(
+            task=None if items else task,
+            upload=client.upload(items, profile, seed, pictures) if items or pictures else None,
+            profile=profile.name,
+            budget_usd=cap,
+            metric=metric,
+            seed=seed,
+            strategies=[start.model_dump(mode="json") for start in starts],
+        )
+    except ValidationError as error:
+        raise BadInput(f"a service cannot take this search:\n{explain(error)}") from error
+
+
+def search(
+    client: Client, submission: Submission, *, dry_run: bool, detach: bool, out: Path | None, force: bool, as_json: bool
+) -> None:
+    if dry_run:
+        _print_estimate(client.estimate(submission), as_json)
+        return
+    if out:
+        check_destination(out, None, force)
+    if submission.budget_usd is None and (estimate := client.estimate(submission)).is_paid:
+        submission = submission.model_copy(update={"budget_usd": ask_for_budget(estimate.estimated_usd)})
+    run = client.submit(submission)
+    for text in plan_lines(run.plan):
+        say(text)
+    carry_out(client, run, detach=detach, out=out, force=force, as_json=as_json)
+
+
+def carry_out(client: Client, run: Report, *, detach: bool, out: Path | None, force: bool, as_json: bool) -> None:
+    say(f"Run {run.run} on {run.task}: {client.url}/runs/{run.run}")
+    for note in run.notes:
+        say(f"Note: {note}", "yellow")
+    if detach:
+        print_json(run) if as_json else line(run.run)
+        return
+    run = _followed(client, run)
+    if run.winner:
+        folder = out or default_folder(run.task, run.run)
+        try:
+            export = client.export(run.run)
+            write_files(export.files, folder, run.run, force)
+        except (BadInput, RunStopped) as error:
+            cure = f"strategy-search export {run.run} --server {client.url} --out DIR"
+            raise type(error)(f"{error}. The run is safe: `{cure}`") from error
+        for warning in export.warnings:
+            say(f"Warning: {warning}", "yellow")
+        winner = run.winner.model_copy(update={"file": str(folder.absolute() / "strategy.json")})
+        run = run.model_copy(update={"winner": winner})
+    conclude(run, as_json, client.url)
+
+
+def cancel(client: Client, run_id: str) -> Report:
+    run = client.cancel(run_id)
+    while run.is_active:
+        time.sleep(0.2)
+        run = client.report(run_id)
+    return run
+
+
+def _followed(client: Client, run: Report) -> Report:
+    try:
+        with live_view(run) as show:
+            while run.is_active:
+                show(run)
+                time.sleep(REFRESH_SECONDS)
+                run = client.report(run.run)
+    except KeyboardInterrupt:
+        where = f"{run.run} --server {client.url}"
+        say(f"The run goes on. `strategy-search resume {where}` follows it again, and `cancel` stops it.", "yellow")
+        raise typer.Exit(3) from None
+    return run
+
+
+def _print_estimate(estimate: Estimate, as_json: bool) -> None:
+    if as_json:
+        print_json(estimate)
+        return
+    line(f"Task: {estimate.task}, {estimate.items} items, scored by {estimate.metric}.")
+    line("Models: " + ", ".join(f"{role} {model}" for role, model in estimate.models.items()) + ".")
+    for text in (*plan_lines(estimate), *(f"Note: {note}" for note in estimate.notes), "Nothing was called."):
+        line(text)

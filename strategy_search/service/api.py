@@ -1,0 +1,168 @@
+"""The JSON API."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Header, Query, Request, Response, Security
+from fastapi.responses import StreamingResponse
+from fastapi.security import HTTPBearer
+from starlette.concurrency import run_in_threadpool
+
+from strategy_search.reports.costs import Costs, costs
+from strategy_search.reports.summary import Report
+from strategy_search.service.archives import zipped
+from strategy_search.service.desk import AtDesk
+from strategy_search.service.messages import (
+    MAX_PAGE,
+    CapUse,
+    Estimate,
+    Page,
+    Problem,
+    Profile,
+    Resumption,
+    Submission,
+    Uploaded,
+)
+from strategy_search.service.spreadsheet import costs_csv
+
+_FOLLOW_SECONDS = 0.5
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_PROBLEMS = {
+    400: "The body cannot be read",
+    401: "No token, or a wrong one",
+    404: "No such run",
+    409: "Not in the run's present state",
+    413: "Over a size limit",
+    422: "Bad input",
+}
+
+router = APIRouter(
+    prefix="/api",
+    # The gate checks the token. This only tells the OpenAPI page to ask for it.
+    dependencies=[Security(HTTPBearer(auto_error=False))],
+    responses={status: {"model": Problem, "description": text} for status, text in _PROBLEMS.items()},
+)
+
+
+def _gives(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
+
+
+@router.get("/profiles", tags=["submitting"])
+def list_profiles(desk: AtDesk) -> list[Profile]:
+    """The configs that the operator offers. The first is the default."""
+    return desk.profiles()
+
+
+@router.post(
+    "/uploads",
+    tags=["submitting"],
+    status_code=201,
+    openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}},
+)
+async def upload(desk: AtDesk, request: Request, name: Annotated[str, Query(max_length=255)] = "items.zip") -> Uploaded:
+    """The body is a zip of an items file and its pictures, or one file of items. `name` gives its format."""
+    return Uploaded(upload=await desk.uploads.receive(name, request.stream()))
+
+
+@router.post("/estimates", tags=["submitting"])
+def estimate(desk: AtDesk, submission: Submission) -> Estimate:
+    """Check a submission and price its plan. Nothing is called or stored."""
+    return desk.estimate(submission)
+
+
+@router.post(
+    "/runs", tags=["runs"], status_code=201, responses={200: {"model": Report, "description": "Submitted before"}}
+)
+def submit(
+    desk: AtDesk,
+    submission: Submission,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Report:
+    """Queue a search. The same submission with the same `Idempotency-Key` is the same run, however often it is sent."""
+    run_id, is_new = desk.submit(submission, idempotency_key)
+    response.status_code = 201 if is_new else 200
+    response.headers["Location"] = f"/api/runs/{run_id}"
+    return desk.report(run_id)
+
+
+@router.get("/runs", tags=["runs"])
+def list_runs(
+    desk: AtDesk,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+    offset: Annotated[int, Query(ge=0, le=10**9)] = 0,
+) -> Page:
+    """Newest first."""
+    return desk.page(limit, offset)
+
+
+@router.get("/runs/{run}", tags=["runs"])
+def inspect(desk: AtDesk, run: str) -> Report:
+    """What `strategy-search show --json` prints."""
+    return desk.report(run)
+
+
+@router.get("/runs/{run}/events", tags=["runs"], **_gives("text/event-stream"))
+def follow(desk: AtDesk, run: str) -> Response:
+    """Server-sent events: the run, each time that it changes, until it ends."""
+
+    async def events(report: Report) -> AsyncIterator[str]:
+        sent = None
+        while True:
+            # A comment keeps proxies from closing a quiet stream.
+            yield ":\n\n" if report == sent else f"data: {report.model_dump_json()}\n\n"
+            if not report.is_active or desk.stopping.is_set():
+                return
+            await asyncio.sleep(_FOLLOW_SECONDS)
+            sent, report = report, await run_in_threadpool(desk.report, run)
+
+    headers = {"X-Accel-Buffering": "no"}
+    return StreamingResponse(events(desk.report(run)), media_type="text/event-stream", headers=headers)
+
+
+@router.post("/runs/{run}/cancel", tags=["runs"])
+def cancel(desk: AtDesk, run: str) -> Report:
+    """A running search ends once its calls in flight are recorded. It can be resumed."""
+    desk.cancel(run)
+    return desk.report(run)
+
+
+@router.post("/runs/{run}/resume", tags=["runs"])
+def resume(desk: AtDesk, run: str, resumption: Resumption | None = None) -> Report:
+    """Queue a run that ended early. No recorded call is paid for again."""
+    desk.resume(run, resumption or Resumption())
+    return desk.report(run)
+
+
+@router.get("/runs/{run}/export", tags=["runs"], **_gives("application/zip"))
+def export(desk: AtDesk, run: str, candidate: str | None = None) -> Response:
+    """The export's folder as a zip. The header `Export-Warnings` holds a JSON list of what to know before using it."""
+    built = desk.export(run, candidate)
+    headers = _attachment(f"{built.provenance.task}-{run}.zip") | {"Export-Warnings": json.dumps(built.warnings)}
+    return Response(zipped(built.files), media_type="application/zip", headers=headers)
+
+
+@router.get("/caps", tags=["money"])
+def caps(desk: AtDesk) -> list[CapUse]:
+    """Today's and this month's spend against the service's caps."""
+    return desk.caps()
+
+
+@router.get("/costs", tags=["money"])
+def spend(desk: AtDesk, run: str | None = None) -> Costs:
+    """What `strategy-search costs --json` prints."""
+    return costs(desk.store, run)
+
+
+@router.get("/costs.csv", tags=["money"], **_gives("text/csv"))
+def spend_as_csv(desk: AtDesk, run: str | None = None) -> Response:
+    """One row for each day, run, role and model."""
+    return Response(costs_csv(desk.store, run), media_type="text/csv", headers=_attachment("costs.csv"))
+
+
+def _attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}

@@ -1,0 +1,142 @@
+"""Talks to a service. Every request can safely be sent twice, so a restart of the service is waited out."""
+
+import json
+import tempfile
+import time
+import uuid
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import IO, Any, TypeVar
+from urllib.parse import quote
+
+import httpx2
+from pydantic import TypeAdapter, ValidationError
+
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.executors.pictures import Picture
+from strategy_search.export import Export
+from strategy_search.export.files import STRATEGY
+from strategy_search.export.provenance import Provenance
+from strategy_search.reports.summary import Report, Summary
+from strategy_search.service import parcel
+from strategy_search.service.archives import unzipped
+from strategy_search.service.messages import (
+    MAX_PAGE,
+    TOKEN_VARIABLE,
+    Estimate,
+    Page,
+    Profile,
+    Resumption,
+    Submission,
+    Uploaded,
+    given_token,
+)
+from strategy_search.tasks import Task
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 120
+# The first search on a published benchmark waits for the service to download it.
+_TIMEOUT = httpx2.Timeout(1800, connect=10)
+_MAX_EXPORT_BYTES = 2**31
+_PROXY_TROUBLE = (502, 504)
+
+
+class Client:
+    def __init__(self, url: str, token: str | None = None) -> None:
+        if not (token := token or given_token()):
+            raise BadInput(f"set {TOKEN_VARIABLE} to the service's token")
+        try:
+            address = httpx2.URL(url)
+        except httpx2.InvalidURL as error:
+            raise BadInput(f"--server {url} is not a URL: {error}") from error
+        if address.scheme not in ("http", "https") or not address.host or address.query:
+            raise BadInput("--server takes the service's address alone, such as http://127.0.0.1:8000")
+        self.url = url.rstrip("/")
+        self._http = httpx2.Client(base_url=self.url, headers={"Authorization": f"Bearer {token}"}, timeout=_TIMEOUT)
+        self._has_answered = False
+
+    def profile(self, name: str | None) -> Profile:
+        profiles = {profile.name: profile for profile in self._ask(list[Profile], "GET", "profiles")}
+        if name is not None and name not in profiles:
+            raise BadInput(f"with --server, --config names one of the service's profiles: {', '.join(profiles)}")
+        return profiles[name or next(iter(profiles))]
+
+    def upload(self, task: Task | None, profile: Profile, seed: int, pictures: Sequence[Picture]) -> str:
+        with tempfile.TemporaryFile() as archive:
+            parcel.pack(archive, task, profile, seed, pictures)
+            return self._ask(Uploaded, "POST", "uploads", file=archive).upload
+
+    def estimate(self, submission: Submission) -> Estimate:
+        return self._ask(Estimate, "POST", "estimates", json=submission.model_dump(mode="json"))
+
+    def submit(self, submission: Submission) -> Report:
+        once = {"Idempotency-Key": uuid.uuid4().hex}
+        return self._ask(Report, "POST", "runs", json=submission.model_dump(mode="json"), headers=once)
+
+    def runs(self) -> list[Summary]:
+        found: dict[str, Summary] = {}
+        offset: int | None = 0
+        while offset is not None:
+            page = self._ask(Page, "GET", "runs", params={"limit": MAX_PAGE, "offset": offset})
+            found |= {run.run: run for run in page.runs}
+            offset = page.next_offset
+        return list(found.values())
+
+    def report(self, run_id: str) -> Report:
+        return self._ask(Report, "GET", _run_path(run_id))
+
+    def cancel(self, run_id: str) -> Report:
+        return self._ask(Report, "POST", f"{_run_path(run_id)}/cancel")
+
+    def resume(self, run_id: str, budget: Decimal | None, profile: str | None) -> Report:
+        asked = Resumption(budget_usd=budget, profile=profile).model_dump(mode="json")
+        return self._ask(Report, "POST", f"{_run_path(run_id)}/resume", json=asked)
+
+    def export(self, run_id: str, candidate: str | None = None) -> Export:
+        wanted = {"candidate": candidate} if candidate else {}
+        response = self._send("GET", f"{_run_path(run_id)}/export", params=wanted)
+        files, warnings = unzipped(response.content, _MAX_EXPORT_BYTES), json.loads(response.headers["Export-Warnings"])
+        strategy = json.loads(files[STRATEGY])
+        return Export(files, warnings, strategy["name"], Provenance(**strategy["provenance"]))
+
+    def _ask(self, kind: type[T], method: str, path: str, **request: Any) -> T:
+        try:
+            # A newer service may send more fields.
+            return TypeAdapter(kind).validate_json(self._send(method, path, **request).content, extra="ignore")
+        except ValidationError as error:
+            raise BadInput(f"{self.url} does not answer like this release of `strategy-search serve`") from error
+
+    def _send(self, method: str, path: str, file: IO[bytes] | None = None, **request: Any) -> httpx2.Response:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            if file:
+                file.seek(0)
+            try:
+                response = self._http.request(method, f"/api/{path}", content=file, **request)
+                if response.status_code not in _PROXY_TROUBLE:
+                    self._has_answered = True
+                    return self._checked(response)
+                trouble = response.reason_phrase
+            except httpx2.TransportError as error:
+                trouble = str(error) or type(error).__name__
+            if not self._has_answered:
+                raise BadInput(f"no service answers at {self.url}: {trouble}")
+            if time.monotonic() > deadline:
+                raise RunStopped(f"the service at {self.url} stopped answering ({trouble}); it keeps its runs")
+            time.sleep(1)
+
+    def _checked(self, response: httpx2.Response) -> httpx2.Response:
+        if response.is_success:
+            return response
+        if response.status_code == 401:
+            raise BadInput(f"{self.url} refused the token in {TOKEN_VARIABLE}")
+        try:
+            detail = response.json()["detail"]
+        except (ValueError, LookupError, TypeError):
+            detail = f"{self.url} answered {response.status_code} {response.reason_phrase}"
+        raise (RunStopped if response.is_server_error else BadInput)(detail)
+
+
+def _run_path(run_id: str) -> str:
+    return f"runs/{quote(run_id, safe='')}"

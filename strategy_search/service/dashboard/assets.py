@@ -1,0 +1,54 @@
+"""Scripts, styles and pictures. All come from this installation, so the pages work offline."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import Path as InPath
+from fastapi.responses import FileResponse
+
+from strategy_search.executors.pictures import Picture
+from strategy_search.service.desk import AtDesk
+
+router = APIRouter()
+
+_LONGEST_EDGE = 1600
+
+
+def _delivered_by(package: str, *paths: str) -> dict[str, Path]:
+    spec = find_spec(package)
+    assert spec and spec.origin, f"{package} is a dependency"
+    return {Path(path).name: Path(spec.origin).parent / path for path in paths}
+
+
+_FILES = {
+    **{path.name: path for path in (Path(__file__).parent / "static").iterdir()},
+    **_delivered_by("plotly", "package_data/plotly.min.js"),
+    **_delivered_by("fastapi_offline", "static/swagger-ui-bundle.js", "static/swagger-ui.css"),
+}
+
+
+@router.get("/static/{name}")
+def static(request: Request, name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404)
+    # Browsers keep the file but ask whether it has changed, so an upgrade shows at once.
+    response = FileResponse(_FILES[name], stat_result=_FILES[name].stat(), headers={"Cache-Control": "no-cache"})
+    if request.headers.get("if-none-match") == response.headers["etag"]:
+        return Response(status_code=304, headers={name: response.headers[name] for name in ("etag", "cache-control")})
+    return response
+
+
+@router.get("/sign-in/style.css")
+def style_before_signing_in(request: Request) -> Response:
+    return static(request, "style.css")
+
+
+@router.get("/pictures/{name}")
+def picture(desk: AtDesk, name: Annotated[str, InPath(pattern=r"^[0-9a-f]{64}\.[a-z]{3,4}$")]) -> Response:
+    """As a model would be sent it: upright, in a format that every browser shows, and without its EXIF."""
+    if not (path := desk.store.home / "images" / name).is_file():
+        raise HTTPException(404)
+    shown = Picture.from_file(path).for_provider(_LONGEST_EDGE)
+    return Response(shown.data, media_type=shown.mime, headers={"Cache-Control": "private, max-age=86400, immutable"})

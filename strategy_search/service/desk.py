@@ -1,0 +1,174 @@
+"""What a client can ask of the service, apart from HTTP. The API and the dashboard both come here."""
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Request
+from pydantic import ValidationError
+from sqlalchemy.exc import IntegrityError
+
+from strategy_search.budget.plan import AUTO_TEST_ITEMS
+from strategy_search.config import Config
+from strategy_search.executors import prices
+from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.errors import BadInput, explain
+from strategy_search.executors.frozen import fingerprint
+from strategy_search.executors.strategy import Strategy
+from strategy_search.export import Export, build_export
+from strategy_search.export.provenance import without_places
+from strategy_search.metrics import is_builtin
+from strategy_search.reports import summary
+from strategy_search.running.drafts import Draft, draft_search
+from strategy_search.running.resuming import requeue
+from strategy_search.service import parcel
+from strategy_search.service.messages import CapUse, Estimate, Page, Profile, Resumption, Submission
+from strategy_search.service.redaction import public
+from strategy_search.service.settings import Settings
+from strategy_search.service.uploads import Uploads, items_in
+from strategy_search.storage import browsing, runs
+from strategy_search.storage.calls import period_start
+from strategy_search.storage.costs import total_spend
+from strategy_search.storage.store import Store
+from strategy_search.tasks import Task, TaskSettings, is_named, load_task
+
+
+class Conflict(BadInput):
+    """The request is sound, but not in the state that things are in."""
+
+
+class Desk:
+    def __init__(self, store: Store, settings: Settings, stopping: threading.Event) -> None:
+        self.store, self.settings, self.stopping = store, settings, stopping
+        self.uploads = Uploads(store.home / "uploads", settings.max_upload_bytes)
+
+    def profiles(self) -> list[Profile]:
+        return [_profile(name, config) for name, config in self.settings.profiles.items()]
+
+    def caps(self) -> list[CapUse]:
+        limits = {cap.period: cap.usd for cap in self.settings.caps}
+        return [
+            CapUse(period=period, cap_usd=limits.get(period), spent_usd=used.spent_usd, reserved_usd=used.reserved_usd)
+            for period in ("day", "month")
+            for used in [total_spend(self.store, since=period_start(period))]
+        ]
+
+    def report(self, run_id: str) -> summary.Report:
+        return public(summary.report(self.store, run_id))
+
+    def page(self, limit: int, offset: int) -> Page:
+        found, total = summary.newest(self.store, limit, offset), runs.count(self.store)
+        following = offset + limit if offset + limit < total else None
+        return Page(runs=list(map(public, found)), total=total, next_offset=following)
+
+    def estimate(self, submission: Submission) -> Estimate:
+        with self._drafted(submission) as draft:
+            # Reading the sampled pictures finds the damaged ones now.
+            for _ in draft.sampled():
+                pass
+        return Estimate(
+            **dict(draft.plan) | {"notes": draft.notes},
+            task=draft.task.name,
+            items=len(draft.task.entries),
+            metric=without_places(draft.spec.metric.name),
+            models=_names(draft.models),
+            is_paid=draft.is_paid,
+        )
+
+    def submit(self, submission: Submission, key: str | None) -> tuple[str, bool]:
+        """The run's id, and whether it is new."""
+        stamp = key and f"{fingerprint(key)}:{fingerprint(submission.model_dump(mode='json'))}"
+        if earlier := self._submitted_before(stamp):
+            return earlier, False
+        try:
+            with self._drafted(submission) as draft:
+                return draft.save(self.store, served=True, idempotency_key=stamp), True
+        except IntegrityError:
+            if earlier := self._submitted_before(stamp):
+                return earlier, False
+            raise
+
+    def cancel(self, run_id: str) -> None:
+        if self.report(run_id).is_active:
+            runs.cancel(self.store, run_id)
+
+    def resume(self, run_id: str, asked: Resumption) -> None:
+        config = None if asked.profile is None else self.settings.profile(asked.profile)
+        if self.report(run_id).status == "running":
+            if asked != Resumption():
+                raise Conflict(f"run {run_id} is running: cancel it first to change its budget or profile")
+            return
+        requeue(self.store, run_id, budget=asked.budget_usd, config=config, served=True)
+
+    def export(self, run_id: str, candidate: str | None) -> Export:
+        return build_export(self.store, run_id, candidate)
+
+    def _submitted_before(self, stamp: str | None) -> str | None:
+        if not stamp or not (found := browsing.keyed(self.store, stamp.partition(":")[0])):
+            return None
+        if stamp not in found:
+            raise Conflict("this Idempotency-Key was used for a different submission")
+        return found[stamp]
+
+    @contextmanager
+    def _drafted(self, submission: Submission) -> Iterator[Draft]:
+        parcel.check_metric(submission.metric)
+        config = self.settings.profile(submission.profile)
+        if submission.strategies and config.sandbox.unconfined:
+            raise BadInput("this profile runs code unconfined, so it takes no strategies from clients")
+        changes = submission.model_dump(include=set(TaskSettings.model_fields), exclude_defaults=True)
+        config = config.model_copy(update={"task": config.task.model_copy(update=changes)})
+        folder = self.uploads.folder(submission.upload) if submission.upload else None
+        try:
+            starts = [_strategy(fields, folder) for fields in submission.strategies]
+            task = _task(submission, config.task, folder)
+            yield draft_search(task, config, budget=submission.budget_usd, seed=submission.seed, strategies=starts)
+        except BadInput as error:
+            # The client knows its files by their names inside the upload.
+            raise BadInput(str(error).replace(f"{folder}/", "") if folder else str(error)) from error
+
+
+def _task(submission: Submission, settings: TaskSettings, folder: Path | None) -> Task:
+    if submission.task is not None:
+        if not is_named(submission.task):
+            raise BadInput(f"{submission.task!r} is not a named task; send your own items as an upload")
+        return load_task(submission.task, settings=settings, seed=submission.seed)
+    if folder is None:
+        raise BadInput("give a named `task`, or an `upload` of your own items")
+    if (folder / parcel.MANIFEST).is_file():
+        return parcel.unpack(folder, settings)
+    return load_task(str(items_in(folder)), settings=settings, seed=submission.seed, confine_to=folder)
+
+
+def _strategy(fields: object, folder: Path | None) -> Strategy:
+    try:
+        return Strategy.model_validate(fields, context={"folder": folder})
+    except ValidationError as error:
+        raise BadInput(f"a starting strategy is not valid:\n{explain(error)}") from error
+
+
+def _profile(name: str, config: Config) -> Profile:
+    search, metric = config.search, config.task.metric
+    return Profile(
+        name=name,
+        models=_names(config.models(judging=False)),
+        is_paid=not all(map(prices.is_free, config.models().values())),
+        train=search.train,
+        dev=search.dev,
+        test=AUTO_TEST_ITEMS[1] if search.test == "auto" else search.test,
+        task=config.task.model_copy(update={"metric": metric if metric and is_builtin(metric) else None}),
+    )
+
+
+def _names(models: Mapping[Role, Model]) -> dict[str, str]:
+    return {role: without_places(model.model or model.provider) for role, model in models.items()}
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
+AtDesk = Annotated[Desk, Depends(_desk)]

@@ -1,0 +1,98 @@
+"""What the service and its clients say to each other. A run is a `reports.summary.Report`."""
+
+import os
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field, JsonValue
+
+from strategy_search.budget.money import MAX_BUDGET_USD
+from strategy_search.budget.plan import Plan
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.reports.summary import Summary
+from strategy_search.tasks.task import TaskSettings
+
+TOKEN_VARIABLE = "STRATEGY_SEARCH_TOKEN"
+MAX_PAGE = 200
+
+Budget = Annotated[Decimal, Field(ge=0, le=MAX_BUDGET_USD)]
+
+
+def given_token() -> str:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise BadInput(f"{TOKEN_VARIABLE} travels in an HTTP header, so it must be printable ASCII")
+    return token
+
+
+class Submission(Frozen):
+    """A search. Models, addresses and keys come from the operator's profile and cannot be given here."""
+
+    task: str | None = Field(None, pattern=r"^[a-z0-9-]{1,40}(:[A-Za-z0-9_-]{1,60})?$", examples=["circled-letter"])
+    """A named task. Leave it out to search on the items in `upload`."""
+    upload: str | None = Field(None, pattern=r"^[0-9a-f]{64}$", examples=[None])
+    """What `POST /api/uploads` returned."""
+    profile: str | None = Field(None, examples=[None])
+    """Left out: the service's default."""
+    budget_usd: Budget | None = Field(None, examples=[25])
+    """A hard cap on the run. A profile that costs money needs one."""
+    metric: str | None = Field(None, examples=[None])
+    """A built-in metric. Left out: the profile's, else the task's."""
+    tolerance: float | None = Field(None, ge=0, examples=[None])
+    columns: dict[str, str] = Field({}, examples=[{}])
+    """The uploaded file's own name for each of our fields."""
+    seed: int = Field(0, ge=0, le=2**31)
+    strategies: list[dict[str, JsonValue]] = Field([], max_length=20, examples=[[]])
+    """Starting points, each as in a strategy file. Their pictures are paths inside `upload`."""
+
+
+class Resumption(Frozen):
+    budget_usd: Budget | None = None
+    """A new cap for the whole run, spent part included."""
+    profile: str | None = None
+    """Take up this profile's present settings. Models that have answered must stay the same."""
+
+
+class Uploaded(Frozen):
+    upload: str
+
+
+class Estimate(Plan):
+    """The plan of a search that has not been started."""
+
+    task: str
+    items: int
+    metric: str
+    models: dict[str, str]
+    is_paid: bool
+
+
+class Profile(Frozen):
+    name: str
+    models: dict[str, str]
+    is_paid: bool
+    train: int
+    dev: int
+    test: int
+    """The most items that a run takes for each split."""
+    task: TaskSettings
+
+
+class Page(Frozen):
+    runs: list[Summary]
+    total: int
+    next_offset: int | None
+
+
+class CapUse(Frozen):
+    """Spend over all runs since the start of the UTC day or month."""
+
+    period: str
+    cap_usd: Dollars | None
+    spent_usd: Dollars
+    reserved_usd: Dollars
+
+
+class Problem(Frozen):
+    detail: str
