@@ -118,6 +118,8 @@ def load_strategy(name_or_path: str | Path) -> Strategy:
         raise BadInput(f"{path} cannot be read as JSON: {error}") from error
     if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
         raise BadInput(f"{path} has format {fields['format']}, but this release reads format {FORMAT}: upgrade it")
+    if isinstance(fields, dict):
+        fields.pop("$schema", None)
     try:
         return Strategy.model_validate(fields, context={"folder": path.parent})
     except ValidationError as error:

@@ -131,9 +131,10 @@ def _save(pictures: Sequence[Picture], folder: Path | None) -> list[str]:
 def _what_is_needed(request: dict[str, Any], inputs: Sequence[str]) -> str:
     if request["service"] != "generate_image":
         return f"The code needs a model that this script lacks ({request['service']}). `strategy-search mcp` has it."
+    order = json.dumps({"prompt": request["arguments"]["prompt"], "images": inputs})
     return (
         "The code needs an image model, which this script lacks. Have one draw the picture below, then run the same "
-        f"command with `--drawn FILE` added.\n{json.dumps({'prompt': request['arguments']['prompt'], 'images': inputs})}"
+        f"command with `--drawn FILE` added.\n{order}"
     )
 
 

@@ -1,0 +1,284 @@
+"""The Python API. Each function is written once, as a coroutine; `_blocking` makes its twin."""
+
+import asyncio
+import functools
+import threading
+import warnings
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, suppress
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar
+
+from strategy_search import applying
+from strategy_search.applying import Answer, ImageSource
+from strategy_search.budget.money import parse_budget, usd
+from strategy_search.config import Config, api_keys, load_config
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.strategy import Strategy, load_strategy
+from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
+from strategy_search.reports.summary import Report, report
+from strategy_search.running.drafts import Draft, EvalSplit, draft_evaluation, draft_search
+from strategy_search.running.driver import drive
+from strategy_search.running.resuming import requeue
+from strategy_search.spec import RunSpec
+from strategy_search.storage import runs
+from strategy_search.storage.store import Store
+from strategy_search.tasks import Task, load_task, task_from_items
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+Items = Sequence[Mapping[str, Any]] | str | Path
+MetricFunction = Callable[..., Any]
+Budget = float | str | Decimal | None
+StrategySource = Strategy | str | Path
+Progress = Callable[[Report], object]
+
+_PROGRESS_SECONDS = 1
+
+
+async def search_async(
+    items: Items,
+    metric: MetricFunction | str | None = None,
+    *,
+    config: str | Path | None = None,
+    budget: Budget = None,
+    strategies: Sequence[StrategySource] = (),
+    seed: int = 0,
+    out: str | Path | None = None,
+    force: bool = False,
+    ray_address: str | None = None,
+    on_progress: Progress | None = None,
+) -> Report:
+    """Search for a strategy, test it on held-out items, and export it to `out`.
+
+    `items` are mappings with a `question`, an `answer` and `images`, or else a task's name or path. `metric` is a
+    built-in's name or `function(answer, gold)`, which returns a bool or a score from 0 to 1. A run that stops early
+    is returned too, with its `status` and `message`; `resume` carries it on.
+    """
+
+    def prepare() -> Draft:
+        if out is not None:
+            check_destination(Path(out), None, force)
+        settings, starts = load_config(config), _strategies(strategies)
+        task = _task(items, metric, settings, seed)
+        return draft_search(task, settings, budget=parse_budget(budget), seed=seed, strategies=starts)
+
+    return await _launch(prepare, out, force, ray_address, on_progress)
+
+
+async def evaluate_async(
+    items: Items,
+    strategies: Sequence[StrategySource],
+    metric: MetricFunction | str | None = None,
+    *,
+    config: str | Path | None = None,
+    budget: Budget = None,
+    split: EvalSplit = "test",
+    seeds: int = 1,
+    samples: int = 1,
+    seed: int = 0,
+    ray_address: str | None = None,
+    on_progress: Progress | None = None,
+) -> Report:
+    """Score strategies side by side. The result is in `.evaluation`, with gains measured over the first strategy.
+
+    The splits are those of a search with the same items and `seed`; `split="all"` scores every item.
+    """
+
+    def prepare() -> Draft:
+        if split not in ("train", "dev", "test", "all"):
+            raise BadInput(f"`split` is train, dev, test or all, not {split!r}")
+        settings, rivals, cap = load_config(config), _strategies(strategies), parse_budget(budget)
+        task = _task(items, metric, settings, seed)
+        return draft_evaluation(
+            task, settings, rivals, budget=cap, seed=seed, which=split, seeds=seeds, samples=samples
+        )
+
+    return await _launch(prepare, None, False, ray_address, on_progress)
+
+
+async def resume_async(
+    run: str,
+    metric: MetricFunction | None = None,
+    *,
+    config: str | Path | None = None,
+    budget: Budget = None,
+    out: str | Path | None = None,
+    force: bool = False,
+    ray_address: str | None = None,
+    on_progress: Progress | None = None,
+) -> Report:
+    """Carry on a run that stopped, without paying again for any recorded call.
+
+    Pass `metric` again if it was a function that cannot be imported, such as a lambda. `budget` is a new cap for the
+    whole run, the spent part included.
+    """
+
+    def prepare(store: Store) -> Metric | None:
+        finished = report(store, run).status == "finished"
+        scoring = None if finished else _metric_again(RunSpec.model_validate(runs.get(store, run).spec), metric)
+        if out is not None:
+            check_destination(Path(out), run, force)
+        requeue(store, run, budget=parse_budget(budget), config=load_config(config) if config else None)
+        return scoring
+
+    with closing(await asyncio.to_thread(Store)) as store:
+        scoring = await asyncio.to_thread(prepare, store)
+        return await _carry_out(store, run, scoring, out, force, ray_address, on_progress)
+
+
+async def apply_async(
+    strategy: StrategySource,
+    images: ImageSource | Sequence[ImageSource] = (),
+    *,
+    question: str,
+    choices: Sequence[str] = (),
+    config: str | Path | None = None,
+    budget: Budget = None,
+) -> Answer:
+    """Answer one question with a strategy, in this process. An image is a path, encoded bytes or a Pillow image."""
+    (recipe,), settings, cap = _strategies(strategy), load_config(config), parse_budget(budget)
+    pictures = [images] if isinstance(images, ImageSource) else images
+    item = await asyncio.to_thread(applying.question_item, question, pictures, _listed(choices))
+    applying.check_strategy(recipe, settings)
+    if cap is None and applying.is_paid(settings):
+        raise _needs_budget(applying.estimated_cost(recipe, settings, len(item.images)))
+    answer = await applying.answer_once(recipe, item, settings, cap)
+    _warn(answer.warnings)
+    return answer
+
+
+async def _launch(
+    prepare: Callable[[], Draft],
+    out: str | Path | None,
+    force: bool,
+    ray_address: str | None,
+    on_progress: Progress | None,
+) -> Report:
+    draft = await asyncio.to_thread(prepare)
+    if draft.is_paid and draft.plan.budget_usd is None:
+        raise _needs_budget(draft.plan.estimated_usd)
+    api_keys(draft.models.values())
+    with closing(await asyncio.to_thread(Store)) as store:
+        run_id = await asyncio.to_thread(draft.save, store)
+        return await _carry_out(store, run_id, draft.task.metric, out, force, ray_address, on_progress)
+
+
+async def _carry_out(
+    store: Store,
+    run_id: str,
+    metric: Metric | None,
+    out: str | Path | None,
+    force: bool,
+    ray_address: str | None,
+    on_progress: Progress | None,
+) -> Report:
+    row = runs.get(store, run_id)
+    folder = Path(out or row.export_path or default_folder(row.task, run_id)).absolute()
+    if row.kind == "search":
+        runs.change(store, run_id, export_path=str(folder))
+    interrupt = threading.Event()
+    work = functools.partial(drive, store, run_id, ray_address=ray_address, interrupt=interrupt, metric=metric)
+    # A thread of its own: a run would hold one of the loop's few for hours.
+    with ThreadPoolExecutor(1) as thread:
+        driving = asyncio.wrap_future(thread.submit(work))
+        try:
+            while not (await asyncio.wait([driving], timeout=_PROGRESS_SECONDS))[0]:
+                if on_progress:
+                    on_progress(await asyncio.to_thread(report, store, run_id))
+        except BaseException:
+            interrupt.set()
+            await asyncio.wait([driving])
+            _warn([f"Run {run_id} was interrupted. To go on: strategy_search.resume({run_id!r})"])
+            raise
+    try:
+        driving.result()
+        if row.kind == "search":
+            _warn(await asyncio.to_thread(export_run, store, run_id, folder, force=force))
+    except BadInput as error:
+        raise BadInput(f"{error}. Nothing is lost: strategy_search.resume({run_id!r}) goes on from here") from error
+    result = report(store, run_id)
+    if result.status != "finished":
+        _warn([f"Run {run_id} {result.status}: {result.message}. To go on: strategy_search.resume({run_id!r})"])
+    return result
+
+
+def _task(items: Items, metric: MetricFunction | str | None, config: Config, seed: int) -> Task:
+    if not (type(seed) is int and seed >= 0):
+        raise BadInput(f"`seed` is a whole number from 0, not {seed!r}")
+    if not isinstance(items, str | Path):
+        return task_from_items(items, metric=metric or config.task.metric, tolerance=config.task.tolerance)
+    # `exact` can score any answer, so that the items are not held to the rules of a metric that will not be used.
+    name = "exact" if callable(metric) else metric or config.task.metric
+    task = load_task(str(items), settings=config.task.model_copy(update={"metric": name}), seed=seed)
+    return replace(task, metric=metric_from_function(metric)) if callable(metric) else task
+
+
+def _metric_again(spec: RunSpec, function: MetricFunction | None) -> Metric:
+    name = spec.metric.name
+    if function is not None:
+        if is_builtin(name):
+            raise BadInput(f"this run's scores come from the metric {name}: leave `metric` out")
+        return metric_from_function(function, name)
+    try:
+        return metric_named(name, spec.config.task.tolerance)
+    except BadInput as error:
+        raise BadInput(f"this run's metric, {name}, cannot be imported: pass it again as `metric`") from error
+
+
+def _strategies(given: StrategySource | Sequence[StrategySource]) -> list[Strategy]:
+    sources = [given] if isinstance(given, StrategySource) else given
+    return [source if isinstance(source, Strategy) else load_strategy(source) for source in sources]
+
+
+def _listed(choices: Sequence[str]) -> Sequence[str]:
+    if isinstance(choices, str):
+        raise BadInput('`choices` is a list, such as ["red", "blue"]')
+    return choices
+
+
+def _needs_budget(estimate: Decimal) -> BadInput:
+    return BadInput(f"this config costs money, about {usd(estimate)}: set a cap in US dollars with `budget`")
+
+
+def _warn(messages: Sequence[str]) -> None:
+    for message in messages:
+        warnings.warn(message, stacklevel=2)
+
+
+def _blocking(function: Callable[P, Coroutine[Any, Any, T]]) -> Callable[P, T]:
+    """It runs on a loop of its own in another thread, since a notebook's thread already has one running."""
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(function(*args, **kwargs))
+
+        def run() -> T:
+            with asyncio.Runner(loop_factory=lambda: loop) as runner:
+                return runner.get_loop().run_until_complete(task)
+
+        with ThreadPoolExecutor(1) as thread:
+            outcome = thread.submit(run)
+            try:
+                wait([outcome])
+            except BaseException:
+                # Leaving the block then waits for the calls in flight to be recorded. The loop may have just closed.
+                with suppress(RuntimeError):
+                    loop.call_soon_threadsafe(task.cancel)
+                raise
+        return outcome.result()
+
+    call.__name__ = call.__qualname__ = function.__name__.removesuffix("_async")
+    return call
+
+
+search = _blocking(search_async)
+evaluate = _blocking(evaluate_async)
+resume = _blocking(resume_async)
+apply = _blocking(apply_async)

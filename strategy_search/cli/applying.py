@@ -1,0 +1,120 @@
+"""The commands that put a strategy to use."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+from strategy_search.cli import options
+
+if TYPE_CHECKING:
+    from strategy_search.applying import Answer
+
+commands = Typer()
+
+
+@commands.command()
+def apply(
+    strategy: Annotated[str, Argument(metavar="NAME|FILE", help="A stock strategy, a strategy file or an export.")],
+    question: Annotated[str, Option(metavar="TEXT", help="What to ask.")],
+    images: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="The question's pictures.")] = None,
+    choice: Annotated[list[str] | None, Option(metavar="TEXT", help="One of the options. Repeatable.")] = None,
+    save_images: Annotated[Path | None, Option(metavar="DIR", help="Save the intermediate pictures here.")] = None,
+    config: options.ConfigName = None,
+    budget: options.Budget = None,
+    as_json: options.Json = False,
+) -> None:
+    """Answer one question with a strategy."""
+    import asyncio
+
+    from strategy_search import applying
+    from strategy_search.budget.money import parse_budget, usd
+    from strategy_search.cli.launching import ask_for_budget, chosen_config
+    from strategy_search.cli.output import line, print_json, say
+    from strategy_search.executors.strategy import load_strategy
+
+    recipe, item = load_strategy(strategy), applying.question_item(question, images or (), choice or ())
+    settings, cap = chosen_config(config), parse_budget(budget)
+    warnings = applying.check_strategy(recipe, settings)
+    for warning in warnings:
+        say(f"Warning: {warning}", "yellow")
+    if cap is None and applying.is_paid(settings):
+        cap = ask_for_budget(applying.estimated_cost(recipe, settings, len(item.images)))
+    if save_images:
+        _make_folder(save_images)
+
+    answer = asyncio.run(applying.answer_once(recipe, item, settings, cap))
+    saved = _save_pictures(answer, save_images) if save_images else None
+    for warning in answer.warnings[len(warnings) :]:
+        say(f"Warning: {warning}", "yellow")
+    if as_json:
+        print_json(_with_paths(answer, saved))
+    elif answer.answer is not None:
+        line(answer.answer)
+        say(f"Spent {usd(answer.spent_usd)}." + (f" The pictures are in {save_images}." if any(saved or ()) else ""))
+    if answer.answer is None:
+        say(f"error: no answer: {answer.problem}. Spent {usd(answer.spent_usd)}.", "red")
+        raise Exit(1)
+
+
+@commands.command()
+def mcp(
+    strategies: Annotated[list[str], Argument(metavar="NAME|FILE...", help="Stock strategies, files or exports.")],
+    config: options.ConfigName = None,
+    budget: Annotated[
+        str | None, Option(metavar="USD", help="A hard cap on all that this process spends. 0 allows free calls only.")
+    ] = None,
+) -> None:
+    """Serve strategies to an agent over the Model Context Protocol, on stdio."""
+    import asyncio
+
+    from strategy_search import applying
+    from strategy_search.budget.money import parse_budget, usd
+    from strategy_search.cli.launching import chosen_config
+    from strategy_search.cli.output import say
+    from strategy_search.executors.errors import BadInput
+    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.mcp_server import serve
+
+    recipes, settings, cap = list(map(load_strategy, strategies)), chosen_config(config), parse_budget(budget)
+    for recipe in recipes:
+        for warning in applying.check_strategy(recipe, settings):
+            say(f"Warning: {warning}", "yellow")
+    # Standard input is the client's, so there is nobody to ask.
+    if cap is None and applying.is_paid(settings):
+        dearest = max(applying.estimated_cost(recipe, settings) for recipe in recipes)
+        raise BadInput(f"this config costs money, about {usd(dearest)} an answer: set a cap with --budget")
+    asyncio.run(serve(recipes, settings, cap))
+
+
+def _make_folder(folder: Path) -> None:
+    from tempfile import TemporaryFile
+
+    from strategy_search.executors.errors import BadInput
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise BadInput(f"cannot save pictures in {folder}: {error.strerror}") from error
+
+
+def _save_pictures(answer: "Answer", folder: Path) -> list[list[str]]:
+    """A part of its hash is in each name, so that no other file is written over."""
+    saved: list[list[str]] = []
+    for number, step in enumerate(answer.steps, 1):
+        saved.append([])
+        for place, picture in enumerate(step.images, 1):
+            path = folder / f"step-{number}-{place}-{picture.digest[:8]}.{picture.format}"
+            path.write_bytes(picture.data)
+            saved[-1].append(str(path))
+    return saved
+
+
+def _with_paths(answer: "Answer", saved: list[list[str]] | None) -> dict[str, object]:
+    """A picture is its path if it was saved, and otherwise its hash."""
+    fields = answer.model_dump(mode="json")
+    hashes = [[picture.digest for picture in step.images] for step in answer.steps]
+    for step, images in zip(fields["steps"], saved or hashes, strict=True):
+        step["images"] = images
+    return fields

@@ -1,0 +1,54 @@
+"""The command that writes a run's recipe out."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import BadParameter, Option, Typer
+
+from strategy_search.cli import options
+
+commands = Typer()
+
+
+@commands.command()
+def export(
+    run: options.RunId,
+    out: options.Out = None,
+    candidate: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A runner-up from `show`, or `cheapest`: the cheapest within the noise."),
+    ] = None,
+    optuna: Annotated[
+        Path | None, Option(metavar="FILE", help="Add the run to this SQLite file as a study, for optuna-dashboard.")
+    ] = None,
+    force: options.Force = False,
+    server: options.Server = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a search's winner as a strategy file, a prompt, an Agent Skill and a report."""
+    from strategy_search.cli.output import line, print_json, say
+    from strategy_search.export import build_export, default_folder, write_files
+    from strategy_search.service.client import Client
+    from strategy_search.storage.store import Store
+
+    if optuna and server is not None:
+        raise BadParameter("--optuna reads the database, so it works only on the service's own machine")
+    built = build_export(Store(), run, candidate) if server is None else Client(server).export(run, candidate)
+    written: dict[str, object] = {"run": run, "name": built.name, "warnings": built.warnings}
+    said = []
+    if out or candidate or not optuna:
+        out = out or default_folder(built.provenance.task, run)
+        write_files(built.files, out, run, force)
+        written |= {"folder": str(out), "file": str(out / "strategy.json")}
+        said.append(f"Exported {built.name} to {out}. Start with {out / 'report.html'}.")
+    if optuna:
+        from strategy_search.export.study import write_study
+
+        written["study"] = write_study(Store(), run, optuna)
+        said.append(f"Wrote the study {written['study']}. To open it: optuna-dashboard sqlite:///{optuna}")
+    for warning in built.warnings:
+        say(f"Warning: {warning}", "yellow")
+    if as_json:
+        print_json(written)
+    else:
+        line("\n".join(said))
