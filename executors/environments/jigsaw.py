@@ -12,7 +12,7 @@ from strategy_search.executors.item import Item
 ATTEMPTS = 20
 SNAP = 0.5
 """How near a piece must be dropped, in widths of a piece."""
-_MOVE = re.compile(r"\b([A-Z])\b\W{0,4}(?:to\W{1,3})?(?:row ?)?(\d{1,2})\W{1,3}(?:col(?:umn)? ?)?(\d{1,2})\b", re.I)
+_MOVE = re.compile(r"\b([A-Z])\b\W{0,8}(?:to\W{1,3})?(?:row ?)?(\d{1,2})\W{1,3}(?:col(?:umn)? ?)?(\d{1,2})\b", re.I)
 
 
 class Piece(Frozen):

@@ -1,0 +1,99 @@
+"""Tiny random models check the plumbing. The last two tests use real weights, and skip where the hub has none."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.cbook import get_sample_data
+
+from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.executors.item import Item
+from strategy_search.executors.pictures import Picture
+from strategy_search.executors.specialists import Specialists
+from strategy_search.executors.toolkits import catalogue
+from tests.support import methods, tiny_specialists
+from tests.support.methods import generated, in_turn, objects_in, play, turn
+
+pytest.importorskip("transformers")
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory):
+    return tiny_specialists.build(tmp_path_factory.mktemp("models"))
+
+
+@pytest.fixture(scope="module")
+def portrait():
+    photo = Picture.from_file(Path(get_sample_data("grace_hopper.jpg", asfileobj=False)))
+    return Item(id="portrait", question="Is the tie in the upper or the lower half?", answer="lower", images=(photo,))
+
+
+def require_weights(name):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"{name} cannot be fetched: {error}")
+
+
+def test_every_tool_runs_and_its_calls_are_reused(store, tiny, portrait):
+    blocks = [
+        "import json\nmarked, found = detect_objects(image_1, 'cats')\ndisplay(marked)\nprint(json.dumps(found))",
+        "marked, found = segment_and_mark(image_1)\ndisplay(marked)\nprint(json.dumps(found))",
+        "display(depth_map(image_1, grey=True), depth_map(image_1))",
+        "windows, found = sliding_window(image_1, 'cat', 3)\ndisplay(windows)",
+        "detect_objects(image_1, 'unicorn')",
+    ]
+    first = play(store, "sketchpad", portrait, in_turn(*blocks), specialists=tiny).episode
+    detected, segmented, depth, windows, unknown, _ = first.steps
+    for step in (detected, segmented):
+        found = json.loads(step.observation)
+        assert [each["number"] for each in found] == list(range(1, len(found) + 1)) and found
+        assert all(0 <= edge <= 1 for each in found for edge in each["box"])
+        assert step.images[0].open() != portrait.images[0].open()
+    assert [(image.width, image.height) for image in depth.images] == [(512, 600)] * 2
+    assert np.ptp(np.asarray(depth.images[0].open())) > 240
+    assert [image.height for image in windows.images] == [768] * 4
+    assert "knows no 'unicorn', only: cat" in unknown.observation
+
+    weights = Path(tiny.depth, "model.safetensors")
+    hidden = weights.rename(weights.with_suffix(".hidden"))
+    try:
+        again = play(store, "sketchpad", portrait, in_turn(blocks[2]), specialists=tiny).episode
+    finally:
+        hidden.rename(weights)
+    assert again.steps[0].images == depth.images
+
+
+def test_a_model_that_cannot_load_stops_the_run_and_names_the_setting(store, portrait, tmp_path):
+    with pytest.raises(RunStopped, match=r"cannot load .*\[specialists\]"):
+        play(store, "sketchpad", portrait, in_turn("depth_map(image_1)"), specialists=Specialists(depth=str(tmp_path)))
+
+
+def test_without_the_extra_it_is_not_offered_and_names_the_command(monkeypatch):
+    monkeypatch.setattr(catalogue, "find_spec", lambda name: None)
+    assert catalogue.available_toolkits(False) == ["edit", "imagine", "draw"]
+    with pytest.raises(BadInput, match=r"pip install '\.\[local\]'"):
+        catalogue.require_toolkit("specialists", False)
+
+
+def test_sketchpad_answers_from_the_real_detectors_box(store, portrait):
+    require_weights(Specialists().detector)
+
+    def read_the_box(call):
+        if len(call.images) == 1:
+            return turn("I will find it.", "display(detect_objects(image_1, 'tie')[0])")
+        rows, _ = np.nonzero((np.asarray(call.images[-1]) == (230, 23, 23)).all(axis=2))
+        return f"<answer>{'lower' if rows.min() > call.images[-1].height / 2 else 'upper'}</answer>"
+
+    assert play(store, "sketchpad", portrait, read_the_box).score(portrait, "exact") == 1
+
+
+def test_the_real_sam_lifts_one_object_at_a_time(store):
+    require_weights(Specialists().segmenter)
+    (item,) = generated("dense-count", 1)
+    played = play(store, "imagination", item, methods.count_by_ignoring, specialists=Specialists())
+    left = [len(objects_in(step.images[0].open())) for step in played.episode.steps if step.code == "ignore()"]
+    assert left == list(reversed(range(int(item.answer))))
