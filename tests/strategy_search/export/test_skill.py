@@ -1,0 +1,99 @@
+import json
+import os
+import site
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from skills_ref import validate
+
+from strategy_search import Strategy
+from strategy_search.executors.calls import Model
+from strategy_search.executors.framing import Setup, pin
+from strategy_search.executors.toolkits.catalogue import TOOLKITS
+from strategy_search.export import build_export, export_run, write_files
+from strategy_search.export.skill import skill_files
+from strategy_search.storage.journal import EpisodeKey, Journal
+from tests.support import scenario
+from tests.support.manual import example
+
+SKILL = Path("skills/dots-strategy")
+
+
+def run_script(skill, *arguments, stdin="", code=0):
+    """With the libraries but without this project, which `-S` hides by skipping its editable install."""
+    command = [sys.executable, "-S", skill / "scripts/run.py", *arguments]
+    env = {"PYTHONPATH": os.pathsep.join(site.getsitepackages()), "HOME": str(Path.home())}
+    done = subprocess.run(command, input=stdin, env=env, cwd=skill.parent, capture_output=True, text=True)
+    assert done.returncode == code, done.stderr
+    return done
+
+
+def skill_of(searched, folder, **fields):
+    setup = Setup(reasoner=Model(provider="local"), generator=Model(provider="noop"))
+    strategy = pin(Strategy(name="x", **fields), setup)
+    provenance = build_export(searched.store, searched.run.run).provenance
+    provenance = provenance.model_copy(update={"models": provenance.models | {"generator": {"model": "painter"}}})
+    write_files(skill_files(strategy, provenance, {"strategy.json": strategy.model_dump_json().encode()}), folder, "r")
+    assert validate(folder / SKILL) == []
+    return folder / SKILL
+
+
+@pytest.mark.parametrize("candidate", [None, "by --- example", "no-tools"])
+def test_it_is_a_valid_agent_skill(searched, tmp_path, candidate):
+    export_run(searched.store, searched.run.run, tmp_path / "x", candidate)
+    assert validate(tmp_path / "x" / SKILL) == []
+
+
+@pytest.mark.parametrize("task", ["漢字", 'A: b --- {c} "d"\n#e', "x-" * 300])
+def test_any_task_name_makes_a_valid_skill(searched, tmp_path, task):
+    export = build_export(searched.store, searched.run.run)
+    strategy = Strategy.model_validate_json(export.files["strategy.json"])
+    write_files(skill_files(strategy, export.provenance.model_copy(update={"task": task}), {}), tmp_path, "r")
+    (skill,) = (tmp_path / "skills").iterdir()
+    assert validate(skill) == []
+
+
+def test_the_script_alone_makes_the_picture_that_was_scored(searched, elsewhere):
+    skill = (elsewhere.folder / "out" / SKILL).rename(elsewhere.folder / "moved")
+    (path,) = json.loads(run_script(skill, "photo.png", "--out", "made").stdout)["images"]
+    journal = Journal(searched.store, searched.run.run)
+    key = EpisodeKey(scenario.WINNER, searched.item(scenario.WINNER, "test")[0].stem)
+    (scored,) = journal.trace(journal.episodes()[key]).steps[0].images
+    assert Path(path).read_bytes() == scored.for_provider(80).data
+    assert not list(skill.rglob("__pycache__"))
+
+
+def test_the_manuals_openai_agent_sends_what_was_scored(searched, elsewhere, capsys):
+    """With the candidate that has an example, an opening and a turn of the model's own code."""
+    export_run(searched.store, searched.run.run, Path("out"), "by --- example")
+    Path("photo.png").write_bytes(searched.item("by --- example", "search")[0].read_bytes())
+    before = len(searched.provider.calls)
+    exec(example("exports.md", "openai agent"), {})
+    sent = [call.body["messages"] for call in searched.provider.calls[before:]]
+    assert len(sent) == 2
+    assert all(messages in [body["messages"] for body in searched.scored] for messages in sent)
+    assert "<answer>" in capsys.readouterr().out
+
+
+def test_the_script_asks_for_a_generated_picture_and_then_uses_it(searched, elsewhere):
+    skill = skill_of(searched, elsewhere.folder / "x", opening="drawn = generate_image('Make it teal.', image_1)")
+    assert "no image model" in (skill / "SKILL.md").read_text()
+    photo, drawn, block = (elsewhere.folder / name for name in ("photo.png", "drawn.png", "block.py"))
+    order = json.loads(run_script(skill, photo, "--out", photo.parent, code=3).stderr.splitlines()[-1])
+    assert order["prompt"] == "Make it teal."
+    assert Image.open(order["images"][0]).tobytes() == Image.open(photo).tobytes()
+
+    Image.new("RGB", (5, 5), "teal").save(drawn)
+    block.write_text("print(drawn.getpixel((0, 0)))\n1 / 0")
+    shown = json.loads(run_script(skill, photo, "--drawn", drawn, "--code", block, code=1).stdout)["observation"]
+    assert shown.startswith("(0, 128, 128)")
+    assert "ZeroDivisionError" in shown
+
+
+def test_every_toolkit_can_be_carried(searched, tmp_path):
+    tools = [tool for toolkit in TOOLKITS.values() for tool in toolkit.tools]
+    skill = skill_of(searched, tmp_path, toolkits=tuple(TOOLKITS), opening=f"print(len([{', '.join(tools)}]))")
+    assert json.loads(run_script(skill).stdout)["observation"] == str(len(tools))
