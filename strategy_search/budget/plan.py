@@ -22,7 +22,9 @@ AUTO_TEST_ITEMS = (50, 200)
 TEST_SHARE = Decimal("0.4")
 """Of a budget that cannot buy the whole plan, the test gets this much at most."""
 _FEWEST_TEST_ITEMS = 10
-_LEAST_EFFORT = 0.1
+_LEAST_SEARCH_SHARE = Decimal("0.3")
+_FEWEST_EPISODES_A_CANDIDATE = 3
+_LEAST_EFFORT = 0.04
 
 # A typical call's text, in tokens. With one picture these give the paper's $0.04 of reasoning an episode.
 _TOOL_PROMPT, _QUESTION, _TURN = 1300, 150, 1100
@@ -96,48 +98,52 @@ def plan_search(
     config: Config, splits: Splits, estimates: Estimates, budget: Decimal | None, test: int | None = None
 ) -> Plan:
     """`test` is given when a run is planned again, since the test's size is fixed before the search."""
-    settings = config.search
-    schedule = Schedule(splits.train, splits.dev, settings.rounds, settings.candidates)
-    episodes = make_selector(settings.selection, schedule, Entrant("baseline")).planned_episodes()
-    proposing = settings.rounds * estimates.proposal
-    searching = episodes * estimates.episode
-    tests_plain = config.setup().writes_code
+    settings, tests_plain = config.search, config.setup().writes_code
     test_item = 2 * estimates.episode + tests_plain * estimates.plain_episode
 
-    fewest, most = AUTO_TEST_ITEMS if settings.test == "auto" else (settings.test, settings.test)
-    fewest, most = min(fewest, len(splits.test)), min(most, len(splits.test))
-    if test is None:
-        test = (
-            most
-            if budget is None or not test_item
-            else _test_size(budget, proposing + searching, test_item, fewest, most)
-        )
+    def schedule(rounds: int) -> Schedule:
+        return Schedule(splits.train, splits.dev, rounds, settings.candidates)
 
+    def usual_episodes(rounds: int) -> int:
+        return make_selector(settings.selection, schedule(rounds), Entrant("baseline")).planned_episodes()
+
+    rounds, episodes = settings.rounds, usual_episodes(settings.rounds)
+    whole_search = rounds * estimates.proposal + episodes * estimates.episode
+    sizes = AUTO_TEST_ITEMS if settings.test == "auto" else (settings.test, settings.test)
+    fewest, most = (min(size, len(splits.test)) for size in sizes)
     effort, search_usd, notes = 1.0, None, []
-    if budget is not None and estimates.episode:
-        # The episodes keep a share even of a budget that the estimates say is too small, as they may be cheaper.
-        search_usd = max(budget - test * test_item - proposing, budget * (1 - TEST_SHARE) / 2)
-        if (whole := searching + proposing + max(fewest, test) * test_item) > budget:
-            effort = min(max(float(search_usd / searching), _LEAST_EFFORT), 1)
+    if budget is None or not estimates.episode:
+        test = test or most
+    else:
+        test = test or _test_size(budget, whole_search, test_item, fewest, most)
+        # The search keeps a share even of a budget that the estimates say is too small, as they may be high.
+        available = max(budget - test * test_item, budget * _LEAST_SEARCH_SHARE)
+        if available < whole_search:
+            least_round = estimates.proposal + _FEWEST_EPISODES_A_CANDIDATE * settings.candidates * estimates.episode
+            rounds = min(max(int(available / least_round), 1), rounds)
+        search_usd = max(available - rounds * estimates.proposal, available / 2)
+        effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
+        episodes = round(usual_episodes(rounds) * effort)
+        if (whole := whole_search + max(fewest, test) * test_item) > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}. The plan is fitted to it: "
-                f"about {int(episodes * effort)} search episodes instead of {episodes}, and {test} test items, "
-                f"for which {usd(min(test * test_item, budget))} is kept back."
+                f"{rounds} of {settings.rounds} rounds, about {episodes} of {usual_episodes(settings.rounds)} search "
+                f"episodes, and {test} test items, for which {usd(budget - available)} is kept back."
             )
     return Plan(
         selection=settings.selection,
-        rounds=settings.rounds,
+        rounds=rounds,
         candidates=settings.candidates,
         train=len(splits.train),
         dev=len(splits.dev),
         test=test,
-        search_episodes=int(episodes * effort),
+        search_episodes=episodes,
         test_episodes=test * (2 + tests_plain),
-        paper_episodes=full_episodes(schedule),
+        paper_episodes=full_episodes(schedule(rounds)),
         effort=effort,
         search_usd=search_usd,
         estimates=estimates,
-        estimated_usd=int(episodes * effort) * estimates.episode + proposing + test * test_item,
+        estimated_usd=episodes * estimates.episode + rounds * estimates.proposal + test * test_item,
         budget_usd=budget,
         smallest_gain=_smallest_gain(splits, splits.test[:test]),
         notes=tuple(notes),

@@ -37,15 +37,19 @@ def drive_in_view(store: Store, run_id: str, ray_address: str | None) -> None:
 @contextmanager
 def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
     """On a terminal it is redrawn in place; elsewhere each stage gets a line."""
-    started, said = time.monotonic(), set(first.notes)
+    said = set(first.notes)
+    mark: tuple[float, int] | None = None
 
     def show(run: Report) -> None:
+        nonlocal mark
         done, planned = _episodes_done(run), max(run.plan.search_episodes + run.plan.test_episodes, 1)
         progress = f"{done} of up to {planned} episodes"
-        if (here := done - _episodes_done(first)) > 0 and done < planned:
-            progress += (
-                f", about {timedelta(seconds=round((time.monotonic() - started) / here * (planned - done)))} left"
-            )
+        if _episodes_done(first) < done < planned:
+            # The pace is taken from the first new episode on, which leaves out the start-up.
+            since, before = mark = mark or (time.monotonic(), done)
+            if done > before:
+                seconds = (time.monotonic() - since) / (done - before) * (planned - done)
+                progress += f", about {timedelta(seconds=round(seconds))} left"
         stage = f"Run {run.run}: {run.stage or run.status}"
         for note in (note for note in run.notes if note not in said):
             say(f"Note: {note}", "yellow")

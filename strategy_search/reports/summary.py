@@ -127,8 +127,8 @@ def _summaries(store: Store, rows: Sequence[RunRow]) -> list[Summary]:
         winner = None
         # A search that has ended has a best so far even before its first score: the baseline.
         if name := row.winner or (searched and row.ended_at and leaders.get(row.id, "baseline")):
-            file = str(Path(row.export_path, "strategy.json")) if row.export_path else None
-            winner = Winner(name=name, file=file, final=bool(row.winner))
+            file = row.export_path and Path(row.export_path, "strategy.json")
+            winner = Winner(name=name, file=str(file) if file and file.is_file() else None, final=bool(row.winner))
         return Summary(
             run=row.id,
             **{field: getattr(row, field) for field in _AS_STORED},

@@ -71,10 +71,17 @@ class Draft:
         return run.id
 
     def sampled(self) -> Iterator[Sampled]:
-        ids = list(self.chosen)
+        """Damaged pictures are reported together, at the end."""
+        ids, problems = list(self.chosen), []
         for start in range(0, len(ids), _ITEMS_AT_A_TIME):
-            for item in self.task.load(ids[start : start + _ITEMS_AT_A_TIME]):
-                yield Sampled(item, self.chosen[item.id], self.splits.units[item.id])
+            try:
+                items = self.task.load(ids[start : start + _ITEMS_AT_A_TIME])
+            except BadInput as error:
+                problems.append(str(error))
+            else:
+                yield from (Sampled(item, self.chosen[item.id], self.splits.units[item.id]) for item in items)
+        if problems:
+            raise BadInput("\n".join(problems))
 
 
 def draft_search(

@@ -39,7 +39,13 @@ def test_a_short_budget_is_announced_and_the_plan_fitted_to_it(task, profile):
     assert "cannot buy the whole plan" in fitted.notes[0]
     assert fitted.search_episodes < whole.search_episodes / 2
     assert fitted.test >= 30
-    assert fitted.estimated_usd <= budget
+    assert fitted.estimated_usd <= budget + fitted.estimates.episode
+
+
+def test_a_very_short_budget_buys_fewer_rounds_instead_of_candidates_that_never_run(task):
+    fitted = plan(task, budget=5)
+    assert fitted.rounds == 2
+    assert fitted.search_episodes >= 3 * fitted.rounds * fitted.candidates
 
 
 def test_a_larger_test_leaves_train_and_dev_as_they_were(task):
