@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import Row, func, select
 
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import EpisodeRow, ItemRow, RunRow
@@ -37,12 +37,12 @@ def keyed(store: Store, prefix: str) -> dict[str, str]:
 def status_counts(store: Store) -> Counter[str]:
     query = select(RunRow.status, func.count()).where(RunRow.kind != "apply").group_by(RunRow.status)
     with store.reading() as session:
-        return Counter(dict(session.execute(query).tuples().all()))
+        return Counter(dict(session.execute(query).all()))
 
 
 def task_names(store: Store) -> dict[str, str]:
     with store.reading() as session:
-        return dict(session.execute(select(RunRow.id, RunRow.task)).tuples().all())
+        return dict(session.execute(select(RunRow.id, RunRow.task)).all())
 
 
 def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
@@ -52,12 +52,12 @@ def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
 
 def episodes_of(
     store: Store, run_id: str, candidate: str, limit: int, offset: int
-) -> tuple[Sequence[tuple[EpisodeRow, ItemRow]], int]:
+) -> tuple[Sequence[Row[EpisodeRow, ItemRow]], int]:
     """A page of a candidate's episodes with their items, and how many there are in all."""
     chosen = (EpisodeRow.run_id == run_id, EpisodeRow.candidate == candidate)
     query = select(EpisodeRow, ItemRow).join(ItemRow).where(*chosen).order_by(EpisodeRow.id)
     with store.reading() as session:
-        rows = session.execute(query.limit(limit).offset(offset)).tuples().all()
+        rows = session.execute(query.limit(limit).offset(offset)).all()
         return rows, session.scalar(select(func.count()).where(*chosen)) or 0
 
 
@@ -67,15 +67,6 @@ def held_out_attempts(store: Store, run_id: str, candidates: Sequence[str]) -> l
     )
     with store.reading() as session:
         return list(map(Attempt._make, session.execute(query.order_by(EpisodeRow.item_id))))
-
-
-def seconds_per_item(store: Store, run_id: str) -> dict[str, float]:
-    """Each candidate's mean, over its scored episodes in the search."""
-    query = select(EpisodeRow.candidate, func.avg(EpisodeRow.seconds)).where(
-        EpisodeRow.run_id == run_id, EpisodeRow.phase == "search", EpisodeRow.outcome != "errored"
-    )
-    with store.reading() as session:
-        return dict(session.execute(query.group_by(EpisodeRow.candidate)).tuples().all())
 
 
 def episode_end_times(store: Store, run_id: str) -> Sequence[datetime]:

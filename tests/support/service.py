@@ -8,6 +8,9 @@ from contextlib import contextmanager, suppress
 import httpx2
 import psutil
 
+from strategy_search.service.archives import zipped
+from tests.support.scenario import write_items
+
 TOKEN = "a-token-for-the-tests"
 # Left alone, Chromium contacts its maker at every start.
 _QUIET_CHROMIUM = (
@@ -82,3 +85,19 @@ def chromium():
 
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET_CHROMIUM)
+
+
+def upload(api, content, name="items.zip"):
+    return api.post("/api/uploads", params={"name": name}, content=content)
+
+
+def zipped_items(folder, inside="", **options):
+    """The scenario's items, zipped as a user would."""
+    write_items(folder, **options)
+    return zipped({inside + path.name: path.read_bytes() for path in folder.iterdir()})
+
+
+def submit_dots(api, folder, budget=20, seed=0):
+    """Items drawn with another seed share no recorded calls."""
+    sent = upload(api, zipped_items(folder / f"dots-{seed}", seed=seed), "dots.zip").raise_for_status().json()
+    return api.post("/api/runs", json=sent | {"budget_usd": budget}).raise_for_status().json()["run"]

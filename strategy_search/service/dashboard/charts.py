@@ -20,7 +20,7 @@ def spend_by_day(spends: Mapping[tuple[str, ...], Spend], first: date, days: int
     dates = [str(first + timedelta(day)) for day in range(days)]
     series = {
         role: [float(getattr(spends.get((day, role), Spend()), "spent_usd" if paid else "calls")) for day in dates]
-        for role in sorted({role for _, role in spends}, reverse=True)
+        for role in sorted({role for _, role in spends})
     }
     return {"kind": "days", "days": dates, "series": series, "money": paid, "cap": float(cap) if paid and cap else None}
 
@@ -36,13 +36,13 @@ def over_time(points: Sequence[Point], projected: Point | None, money: bool, cap
     }
 
 
-def merit_against_cost(run: Report, seconds: Mapping[str, float] | None) -> Chart:
-    """Free models differ only in time, so `seconds` then stands in for dollars."""
+def merit_against_cost(run: Report, money: bool) -> Chart:
+    """Where the models are free, the episodes that each candidate was given stand in for dollars."""
     points = [
-        _mark(run, line) | {"cost": seconds.get(line.name, 0) if seconds else float(line.cost_per_item_usd or 0)}
+        _mark(run, line) | {"cost": float(line.cost_per_item_usd or 0) if money else line.episodes}
         for line in _ranked(run)
     ]
-    return {"kind": "cost", "points": points, "money": not seconds}
+    return {"kind": "cost", "points": points, "money": money}
 
 
 def lineage(run: Report) -> Chart:

@@ -41,11 +41,15 @@ def changes(candidate: CandidateRow, candidates: Mapping[str, CandidateRow]) -> 
     """The parts that differ, word by word. A candidate with no parent is compared with the baseline."""
     parent = candidates.get(candidate.parent or "") or next(iter(candidates.values()))
     before, after = parts(parent.strategy), parts(candidate.strategy)
+    was, now = before["Settings"].splitlines(), after["Settings"].splitlines()
+    before["Settings"], after["Settings"] = (
+        "\n".join(line for line in lines if line not in others) for lines, others in ((was, now), (now, was))
+    )
     return {part: word_diff(before[part], after[part]) for part in after if before[part] != after[part]}
 
 
 def word_diff(before: str, after: str) -> list[Piece]:
-    old, new = (findall(r"\w+\s*|\W\s*", text) for text in (before, after))
+    old, new = (findall(r"\w+ *|\W *", text) for text in (before, after))
     matcher = SequenceMatcher(None, old, new) if max(len(old), len(new)) <= _MOST_WORDS else None
     # Stray words that two different texts happen to share only make the diff hard to read.
     if matcher is None or matcher.ratio() < 0.4:

@@ -54,5 +54,5 @@ def racing(run: Report) -> Racing | None:
     if run.plan.selection != "race" or not (run.winner and run.winner.final and run.episodes.search):
         return None
     spared = max(run.plan.paper_episodes - run.episodes.search, 0)
-    cost = sum(((line.cost_per_item_usd or 0) * line.episodes for line in run.leaderboard), Decimal(0))
+    cost = sum(((line.cost_per_item_usd or Decimal(0)) * line.episodes for line in run.leaderboard), Decimal(0))
     return Racing(spared, spared * cost / run.episodes.search)

@@ -70,7 +70,7 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
     points: list[charts.Point] = (
         list(spend_over_time(store, run_id)) if paid else [(end, done) for done, end in enumerate(ends, 1)]
     )
-    goal = projection and (moment + projection.time_left, projection.usd if paid else progress.planned)
+    goal = (moment + projection.time_left, projection.usd if paid else progress.planned) if projection else None
     return render(
         "run",
         run=run,
@@ -87,7 +87,7 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
         changes={name: lineage.changes(row, candidates) for name, row in candidates.items() if row.round},
         outcomes=Counter(pair.change for pair in comparison.pairs(store, run)),
         over_time=charts.over_time(points, goal, paid, run.budget_usd),
-        against_cost=charts.merit_against_cost(run, None if paid else browsing.seconds_per_item(store, run_id)),
+        against_cost=charts.merit_against_cost(run, paid),
         family=charts.lineage(run),
     )
 

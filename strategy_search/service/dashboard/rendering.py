@@ -11,7 +11,7 @@ from strategy_search.budget.money import usd
 from strategy_search.export.provenance import without_places
 
 
-def render(page: str, status: int = 200, **values: object) -> HTMLResponse:
+def render(page: str, status: int = 200, /, **values: object) -> HTMLResponse:
     return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(values), status)
 
 

@@ -4,8 +4,9 @@ let library;
 // Plotly reads a few HTML tags in labels, and names come from models.
 const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const localTime = (iso) => new Date(new Date(iso) - new Date(iso).getTimezoneOffset() * 60000).toISOString();
-const amountAxis = (money) => ({ rangemode: "tozero", tickprefix: money ? "$" : "", hoverformat: money ? ",.3f" : ",d" });
-const MERIT_AXIS = { range: [-0.04, 1.14], tickformat: ".0%", tickvals: [0, 0.25, 0.5, 0.75, 1] };
+const CENTS = [{ dtickrange: [0.01, 0.99], value: ",.2f" }];
+const amountAxis = (money) => ({ rangemode: "tozero", ...(money ? { tickprefix: "$", hoverformat: ",.3f", tickformatstops: CENTS } : {}) });
+const MERIT_AXIS = { range: [-0.1, 1.14], tickformat: ".0%", tickvals: [0, 0.25, 0.5, 0.75, 1] };
 
 /** A cap far above the data would flatten it, so that one is left out. */
 function capLine(cap, highest, text, colour) {
@@ -25,7 +26,7 @@ function candidates(points, x, colour) {
       text: some.map((point) => asText(point.name)),
       customdata: some.map((point) => point.interval),
       mode: part === "other" ? "markers" : "markers+text",
-      textposition: some.map((point) => (x(point) > middle ? "top left" : "top right")),
+      textposition: some.map((point) => `${part === "baseline" ? "bottom" : "top"} ${x(point) > middle ? "left" : "right"}`),
       textfont: { color: tints[part] },
       marker: { color: tints[part], size: part === "other" ? 8 : 11, line: { color: colour.surface, width: 1 } },
       cliponaxis: false,
@@ -59,7 +60,7 @@ const FIGURES = {
   },
 
   cost({ points, money }, colour) {
-    const xaxis = { rangemode: "tozero", nticks: 6, ...(money ? { tickprefix: "$" } : { ticksuffix: " s" }) };
+    const xaxis = { ...amountAxis(money), nticks: 6 };
     return [candidates(points, (point) => point.cost, colour), { xaxis, yaxis: MERIT_AXIS }];
   },
 

@@ -1,0 +1,129 @@
+import csv
+import html
+import io
+import json
+import re
+from datetime import timedelta
+from decimal import Decimal
+from urllib.parse import urljoin
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from strategy_search.executors.strategy import Strategy
+from strategy_search.reports.summary import EpisodeCounts, report
+from strategy_search.running.drafts import draft_evaluation
+from strategy_search.running.driver import drive
+from strategy_search.service.dashboard import comparison, outlook
+from strategy_search.service.dashboard.lineage import word_diff
+from strategy_search.storage import runs
+from strategy_search.storage.tables import now
+from strategy_search.tasks import task_from_items
+from tests.support import scenario
+from tests.support.runs import search
+from tests.support.service import submit_dots
+
+MARKUP = "<img src=x onerror='alert(1)'>\"</pre>{{ 7 * 7 }}"
+PAGE = {"Accept": "text/html"}
+
+
+def crawl(api, start="/"):
+    """Every page and file that links lead to, by its address."""
+    waiting, found = [start], {}
+    while waiting:
+        if (url := waiting.pop()) not in found:
+            found[url] = answer = api.get(url, headers=PAGE)
+            assert answer.status_code == 200, (url, answer.text)
+            if "text/html" in answer.headers["content-type"]:
+                links = re.findall(r'(?:href|src)="([^"#]+)"', answer.text)
+                waiting += [urljoin(url, html.unescape(link)) for link in links if "export?" not in link]
+    return {url: answer.text for url, answer in found.items() if "text/html" in answer.headers["content-type"]}
+
+
+def test_a_finished_search(api, store, settings, provider, without_ray):
+    def respond(call):
+        reply = scenario.respond(call)
+        if scenario.is_proposer(call):
+            return re.sub("Look harder|The dot|look-harder-2", lambda _: json.dumps(MARKUP)[1:-1], reply)
+        return reply if call.wants_picture else f"{MARKUP}\n{reply}"
+
+    provider.respond = respond
+    items = [item | {"id": MARKUP + item["id"], "question": MARKUP} for item in scenario.dot_items()]
+    run = search(store, settings.profile(None), task=task_from_items(items))
+    assert run.status == "finished"
+
+    pages = crawl(api)
+    assert sum("/episodes/" in url for url in pages) == run.episodes.search + run.episodes.test - run.test.items
+    assert not [url for url, page in pages.items() if "<img src=x" in page]
+    assert all("&lt;img src=x" in page for url, page in pages.items() if "/episodes/" in url)
+    page = pages[f"/runs/{run.run}"]
+    assert "The winner is better" in page and "<ins>display(generate_image" in page
+
+    changes = [pair.change for pair in comparison.pairs(store, run)]
+    assert changes.count("fixed") - changes.count("broken") == round(run.test.gain * run.test.items) > 0
+    lower_is_better = run.model_copy(update={"metric": run.metric.model_copy(update={"higher_is_better": False})})
+    assert [pair.change for pair in comparison.pairs(store, lower_is_better)].count("broken") == changes.count("fixed")
+    assert outlook.racing(run).episodes == max(run.plan.paper_episodes - run.episodes.search, 0)
+
+    figures = [one for family in text_string_to_metric_families(api.get("/metrics").text) for one in family.samples]
+    spent = sum(one.value for one in figures if one.name == "strategy_search_spent_usd_total")
+    episodes = sum(one.value for one in figures if one.name == "strategy_search_episodes")
+    assert (spent, episodes) == (pytest.approx(float(provider.spent)), run.episodes.search + run.episodes.test)
+
+    runs.change(store, run.run, task="=1+1")
+    rows = list(csv.DictReader(io.StringIO(api.get("/api/costs.csv").content.decode("utf-8-sig"))))
+    assert sum(Decimal(row["spent_usd"]) for row in rows) == provider.spent
+    assert {row["task"] for row in rows} == {"'=1+1"}
+
+
+def test_an_evaluation_before_and_after(api, store, settings, without_ray):
+    strategies = [Strategy(name="first"), Strategy(name="second", guidance="Look.")]
+    task = task_from_items(scenario.dot_items())
+    run_id = draft_evaluation(task, settings.profile(None), strategies, budget=Decimal(9), limit=6).save(store)
+    assert "scored at the end" in crawl(api)[f"/runs/{run_id}"]
+    drive(store, run_id)
+    assert "unproven" in crawl(api)[f"/runs/{run_id}"]
+
+
+def test_empty_and_stopped_states_say_what_to_do_and_name_no_server_path(api, store, tmp_path):
+    assert "No runs yet" in crawl(api)["/"]
+    run_id = submit_dots(api, tmp_path)
+    assert "Waiting for a free place" in crawl(api)[f"/runs/{run_id}"]
+    assert "once a search has tested" in api.get(f"/runs/{run_id}/compare").text
+
+    runs.end(store, run_id, "stopped", f"the disk that holds {store.home} is full")
+    runs.change(store, run_id, export_path=str(tmp_path / "out"), notes=[f"{tmp_path}/items.csv has changed"])
+    pages = crawl(api)
+    assert "Resume</button>" in pages[f"/runs/{run_id}"]
+    answers = [api.get(path).text for path in ("/api/runs", f"/api/runs/{run_id}", f"/api/runs/{run_id}/events")]
+    assert not any(str(tmp_path) in text for text in [*pages.values(), *answers])
+
+    for path in ("/runs/nothing", f"/runs/{run_id}/episodes/1", f"/runs/{run_id}/candidates/99", "/static/.."):
+        assert api.get(path.replace("..", "%2e%2e"), headers=PAGE).status_code == 404
+
+
+def test_the_projection_follows_the_cost_and_pace_so_far_and_stops_at_the_budget(api, store, tmp_path):
+    run, moment = report(store, submit_dots(api, tmp_path)), now()
+    planned = run.plan.search_episodes + run.plan.test_episodes
+    so_far = {"status": "running", "episodes": EpisodeCounts(search=11, test=0, errored=0)}
+    ends = [moment - timedelta(seconds=2 * ago) for ago in range(10, -1, -1)]
+    cheap = outlook.project(run.model_copy(update=so_far | {"spent_usd": Decimal("0.11")}), ends, moment)
+    assert (cheap.usd, cheap.time_left.total_seconds()) == (Decimal("0.01") * planned, 2 * (planned - 11))
+    assert outlook.project(run.model_copy(update=so_far | {"spent_usd": Decimal(11)}), ends, moment).usd == 20
+    assert outlook.project(run, ends, moment) is None
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "pieces"),
+    [
+        ("crop(a, 10)", "crop(a, 20)", [("same", "crop(a, "), ("removed", "10"), ("added", "20"), ("same", ")")]),
+        ("", "Look.", [("added", "Look.")]),
+        (
+            "Count the red dots",
+            "Trace the long line",
+            [("removed", "Count the red dots"), ("added", "Trace the long line")],
+        ),
+    ],
+)
+def test_a_diff_goes_word_by_word(before, after, pieces):
+    assert word_diff(before, after) == pieces

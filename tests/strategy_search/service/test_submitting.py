@@ -1,0 +1,155 @@
+import io
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from zipfile import ZipFile
+
+import pytest
+from PIL import Image
+
+from strategy_search.executors.pictures import Picture
+from strategy_search.running.drafts import draft_search
+from strategy_search.service import parcel
+from strategy_search.service.archives import unzipped, zipped
+from strategy_search.storage import runs
+from strategy_search.storage.journal import Journal
+from strategy_search.tasks import task_from_items
+from tests.support.scenario import dot_items
+from tests.support.service import submit_dots, upload, zipped_items
+
+SUMS = "Frage;answer\n" + "".join(f"What is {number} + 1?;{number + 1}\n" for number in range(40))
+
+
+@pytest.fixture
+def sums(api):
+    return upload(api, SUMS, "Sums.CSV").json() | {"budget_usd": 5, "columns": {"question": "Frage"}}
+
+
+def refusal(answer, status=422):
+    assert answer.status_code == status, answer.text
+    return answer.json()["detail"]
+
+
+def test_an_estimate_stores_and_calls_nothing(api, provider, store):
+    estimate = api.post("/api/estimates", json={"task": "circled-letter"}).json()
+    assert estimate["is_paid"] and estimate["estimated_usd"] > 0 and estimate["test"] == 14
+    assert runs.count(store) == 0 and not provider.calls
+
+
+@pytest.mark.parametrize(("inside", "task"), [("", "my-dots"), ("wrapped/", "wrapped")])
+def test_a_zip_of_items_becomes_a_queued_run(api, tmp_path, store, inside, task):
+    sent = upload(api, zipped_items(tmp_path / "dots", inside), "My dots.zip").json()
+    answer = api.post("/api/runs", json=sent | {"budget_usd": 20})
+    run = api.get(answer.headers["location"]).json()
+    assert (answer.status_code, run["status"], run["task"], run["budget_usd"]) == (201, "queued", task, 20)
+    journal = Journal(store, run["run"])
+    assert journal.item(journal.items()[0].id).images[0].width == 96
+
+
+def test_a_repeated_submission_is_one_job(api, sums, store):
+    def send(body=sums):
+        return api.post("/api/runs", json=body, headers={"Idempotency-Key": "monday"})
+
+    with ThreadPoolExecutor(4) as threads:
+        answers = list(threads.map(send, [sums] * 4))
+    assert sorted(answer.status_code for answer in answers) == [200, 200, 200, 201]
+    assert len({answer.json()["run"] for answer in answers}) == runs.count(store) == 1
+    assert "different submission" in refusal(send(sums | {"seed": 1}), 409)
+
+
+def test_runs_come_in_pages(api, sums):
+    ids = [api.post("/api/runs", json=sums).json()["run"] for _ in range(3)]
+    first = api.get("/api/runs", params={"limit": 2}).json()
+    last = api.get("/api/runs", params={"limit": 2, "offset": first["next_offset"]}).json()
+    assert [run["run"] for run in first["runs"] + last["runs"]] == ids[::-1]
+    assert (last["total"], last["next_offset"]) == (3, None)
+
+
+def test_a_queued_run_can_be_cancelled_and_resumed(api, sums):
+    run = f"/api/runs/{api.post('/api/runs', json=sums).json()['run']}"
+    assert api.post(f"{run}/cancel").json()["status"] == "cancelled"
+    resumed = api.post(f"{run}/resume", json={"budget_usd": 9}).json()
+    assert (resumed["status"], resumed["budget_usd"], resumed["winner"]) == ("queued", 9, None)
+    assert "no run" in refusal(api.post("/api/runs/nothing/cancel"), 404)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"base_url": "http://127.0.0.1:9"}, "base_url"),
+        ({"api_key_env": "HOME"}, "api_key_env"),
+        ({"data": "items.jsonl"}, "data"),
+        ({"profile": "gemini"}, "no profile"),
+        ({"task": "./items.jsonl"}, "task"),
+        ({"task": "tests"}, "not a named task"),
+        ({"task": "blink:../other"}, "task"),
+        ({"metric": "json:loads"}, "no Python metric"),
+        ({"budget_usd": None}, "set a cap"),
+        ({"budget_usd": "NaN"}, "budget_usd"),
+        ({"upload": "0" * 64}, "no such upload"),
+        ({"upload": None}, "give a named"),
+        (
+            {"strategies": [{"name": "x", "examples": [{"question": "q", "answer": "a", "images": ["../x"]}]}]},
+            "outside",
+        ),
+    ],
+)
+def test_what_a_client_may_not_give(api, sums, store, change, cause):
+    assert cause in refusal(api.post("/api/runs", json=sums | change))
+    assert runs.count(store) == 0
+
+
+def test_items_cannot_name_a_picture_outside_their_upload(api, tmp_path):
+    Image.new("RGB", (8, 8)).save(private := tmp_path / "private.png")
+    for path in (str(private), "../../../../private.png"):
+        rows = "\n".join(json.dumps({"question": f"{n}?", "answer": "a", "image": path}) for n in range(30))
+        detail = refusal(api.post("/api/estimates", json=upload(api, rows, "items.jsonl").json()))
+        assert "outside" in detail and str(tmp_path) not in detail
+
+
+@pytest.mark.parametrize("name", ["../escaped.txt", "a/../../escaped.txt", "..\\escaped.txt", "{tmp}/escaped.txt"])
+def test_a_zip_cannot_write_outside_its_folder(api, tmp_path, store, name):
+    assert "points outside" in refusal(upload(api, zipped({name.format(tmp=tmp_path): b"x"})))
+    assert not list(tmp_path.rglob("escaped.txt")) and not list((store.home / "uploads").iterdir())
+
+
+def test_uploads_are_bounded(api, store):
+    assert "limit of 1 MiB" in refusal(upload(api, bytes(2**20 + 1)), 413)
+    assert upload(api, iter([bytes(2**19)] * 3)).status_code == 413
+    assert "unpacks to more" in refusal(upload(api, zipped({"items.csv": bytes(2**21)})), 413)
+    assert "cannot be unpacked" in refusal(upload(api, b"not a zip"))
+    assert "should end in" in refusal(upload(api, b"", "metric.py"))
+    assert not list((store.home / "uploads").iterdir())
+
+
+def test_old_uploads_go_and_their_runs_stay(api, tmp_path, store):
+    run_id = submit_dots(api, tmp_path)
+    (old,) = (store.home / "uploads").iterdir()
+    os.utime(old, (0, 0))
+    upload(api, SUMS, "sums.csv")
+    journal = Journal(store, run_id)
+    assert not old.exists() and journal.item(journal.items()[0].id).images
+
+
+def packed(api, task, pictures=()):
+    parcel.pack(archive := io.BytesIO(), task, api.app.state.desk.profiles()[0], 3, pictures)
+    return archive.getvalue()
+
+
+def test_a_parcel_holds_only_the_sample_and_gives_the_run_that_a_local_search_would(api, settings, store):
+    task, picture = task_from_items(dot_items(120)), Picture.from_image(Image.new("RGB", (9, 9)))
+    archive = packed(api, task, [picture])
+    start = {"name": "mine", "examples": [{"question": "q", "answer": "a", "images": [picture.path]}]}
+    body = upload(api, archive).json() | {"budget_usd": 20, "seed": 3, "strategies": [start]}
+    journal = Journal(store, api.post("/api/runs", json=body).json()["run"])
+    local = draft_search(task, settings.profile(None), seed=3)
+    assert {row.id: row.split for row in journal.items()} == local.chosen
+    assert len(ZipFile(io.BytesIO(archive)).namelist()) == len(local.chosen) + 2
+    assert journal.strategy(journal.candidates()["mine"]).pictures == [picture]
+    assert "another profile or seed" in refusal(api.post("/api/runs", json=body | {"seed": 4}))
+
+
+def test_a_parcel_cannot_name_a_python_metric(api):
+    files = unzipped(packed(api, task_from_items(dot_items())), 2**20)
+    files[parcel.MANIFEST] = json.dumps(json.loads(files[parcel.MANIFEST]) | {"metric": "json:loads"})
+    assert "no Python metric" in refusal(api.post("/api/estimates", json=upload(api, zipped(files)).json()))
