@@ -62,3 +62,4 @@ def main(folder: Path, store: Store) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as home:
         main(Path(sys.argv[1]), Store(Path(home)))
+        methods.close_sandboxes()

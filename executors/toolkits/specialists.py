@@ -43,14 +43,15 @@ def segment_and_mark(image: Image.Image) -> tuple[Image.Image, Found]:
         cv2.drawContours(pixels, outlines, -1, colour, max(1, edge // 400))
         # A ring's centre is not on the ring, so the number goes where the segment is thickest.
         depth = cv2.distanceTransform(np.pad(mask, 1), cv2.DIST_L2, 3)[1:-1, 1:-1]
-        spots.append(cv2.minMaxLoc(depth)[3])
+        x, y = cv2.minMaxLoc(depth)[3]
+        spots.append((x, y))
         left, top, width, height = cv2.boundingRect(mask)
         box = np.array([left, top, left + width, top + height]) / (image.size * 2)
         segments.append({"number": count, "box": box.round(3).tolist(), "area": round(float(mask.mean()), 4)})
     marked = Image.fromarray(pixels)
     pen, font = ImageDraw.Draw(marked), ImageFont.load_default(max(12, edge / 32))
     for count, spot in enumerate(spots, 1):
-        pen.text(tuple(spot), str(count), "white", font, "mm", stroke_width=max(2, edge // 250), stroke_fill="black")
+        pen.text(spot, str(count), "white", font, "mm", stroke_width=max(2, edge // 250), stroke_fill="black")
     return marked, segments
 
 

@@ -2,7 +2,10 @@ import numpy as np
 import pytest
 
 from strategy_search.executors.environments import open_environment
+from tests.support import methods
 from tests.support.methods import generated, in_turn, play
+
+teardown_module = methods.close_sandboxes
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ They show that the tools are enough to solve a task, and nothing about any model
 """
 
 import asyncio
-import atexit
 import json
 import math
 import os
@@ -84,9 +83,15 @@ def play(store, strategy, item, respond, *, specialists=NO_SAM, generator=False,
 @cache
 def _shared():
     """A fork server takes longer to start than most of these episodes take to run."""
-    loop, sandboxes = asyncio.new_event_loop(), Sandboxes(SandboxSettings())
-    atexit.register(lambda: loop.run_until_complete(sandboxes.close()))
-    return loop, sandboxes
+    return asyncio.new_event_loop(), Sandboxes(SandboxSettings())
+
+
+def close_sandboxes():
+    """For the `teardown_module` of a module that uses `play`."""
+    loop, sandboxes = _shared()
+    loop.run_until_complete(sandboxes.close())
+    loop.close()
+    _shared.cache_clear()
 
 
 def in_turn(*replies):

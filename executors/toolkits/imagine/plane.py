@@ -80,7 +80,7 @@ class Plane:
         pixels, held = self._with_layer_at(cursor)
         edge = max(self.size)
         if region is not None:
-            pixels[~(region | held)] //= 2
+            pixels[~(region | held)] -= pixels[~(region | held)] // 4
         outlines, _ = cv2.findContours(held.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(pixels, outlines, -1, _INK, max(2, edge // 300))
         image = Image.fromarray(pixels)

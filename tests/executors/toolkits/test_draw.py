@@ -7,6 +7,7 @@ from strategy_search.executors.toolkits.draw.pens import Turtle
 from tests.support import methods
 from tests.support.methods import generated, in_turn, play
 
+teardown_module = methods.close_sandboxes
 ITEM = Item(id="words", question="Where do I end up?", answer="")
 PLAN = "[{'draw': 'one'}, {'draw': 'two'}]"
 

@@ -10,6 +10,8 @@ from strategy_search.executors.pictures import Picture
 from tests.support import methods
 from tests.support.methods import generated, in_turn, objects_in, play
 
+teardown_module = methods.close_sandboxes
+
 
 def disc_item(copies=1):
     image = Image.new("RGB", (200, 200), "white")

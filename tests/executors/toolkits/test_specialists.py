@@ -16,6 +16,7 @@ from tests.support import methods, tiny_specialists
 from tests.support.methods import generated, in_turn, objects_in, play, turn
 
 pytest.importorskip("transformers")
+teardown_module = methods.close_sandboxes
 
 
 @pytest.fixture(scope="module")
