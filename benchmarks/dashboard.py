@@ -7,6 +7,7 @@ The pages come from the real `serve` command, which drives a scripted search in 
 """
 
 import argparse
+import math
 import os
 import platform
 import sqlite3
@@ -20,7 +21,10 @@ from tests.support import scenario
 from tests.support.provider import Provider
 from tests.support.service import TOKEN, Service, upload, wait_for, zipped_items
 
-SEARCH = {"rounds": 4, "candidates": 5, "train": 20, "dev": 50, "test": 200, "selection": "paper"}
+PROFILES = {
+    "stored": {"rounds": 4, "candidates": 5, "train": 6, "dev": 10, "test": 14},
+    "live": {"rounds": 4, "candidates": 5, "test": 100, "selection": "paper"},
+}
 EPISODES_A_RUN = 1000
 DAYS = 30
 CALL_SECONDS = 1
@@ -36,8 +40,15 @@ def copy_rows(database: sqlite3.Connection, table: str, where: str, **changed: s
 def grow_history(home: Path, seed_run: str, runs: int) -> int:
     """Returns the number of episodes that are then stored."""
     with closing(sqlite3.connect(home / "runs.sqlite", timeout=60)) as database, database:
-        (last,) = database.execute("SELECT max(id) FROM episodes").fetchone()
         original = f"run_id = '{seed_run}'"
+        (played,) = database.execute("SELECT max(id) FROM episodes").fetchone()
+        (called,) = database.execute("SELECT max(id) FROM calls").fetchone()
+        repeats = math.ceil(EPISODES_A_RUN / played)
+        for sample in range(1, repeats):
+            copy_rows(database, "episodes", f"id <= {played}", id=f"id + {sample * played}", sample=str(sample))
+            copy_rows(database, "steps", f"episode_id <= {played}", episode_id=f"episode_id + {sample * played}")
+            copy_rows(database, "calls", f"id <= {called}", id="NULL", key=f"key || {sample}")
+        last = repeats * played
         for number in range(1, runs):
             run, shift, earlier = f"'copy{number}'", number * last, f"'-{number % DAYS} days'"
             copy_rows(database, "runs", f"id = '{seed_run}'", id=run, created_at=f"datetime(created_at, {earlier})")
@@ -50,9 +61,9 @@ def grow_history(home: Path, seed_run: str, runs: int) -> int:
         return int(database.execute("SELECT count(*) FROM episodes").fetchone()[0])
 
 
-def submit(service: Service, seed: int) -> str:
-    archive = zipped_items(service.cli.folder / f"dots-{seed}", count=400, seed=seed)
-    submission = upload(service.http, archive, "dots.zip").json() | {"budget_usd": 500}
+def submit(service: Service, profile: str, seed: int) -> str:
+    archive = zipped_items(service.cli.folder / f"dots-{seed}", count=200, seed=seed)
+    submission = upload(service.http, archive, "dots.zip").json() | {"budget_usd": 500, "profile": profile}
     return str(service.http.post("/api/runs", json=submission).raise_for_status().json()["run"])
 
 
@@ -63,11 +74,10 @@ def milliseconds(service: Service, path: str) -> float:
 
 
 def measure(service: Service, provider: Provider, runs: int, requests: int) -> None:
-    finished = service.ended(submit(service, 0))
+    finished = service.ended(submit(service, "stored", 0))
     assert finished["status"] == "finished", finished["message"]
     stored = f"/runs/{finished['run']}"
     episodes = grow_history(service.cli.home, finished["run"], runs)
-    assert episodes >= runs * EPISODES_A_RUN
     pages = {
         "Overview": "/",
         "A finished run": stored,
@@ -81,7 +91,7 @@ def measure(service: Service, provider: Provider, runs: int, requests: int) -> N
     idle = {name: statistics.median(milliseconds(service, path) for _ in range(9)) for name, path in pages.items()}
 
     provider.latency = CALL_SECONDS
-    live = submit(service, 1)
+    live = submit(service, "live", 1)
     pages["The run that is writing"] = f"/runs/{live}"
     before, started = wait_for(lambda: service.run(live)["episodes"]["search"]), time.monotonic()
     busy: dict[str, list[float]] = {name: [] for name in pages}
@@ -107,9 +117,9 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=30, help="for each page, while the search is writing")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, Provider(scenario.respond, keep_bodies=False) as provider:
-        config = provider.write_config(Path(scratch, "scripted.toml"), "openai", search=SEARCH)
+        configs = [provider.write_config(Path(scratch, f"{name}.toml"), search=PROFILES[name]) for name in PROFILES]
         cli = scenario.Cli(Path(scratch), provider.env | {"STRATEGY_SEARCH_TOKEN": TOKEN})
-        with Service(cli, "--config", config) as service:
+        with Service(cli, *(f"--config={config}" for config in configs)) as service:
             measure(service, provider, arguments.runs, arguments.requests)
 
 

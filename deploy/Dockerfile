@@ -22,6 +22,7 @@ ENV HOME=/home/search \
     RAY_USAGE_STATS_ENABLED=0 \
     RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
     RAY_AUTH_MODE=token \
+    RAY_worker_niceness=0 \
     STRATEGY_SEARCH_HOME=/data/home \
     HF_HOME=/data/huggingface \
     PATH=/opt/venv/bin:$PATH

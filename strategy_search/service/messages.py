@@ -1,10 +1,11 @@
 """What the service and its clients say to each other. A run is a `reports.summary.Report`."""
 
+import json
 import os
 from decimal import Decimal
 from typing import Annotated
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
@@ -45,6 +46,13 @@ class Submission(Frozen):
     seed: int = Field(0, ge=0, le=2**31)
     strategies: list[dict[str, JsonValue]] = Field([], max_length=20, examples=[[]])
     """Starting points, each as in a strategy file. Their pictures are paths inside `upload`."""
+
+    @field_validator("strategies")
+    @classmethod
+    def _whole_characters(cls, strategies: object) -> object:
+        """JSON can spell half of a surrogate pair, which nothing later could encode."""
+        json.dumps(strategies, ensure_ascii=False).encode()
+        return strategies
 
 
 class Resumption(Frozen):

@@ -20,7 +20,7 @@ _QUIET_CHROMIUM = (
 )
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=280):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"

@@ -12,7 +12,7 @@ from strategy_search.export.provenance import without_places
 
 
 def render(page: str, status: int = 200, /, **values: object) -> HTMLResponse:
-    return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(values), status)
+    return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(values).encode(errors="replace"), status)
 
 
 def _share(part: Decimal | float, whole: Decimal | float | None) -> str:

@@ -99,6 +99,26 @@ def test_what_a_client_may_not_give(api, sums, store, change, cause):
     assert runs.count(store) == 0
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        r'"strategies": [{"name": "x", "guidance": "\ud800"}]',
+        r'"columns": {"\ud800": "\ud800"}',
+        r'"profile": "\ud800"',
+        r'"\ud800": 1',
+        '"strategies": [{"name": "x", "max_turns": NaN}]',
+        '"strategies": ' + "[" * 5000 + "]" * 5000,
+    ],
+    ids=range(6),
+)
+def test_json_that_only_a_lenient_parser_reads_is_refused(api, sums, fields):
+    headers = {"Content-Type": "application/json", "Idempotency-Key": "k"}
+    assert api.post("/api/runs", content=f"{json.dumps(sums)[:-1]}, {fields}}}", headers=headers).status_code in (
+        400,
+        422,
+    )
+
+
 def test_items_cannot_name_a_picture_outside_their_upload(api, tmp_path):
     Image.new("RGB", (8, 8)).save(private := tmp_path / "private.png")
     for path in (str(private), "../../../../private.png"):
