@@ -57,7 +57,7 @@ def pin(strategy: Strategy, setup: Setup) -> Strategy:
 
     offered = setup.writes_code and bool(toolkits) and strategy.max_turns > 1
     framing = strategy.framing or Framing(
-        system=_system_prompt(toolkits) if offered else "",
+        system=_system_prompt(toolkits, setup.generator is not None) if offered else "",
         answer_instruction=f"{setup.answer_kind} {_phrases()['answer']}".strip(),
         image_edge=setup.image_edge,
         tools_offered=offered,
@@ -90,6 +90,7 @@ def _phrases() -> dict[str, str]:
 
 
 @cache
-def _system_prompt(toolkits: tuple[str, ...]) -> str:
+def _system_prompt(toolkits: tuple[str, ...], has_generator: bool) -> str:
     # In the table's order whatever the strategy's, so that candidates share a prefix in the provider's cache.
-    return render(_PROMPTS / "system.jinja", toolkits=[kit for name, kit in TOOLKITS.items() if name in toolkits])
+    ordered = [kit for name, kit in TOOLKITS.items() if name in toolkits]
+    return render(_PROMPTS / "system.jinja", toolkits=ordered, has_generator=has_generator)

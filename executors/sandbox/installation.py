@@ -5,15 +5,14 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import strategy_search
-
 _HERE = Path(__file__).resolve().parent
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/usr/share/fonts")
 
 
 def command(module: str, *arguments: str) -> list[str]:
     # -S skips .pth files, which put users' editable projects on the path; -P does as much for the script's folder.
-    return [sys.executable, "-S", "-P", "-B", str(_HERE / "boot.py"), strategy_search.__path__[0], module, *arguments]
+    package = Path(__file__).parents[2]
+    return [sys.executable, "-S", "-P", "-B", str(_HERE / "boot.py"), str(package), module, *arguments]
 
 
 def environment() -> dict[str, str]:

@@ -15,6 +15,9 @@ from strategy_search.executors.pictures import Picture
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.strategy import Framing, Strategy
 
+WITH_A_GENERATOR = "With a generator:"
+"""What follows this in a tool's docstring is told only to a model that has one."""
+
 
 class ToolError(Exception):
     """A host service could not do what the code asked. The code sees it as an exception, the model as text."""
@@ -71,13 +74,14 @@ class Toolkit:
         module = importlib.import_module(self.module)
         return {name: getattr(module, name) for name in module.__all__}
 
-    def describe(self) -> str:
+    def describe(self, has_generator: bool) -> str:
         """The tools as a model reads them, from their own signatures and docstrings."""
-        return "\n".join(_describe(tool) for tool in self.tools.values())
+        return "\n".join(_describe(tool, has_generator) for tool in self.tools.values())
 
 
-def _describe(tool: Callable[..., object]) -> str:
+def _describe(tool: Callable[..., object], has_generator: bool) -> str:
     signature = inspect.signature(tool)
     parameters = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
     bare = signature.replace(parameters=parameters, return_annotation=signature.empty)
-    return f"- {tool.__name__}{bare}: {' '.join((inspect.getdoc(tool) or '').split())}"
+    always, _, optional = (inspect.getdoc(tool) or "").partition(WITH_A_GENERATOR)
+    return f"- {tool.__name__}{bare}: {' '.join((always + optional if has_generator else always).split())}"

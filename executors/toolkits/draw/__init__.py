@@ -32,8 +32,9 @@ def plan_drawing(
     """Start a canvas that lasts across turns, and return its pen. `steps` is the plan: up to `max_steps` of
     {"draw": what to add, "think": what to read off it}. `limits` is (x_min, x_max, y_min, y_max), drawn to equal
     scale. The tool "matplotlib" gives an Axes (draw on it, not with plt). "turtle" gives a turtle with goto, forward,
-    left, right, setheading, circle, penup, pendown, color, pensize, dot and write. "generator" gives a pen whose
-    paint(prompt) has the image model, if there is one, draw on the canvas."""
+    left, right, setheading, circle, penup, pendown, color, pensize, dot and write.
+
+    With a generator: "generator", for real scenes, gives a pen whose paint(prompt) has the image model draw."""
     most = round(number("max_steps", max_steps, 1, 50))
     if not isinstance(steps, list | tuple) or not all(isinstance(step, dict) and "draw" in step for step in steps):
         raise ValueError('steps must be a list such as [{"draw": "the two circles", "think": "where they cross"}]')
