@@ -25,7 +25,7 @@ from strategy_search.executors.workbench import check_sandbox
 from strategy_search.export.provenance import departures
 from strategy_search.metrics.choice import Choice, options_of, read_choice
 from strategy_search.metrics.exact import Exact
-from strategy_search.metrics.reading import answer_text
+from strategy_search.metrics.reading import answer_text, tagged
 from strategy_search.running.drafts import check_episode_cap
 from strategy_search.running.in_process import Account, open_account
 from strategy_search.storage.costs import total_spend
@@ -65,7 +65,8 @@ class Applier:
     async def answer(self, strategy: Strategy, item: Item) -> Answer:
         """`spent_usd` counts from when the account was opened."""
         episode = await self.episode(strategy, item)
-        answer = answer_text(episode.reply) or None
+        # Outside tags, a full stop belongs to the sentence and not to the answer.
+        answer = answer_text(episode.reply).removesuffix("" if tagged(episode.reply) else ".") or None
         warnings = check_strategy(strategy, self.config)
         if episode.opening_crashed:
             warnings.append(f"The opening raised an error: {episode.steps[0].observation}")
@@ -127,7 +128,7 @@ def check_strategy(strategy: Strategy, config: Config) -> list[str]:
     """Raise `BadInput` if it cannot run under this config, and return what its user should know."""
     pin(strategy, config.setup())
     check_episode_cap(config)
-    return list(departures(strategy, config.models(proposing=False, judging=False)))
+    return list(departures(strategy, config))
 
 
 def is_paid(config: Config) -> bool:

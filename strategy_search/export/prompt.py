@@ -25,7 +25,6 @@ def fill(template: str, strategy: Strategy, provenance: Provenance | None, **val
         framing=strategy.framing,
         provenance=provenance,
         toolkits=toolkits,
-        specialists=[name for name, toolkit in toolkits.items() if toolkit.extra],
         fenced=_fenced,
         **values,
     )

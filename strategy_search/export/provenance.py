@@ -8,6 +8,7 @@ from typing import Literal
 
 from pydantic import JsonValue
 
+from strategy_search.config import Config
 from strategy_search.executors.calls import Model, Role
 from strategy_search.executors.frozen import Dollars, Frozen, fingerprint
 from strategy_search.executors.strategy import Strategy
@@ -67,7 +68,7 @@ def provenance_of(strategy: Strategy, run: Report, spec: RunSpec, leader: str) -
         task=without_places(run.task),
         metric=without_places(run.metric.name),
         seed=spec.seed,
-        models={role: portable_settings(model) for role, model in spec.models(run.kind).items()},
+        models=_models(strategy, spec.config, spec.models(run.kind)),
         search=line and SearchScore(merit=line.merit, interval=line.interval, episodes=line.episodes),
         test=test,
         cost_per_item_usd=test.cost_per_item_usd["winner"] if test else line and line.cost_per_item_usd,
@@ -81,7 +82,14 @@ def provenance_of(strategy: Strategy, run: Report, spec: RunSpec, leader: str) -
     )
 
 
-def portable_settings(model: Model) -> dict[str, JsonValue]:
+def _models(strategy: Strategy, config: Config, called: Mapping[Role, Model]) -> dict[str, dict[str, JsonValue]]:
+    models: dict[str, dict[str, JsonValue]] = {role: _portable(model) for role, model in called.items()}
+    if {"specialists", "imagine"}.intersection(strategy.toolkits or ()):
+        models["specialists"] = {job: without_places(str(name)) for job, name in config.specialists}
+    return models
+
+
+def _portable(model: Model) -> dict[str, JsonValue]:
     """No address: its host may be private, and some gateways put a token in its path."""
     settings = {key: value for key, value in model.settings.items() if key != "base_url"}
     return settings | {"model": without_places(model.model.rstrip("/"))}
@@ -92,7 +100,7 @@ def without_places(text: str) -> str:
     return _FOLDERS.sub("", _URL.sub("(an address)", text))
 
 
-def departures(strategy: Strategy, models: Mapping[Role, Model]) -> Iterator[str]:
+def departures(strategy: Strategy, config: Config) -> Iterator[str]:
     """Each reason why the scores in a strategy's provenance may not hold for this use of it."""
     facts = strategy.provenance or {}
     if facts.get("fingerprint") not in (None, _fingerprint(strategy)):
@@ -100,21 +108,18 @@ def departures(strategy: Strategy, models: Mapping[Role, Model]) -> Iterator[str
     if facts.get("standing") in ("best so far", "unfinished"):
         yield f"{strategy.name} comes from a run that had not finished, so no gain has been shown."
     found_on = facts.get("models")
-    for role in ("reasoner", "generator"):
+    for role, now in _models(strategy, config, config.models(proposing=False, judging=False)).items():
         then = found_on.get(role) if isinstance(found_on, dict) else None
-        if not isinstance(then, dict) or role not in models:
+        if not isinstance(then, dict) or (role == "generator" and "generate" not in (strategy.toolkits or ())):
             continue
-        if role == "generator" and "generate" not in (strategy.toolkits or ()):
-            continue
-        now = portable_settings(models[role])
-        if then.get("model") != now["model"]:
+        if then.get("model") != now.get("model"):
             yield (
-                f"{strategy.name} was found on the {role} {then.get('model')}, and this config's is {now['model']}. "
-                "A gain may not carry over to another model: `strategy-search eval` measures it."
+                f"{strategy.name} was found on the {role} {then.get('model')}, and this config's is {now.get('model')}."
+                " A gain may not carry over to another model: `strategy-search eval` measures it."
             )
         elif changed := [key for key in then | now if then.get(key) != now.get(key)]:
             settings = ", ".join(f"{key} = {then.get(key)} (now {now.get(key)})" for key in changed)
-            yield f"{strategy.name} was scored with the {role}'s {settings}."
+            yield f"{strategy.name} was scored with [{role}] {settings}."
 
 
 def cheapest_within_noise(run: Report, leader: str) -> Contender | None:

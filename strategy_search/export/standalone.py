@@ -26,6 +26,8 @@ from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.strategy import Framing, Strategy, Turn, load_strategy
 
 NEEDS_A_MODEL = 3
+# What a host with no environment and no segmenter answers. The tools then do without.
+_PLAIN_ANSWERS = {"is_environment": False, "segment_at": None}
 
 
 class _NeedsAModel(Exception):
@@ -44,6 +46,8 @@ class _Host(wire.Stream):
         self._pixels = parts[1:]
 
     def receive(self) -> tuple[dict[str, Any], list[bytes]]:
+        if self._request["service"] in _PLAIN_ANSWERS:
+            return {"value": _PLAIN_ANSWERS[self._request["service"]]}, []
         if self._request["service"] == "generate_image" and self._drawn:
             return {"value": None}, [self._drawn.pop(0).data]
         inputs = zip(self._request["sizes"], self._pixels, strict=True)
@@ -130,7 +134,7 @@ def _save(pictures: Sequence[Picture], folder: Path | None) -> list[str]:
 
 def _what_is_needed(request: dict[str, Any], inputs: Sequence[str]) -> str:
     if request["service"] != "generate_image":
-        return f"The code needs a model that this script lacks ({request['service']}). `strategy-search mcp` has it."
+        return f"The code needs a model that this script lacks ({request['service']}). `strategy-search apply` has it."
     order = json.dumps({"prompt": request["arguments"]["prompt"], "images": inputs})
     return (
         "The code needs an image model, which this script lacks. Have one draw the picture below, then run the same "

@@ -39,6 +39,12 @@ def write_study(store: Store, run_id: str, path: Path) -> str:
         _trial(lines[row.name], (row.parameters or {}) if has_parameters else traits[row.name], space, row.strategy)
         for row in rows
     ]
+    episodes = journal.episodes("search")
+    for row, trial in zip(rows, trials, strict=True):
+        ends = [episode.ended_at for key, episode in episodes.items() if key.candidate == row.name] or [run.created_at]
+        # Optuna keeps local time, with no zone.
+        first, last = (moment.astimezone().replace(tzinfo=None) for moment in (min(ends), max(ends)))
+        trial.datetime_start, trial.datetime_complete = first, last
 
     name = f"{without_places(run.task)}-{run_id}"
     optuna.logging.set_verbosity(optuna.logging.WARNING)

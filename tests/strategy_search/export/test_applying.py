@@ -78,6 +78,13 @@ def test_it_warns_of_another_model_other_settings_and_an_edit(searched, elsewher
     assert "max_output_tokens = 4000 (now 900)" in str(caught[1].message)
 
 
+@pytest.mark.parametrize(("reply", "answer"), [("G.", "G"), ("It is <answer>Acme Inc.</answer>.", "Acme Inc.")])
+def test_the_answer_is_read_out_of_the_reply(searched, elsewhere, monkeypatch, reply, answer):
+    monkeypatch.setattr(searched.provider, "respond", lambda call: reply)
+    searched.provider.write_config(Path("config.toml"), "openai-compatible", reasoner={"writes_code": False})
+    assert apply("no-tools").answer == answer
+
+
 def test_no_answer_is_a_failure_with_its_reason(searched, elsewhere, monkeypatch):
     monkeypatch.setattr(searched.provider, "fault", lambda call: "refusal")
     result = elsewhere.json("apply", "no-tools", "photo.png", *ASK, "--config", "config.toml", "--budget", 1, code=1)

@@ -10,7 +10,7 @@ import pytest
 from strategy_search import BadInput, load_strategy
 from strategy_search.configs import stock_strategies
 from strategy_search.export import build_export
-from strategy_search.export.provenance import without_places
+from strategy_search.export.provenance import cheapest_within_noise, without_places
 from strategy_search.export.schema import schema_text
 from strategy_search.export.study import write_study
 from strategy_search.proposers.recipe import Recipe
@@ -86,12 +86,14 @@ def test_a_runner_up_does_not_borrow_the_winners_test(searched):
 
 
 def test_the_cheapest_must_be_within_the_noise(searched):
-    name, key = "look-harder-1-0", (searched.run.run, "look-harder-1-0")
-    costs = {line.name: line.cost_per_item_usd for line in searched.run.leaderboard}
-    assert costs[scenario.WINNER] < costs[name]
-    assert build_export(searched.store, key[0], "cheapest").name == scenario.WINNER
-    with as_if(searched, winner=name):
-        assert build_export(searched.store, key[0], "cheapest").name == scenario.WINNER
+    def line(name, merit, cost, dropped=False):
+        fields = {"name": name, "merit": merit, "interval": (0.7, 0.95), "cost_per_item_usd": cost, "dropped": dropped}
+        return searched.run.leaderboard[0].model_copy(update=fields)
+
+    lines = [line("best", 0.9, 9), line("close", 0.8, 5), line("closer", 0.85, 6), line("far", 0.6, 1)]
+    lines += [line("dropped", 0.8, 2, dropped=True), line("unscored", None, None)]
+    assert cheapest_within_noise(searched.run.model_copy(update={"leaderboard": lines}), "best").name == "close"
+    assert build_export(searched.store, searched.run.run, "cheapest").name == scenario.WINNER
 
 
 def test_non_commercial_examples_are_flagged(searched):

@@ -95,5 +95,14 @@ def test_the_script_asks_for_a_generated_picture_and_then_uses_it(searched, else
 
 def test_every_toolkit_can_be_carried(searched, tmp_path):
     tools = [tool for toolkit in TOOLKITS.values() for tool in toolkit.tools]
-    skill = skill_of(searched, tmp_path, toolkits=tuple(TOOLKITS), opening=f"print(len([{', '.join(tools)}]))")
-    assert json.loads(run_script(skill).stdout)["observation"] == str(len(tools))
+    opening = f"print(len([{', '.join(tools)}]))\nopen_scene(image_1)"
+    skill = skill_of(searched, tmp_path, toolkits=tuple(TOOLKITS), opening=opening)
+    photo, _ = searched.item(scenario.WINNER, "test")
+    shown = json.loads(run_script(skill, photo, "--out", tmp_path).stdout)
+    assert shown["observation"].startswith(str(len(tools)))
+    assert shown["images"]
+
+    (tmp_path / "block.py").write_text(f"{next(iter(TOOLKITS['specialists'].tools))}(image_1)")
+    asked = run_script(skill, photo, "--out", tmp_path, "--code", tmp_path / "block.py", code=3)
+    assert "a model that this script lacks" in asked.stderr
+    assert "no specialist models" in (skill / "SKILL.md").read_text()
