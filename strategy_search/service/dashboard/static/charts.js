@@ -11,7 +11,7 @@ const MERIT_AXIS = { range: [-0.1, 1.14], tickformat: ".0%", tickvals: [0, 0.25,
 /** A cap far above the data would flatten it, so that one is left out. */
 function capLine(cap, highest, text, colour) {
   if (!cap || cap > 4 * highest) return [];
-  const label = { text, textposition: "start", yanchor: "bottom", font: { color: colour.muted } };
+  const label = { text, textposition: "start", yanchor: "top", font: { color: colour.muted } };
   return [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: cap, y1: cap, label, line: { color: colour.bad, width: 1, dash: "dot" } }];
 }
 
