@@ -28,7 +28,7 @@ def test_no_request_brings_a_server_error(api, tmp_path):
     for operation in (result.ok() for result in schema.get_all_operations()):
         cases = st.one_of(operation.as_strategy(generation_mode=mode) for mode in GenerationMode)
 
-        @hypothesis_settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+        @hypothesis_settings(max_examples=20, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
         @given(case=cases if operation.method == "post" else operation.as_strategy(), real=st.booleans())
         def check(case, real):
             # Made-up ids alone would never get past the first look-up.

@@ -50,6 +50,7 @@ def service(provider, tmp_path_factory):
     cli = Cli(folder, provider.env | {"STRATEGY_SEARCH_TOKEN": TOKEN, "HF_HUB_OFFLINE": "1"})
     with Service(cli, "--config", config, "--daily-cap", "100") as service:
         yield service
+        assert service.stop() == 0, "SIGTERM is the ordinary way to end it"
 
 
 @pytest.fixture

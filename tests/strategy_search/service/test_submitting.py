@@ -13,7 +13,8 @@ from strategy_search.service import parcel
 from strategy_search.service.archives import unzipped, zipped
 from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
-from strategy_search.tasks import task_from_items
+from strategy_search.tasks import load_task, task_from_items
+from tests.support import layouts
 from tests.support.scenario import dot_items
 from tests.support.service import submit_dots, upload, zipped_items
 
@@ -167,6 +168,17 @@ def test_a_parcel_holds_only_the_sample_and_gives_the_run_that_a_local_search_wo
     assert len(ZipFile(io.BytesIO(archive)).namelist()) == len(local.chosen) + 2
     assert journal.strategy(journal.candidates()["mine"]).pictures == [picture]
     assert "another profile or seed" in refusal(api.post("/api/runs", json=body | {"seed": 4}))
+
+
+def test_a_local_copy_of_a_benchmark_arrives_whole(api, store, tmp_path):
+    task = load_task("mira", data=layouts.mira(tmp_path / "copy", count=30))
+    body = upload(api, packed(api, task)).json() | {"budget_usd": 20, "seed": 3}
+    run = api.post("/api/runs", json=body).json()
+    journal = Journal(store, run["run"])
+    ids = [row.id for row in journal.items()]
+    assert list(map(journal.item, ids)) == task.load(ids)
+    assert (run["task"], run["metric"]["name"]) == ("mira", "mira")
+    assert runs.get(store, run["run"]).spec["licence"] == task.licence
 
 
 def test_a_parcel_cannot_name_a_python_metric(api):
