@@ -9,6 +9,7 @@ from typing import Any, Concatenate, cast
 
 import ray
 from pydantic import SecretStr
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from strategy_search.executors.actors import Ask, Worker, usable_cores
 from strategy_search.executors.calls import Fault, Model
@@ -18,7 +19,12 @@ from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import P, T, Workbench, WorkerLost
 
 EPISODES_PER_WORKER = 32
-_LOST = (ray.exceptions.RayActorError, ray.exceptions.ObjectLostError, ray.exceptions.OutOfMemoryError)
+_LOST = (
+    ray.exceptions.RayActorError,
+    ray.exceptions.ActorUnschedulableError,
+    ray.exceptions.ObjectLostError,
+    ray.exceptions.OutOfMemoryError,
+)
 
 
 class Pool:
@@ -27,27 +33,43 @@ class Pool:
     def __init__(
         self, ledger: Ledger, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr], concurrency: int
     ) -> None:
-        self._start = partial(_Link, ledger, sandbox, keys)
-        nodes = sum(node["Alive"] for node in ray.nodes())
+        self._link = partial(_Link, ledger, sandbox, keys)
         cores = max(int(ray.cluster_resources().get("CPU", 0)), usable_cores())
-        workers = min(max(nodes, math.ceil(concurrency / EPISODES_PER_WORKER)), cores, concurrency)
-        self._links = [self._start() for _ in range(workers)]
+        workers = min(max(len(_working_nodes()), math.ceil(concurrency / EPISODES_PER_WORKER)), cores, concurrency)
+        self._links = [self._start(number) for number in range(workers)]
 
     async def run(
         self, work: Callable[Concatenate[Workbench, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        self._links = [self._start() if link.listening.done() else link for link in self._links]
+        self._links = [self._start(n) if link.listening.done() else link for n, link in enumerate(self._links)]
         return cast(T, await min(self._links, key=lambda link: link.load).perform(work, args, kwargs))
 
     async def close(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links))
 
+    def _start(self, number: int) -> "_Link":
+        # Ray's own spreading ignores actors that reserve no CPU, and these mostly wait.
+        nodes = _working_nodes()
+        return self._link(NodeAffinitySchedulingStrategy(nodes[number % len(nodes)], soft=True))
+
+
+def _working_nodes() -> list[str]:
+    """A node that offers no CPU, as a cluster's head often does, gets work only when there is no other."""
+    alive = [node for node in ray.nodes() if node["Alive"]]
+    return [node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive]
+
 
 class _Link:
-    def __init__(self, ledger: Ledger, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr]) -> None:
+    def __init__(
+        self,
+        ledger: Ledger,
+        sandbox: SandboxSettings,
+        keys: Mapping[Model, SecretStr],
+        place: NodeAffinitySchedulingStrategy,
+    ) -> None:
         self._ledger = ledger
         # Keys go as arguments: Ray shows a runtime environment to anyone who can list its jobs.
-        actor: Any = ray.remote(Worker).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy="SPREAD")
+        actor: Any = ray.remote(Worker).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=place)
         self._actor = actor.remote(sandbox, keys)
         self._permits: set[int] = set()
         self._answering: set[asyncio.Task[None]] = set()

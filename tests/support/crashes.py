@@ -22,11 +22,17 @@ def query(home, sql):
         return database.execute(sql).fetchall()
 
 
+def descendants(process):
+    """Each with its name and parent in `info`, read now, since sandboxes come and go."""
+    pids = {child.pid for child in psutil.Process(process.pid).children(recursive=True)}
+    return [one for one in psutil.process_iter(["name", "ppid"]) if one.pid in pids]
+
+
 def end_after(process, provider, calls, how=signal.SIGKILL):
     """Signal the process once the provider has had so many calls. Returns the processes that it had started."""
     wait_for(lambda: len(provider.calls) >= calls or process.poll() is not None)
     assert process.poll() is None, process.communicate()
-    children = psutil.Process(process.pid).children(recursive=True)
+    children = descendants(process)
     process.send_signal(how)
     process.wait(60)
     return children

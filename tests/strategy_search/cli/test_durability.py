@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.support import two_nodes
-from tests.support.crashes import crash_and_resume, end_after, query, repeated_calls, survivors, wait_for
+from tests.support.crashes import crash_and_resume, descendants, end_after, query, repeated_calls, survivors, wait_for
 from tests.support.provider import Provider
 from tests.support.scenario import SMALL, WINNER, Cli, respond, write_items
 
@@ -65,15 +65,16 @@ def test_signals_and_cancel_stop_in_good_order_and_one_driver_holds_a_run(cli, p
 
 def test_a_dead_worker_is_replaced_and_only_its_calls_in_flight_are_repeated(cli, provider, search):
     process = cli.start(*search)
-    wait_for(lambda: len(provider.calls) >= 30)
-    family = psutil.Process(process.pid).children(recursive=True)
-    listening = [link for one in family for link in one.net_connections() if link.status == psutil.CONN_LISTEN]
+    wait_for(lambda: len(provider.calls) >= 30 or process.poll() is not None)
+    family = descendants(process)
+    pids = {process.pid, *(one.pid for one in family)}
+    listening = [link for link in psutil.net_connections() if link.pid in pids and link.status == psutil.CONN_LISTEN]
     assert {link.laddr.ip.removeprefix("::ffff:") for link in listening} == {"127.0.0.1"}
-    (head,) = (one for one in family if one.name() == "gcs_server")
+    (head,) = (one for one in family if one.info["name"] == "gcs_server")
     assert Path(head.environ()["HOME"], "ray_bootstrap_config.yaml").is_file()
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
-    (worker,) = (one for one in family if one.name().startswith("ray::Worker"))
+    (worker,) = (one for one in family if one.info["name"].startswith("ray::Worker"))
     worker.kill()
     summary = json.loads(process.communicate(timeout=200)[0])
     assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
@@ -91,8 +92,8 @@ def test_a_cluster_that_loses_a_node_finishes(cli, provider, search):
     with subprocess.Popen([sys.executable, two_nodes.__file__], env=cli.env, **pipes) as cluster:
         process = cli.start(*search, "--ray-address", cluster.stdout.readline().strip())
         wait_for(lambda: len(provider.calls) >= 30 or process.poll() is not None)
-        family = psutil.Process(cluster.pid).children(recursive=True)
-        assert len({one.ppid() for one in family if one.name().startswith("ray::Worker")}) == 2
+        family = descendants(cluster)
+        assert len({one.info["ppid"] for one in family if one.info["name"].startswith("ray::Worker")}) == 2
         provider.latency = 3
         wait_for(lambda: provider.in_flight == 4)
         print(file=cluster.stdin, flush=True)
