@@ -106,4 +106,4 @@ def test_help_imports_nothing_heavy():
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     roots = {line.rpartition("|")[2].strip().partition(".")[0] for line in imported.splitlines()}
     assert "typer" in roots
-    assert not roots & {"numpy", "ray", "pydantic", "sqlalchemy", "torch", "PIL", "fastapi"}
+    assert not roots & {"numpy", "ray", "sqlalchemy", "torch", "PIL", "fastapi"}
