@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from strategy_search.storage.tables import CandidateRow, Json
 
-_SETTINGS = ("show_inputs", "toolkits", "image_samples", "max_turns")
+_SETTINGS = ("show_inputs", "toolkits", "image_samples", "max_turns", "memory")
 _MOST_WORDS = 2000
 """Matching is quadratic at worst, so longer texts are shown as replaced whole."""
 
@@ -33,7 +33,7 @@ def parts(strategy: Json) -> dict[str, str]:
         "Guidance": strategy["guidance"],
         "Opening": strategy["opening"],
         "Examples": "\n\n".join(examples),
-        "Settings": "\n".join(f"{name} = {strategy[name]}" for name in _SETTINGS),
+        "Settings": "\n".join(f"{name} = {strategy[name]}" for name in _SETTINGS if strategy.get(name) is not None),
     }
 
 
