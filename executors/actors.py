@@ -46,8 +46,9 @@ class Worker:
         outbox = self._ledger.outbox
         return [await outbox.get(), *(outbox.get_nowait() for _ in range(outbox.qsize()))]
 
-    async def answer(self, number: int, value: object) -> None:
-        self._ledger.waiting.pop(number).set_result(value)
+    async def answer(self, answers: Mapping[int, object]) -> None:
+        for number, value in answers.items():
+            self._ledger.waiting.pop(number).set_result(value)
 
     def _connect(self, model: Model, role: Role) -> Backend:
         if backends.is_resident(model):

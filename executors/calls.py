@@ -1,11 +1,12 @@
 """What goes to a model and what comes back, in no provider's terms."""
 
+import json
 from decimal import Decimal
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, field_validator
 
-from strategy_search.executors.frozen import Frozen, fingerprint
+from strategy_search.executors.frozen import Frozen, encodable, fingerprint
 from strategy_search.executors.pictures import Picture
 
 Role = Literal["reasoner", "generator", "judge", "proposer", "specialist"]
@@ -94,6 +95,16 @@ class Reply(Frozen):
     replay: JsonValue = None
     """The provider's own form of this reply (signatures, encrypted reasoning), to send back on later turns."""
 
+    @field_validator("replay")
+    @classmethod
+    def _replay_can_be_sent(cls, replay: JsonValue) -> Any:
+        return json.loads(encodable(json.dumps(replay, ensure_ascii=False)))
+
+    @property
+    def was_turned_away(self) -> bool:
+        """The server took nothing in, so nothing was billed, and it may take the same request once it is mended."""
+        return self.finish == "refused" and self.usage == Usage()
+
 
 class Fault(Exception):
     """The infrastructure's doing: an attempt that gave no reply.
@@ -111,7 +122,7 @@ class Fault(Exception):
         retry_after: float | None = None,
     ) -> None:
         super().__init__(kind, message, billed, retry_after)
-        self.kind, self.message, self.billed, self.retry_after = kind, message, billed, retry_after
+        self.kind, self.message, self.billed, self.retry_after = kind, encodable(message), billed, retry_after
 
     def __str__(self) -> str:
         return self.message

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from strategy_search.executors.calls import Model
+from strategy_search.executors import prices
+from strategy_search.executors.calls import Message, Model, Request
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.specialists import Specialists
@@ -52,6 +53,7 @@ def pin(strategy: Strategy, setup: Setup) -> Strategy:
         for name in toolkits:
             require_toolkit(name, setup.generator is not None)
         _check_opening(strategy.opening, toolkits, setup)
+        _check_samples(strategy.image_samples if "generate" in toolkits else 0, setup)
     except BadInput as error:
         raise BadInput(f"strategy {strategy.name!r}: {error}") from error
 
@@ -82,6 +84,16 @@ def _check_opening(opening: str, toolkits: tuple[str, ...], setup: Setup) -> Non
         if missing := unknown.intersection(toolkit.tools):
             require_toolkit(name, setup.generator is not None)
             raise BadInput(f"the opening calls {min(missing)}, so `toolkits` must include {name!r}")
+
+
+def _check_samples(samples: int, setup: Setup) -> None:
+    if samples > 1 and setup.generator:
+        drawing = Request(role="generator", model=setup.generator, messages=(Message(role="user", parts=("",)),))
+        if (bound := samples * prices.bound(drawing)) > setup.max_episode_usd:
+            raise BadInput(
+                f"{samples} image_samples can cost ${bound:.2f}, and an episode may cost only "
+                f"${setup.max_episode_usd} ([search] max_episode_usd)"
+            )
 
 
 @cache

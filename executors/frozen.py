@@ -5,7 +5,7 @@ import json
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer
+from pydantic import BaseModel, ConfigDict, PlainSerializer, field_validator
 
 Dollars = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 """For reports: exact in Python, a plain number in JSON."""
@@ -13,6 +13,18 @@ Dollars = Annotated[Decimal, PlainSerializer(float, when_used="json")]
 
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _text_can_be_stored_and_sent(cls, value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple(encodable(part) if isinstance(part, str) else part for part in value)
+        return encodable(value) if isinstance(value, str) else value
+
+
+def encodable(text: str) -> str:
+    """JSON can spell half of an emoji, which neither SQLite nor an HTTP body will take."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
 
 
 def fingerprint(value: Any) -> str:

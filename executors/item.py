@@ -1,11 +1,12 @@
 """A question, its pictures and the right answer."""
 
+from collections.abc import Sequence
 from string import ascii_uppercase
 from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from strategy_search.executors.frozen import Frozen
+from strategy_search.executors.frozen import Frozen, fingerprint
 from strategy_search.executors.pictures import Picture
 
 Split = Literal["train", "dev", "test"]
@@ -30,3 +31,8 @@ class Item(Frozen):
     def prompt(self) -> str:
         options = (f"({letter}) {choice}" for letter, choice in zip(ascii_uppercase, self.choices, strict=False))
         return "\n".join([self.question, *options])
+
+
+def content_hash(prompt: str, picture_digests: Sequence[str]) -> str:
+    """Names what a model is shown of an item, whatever its id."""
+    return fingerprint([prompt, list(picture_digests)])

@@ -19,6 +19,8 @@ from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import P, T, Workbench, WorkerLost
 
 EPISODES_PER_WORKER = 32
+# A message costs about as much as the ledger's own work, but a long one would keep the worker waiting.
+_ANSWERS_A_MESSAGE = 6
 _LOST = (
     ray.exceptions.RayActorError,
     ray.exceptions.ActorUnschedulableError,
@@ -73,6 +75,7 @@ class _Link:
         self._actor = actor.remote(sandbox, keys)
         self._permits: set[int] = set()
         self._answering: set[asyncio.Task[None]] = set()
+        self._answers: dict[int, object] = {}
         self.load = 0
         self.listening = asyncio.create_task(self._listen())
 
@@ -119,4 +122,13 @@ class _Link:
             value = error
         if isinstance(value, int):
             self._permits.add(value)
-        self._actor.answer.remote(number, value)
+        self._answers[number] = value
+        if len(self._answers) >= _ANSWERS_A_MESSAGE:
+            self._send_answers()
+        else:
+            asyncio.get_running_loop().call_soon(self._send_answers)
+
+    def _send_answers(self) -> None:
+        if self._answers:
+            answers, self._answers = self._answers, {}
+            self._actor.answer.remote(answers)

@@ -1,6 +1,7 @@
 """The policy under search, and the file that holds one."""
 
 import json
+import os
 import warnings
 from pathlib import Path
 from typing import Literal
@@ -31,6 +32,8 @@ class Example(Frozen):
     images: tuple[Picture, ...] = ()
     turns: tuple[Turn, ...] = ()
     answer: str
+    source: str | None = None
+    """A hash of the item that it was made from, so that the strategy is never scored on that item."""
 
 
 class Framing(Frozen):
@@ -106,9 +109,10 @@ def load_strategy(name_or_path: str | Path) -> Strategy:
     """Read a stock strategy by name, a strategy file, or an export's folder."""
     stock = stock_strategies()
     path = stock.get(str(name_or_path), Path(name_or_path))
-    if path.is_dir():
+    # Unlike Path's own, these do not raise for a name that is too long, such as JSON given in place of a file.
+    if os.path.isdir(path):  # noqa: PTH112
         path /= "strategy.json"
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113
         raise BadInput(f"{path} is neither a strategy file nor a stock strategy ({', '.join(stock)})")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB for a strategy file")

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from strategy_search.executors.calls import Message, Reply
-from strategy_search.executors.errors import BadInput, explain
+from strategy_search.executors.errors import BadInput, RunStopped, explain
 from strategy_search.executors.framing import pin
+from strategy_search.executors.item import content_hash
 from strategy_search.executors.strategy import Example, Strategy, Turn
 from strategy_search.executors.workbench import Workbench
 from strategy_search.proposers.brief import Brief, Candidate, Proposal, renamed_apart
@@ -39,6 +40,8 @@ async def propose(bench: Workbench, brief: Brief) -> Proposal:
     accepted: list[Candidate] = []
     for _ in range(MAX_ASKS):
         reply = (await bench.gateway.call(request, f"round {brief.round}")).reply
+        if reply.finish == "refused" and not accepted:
+            raise RunStopped(f"the proposer refused ({reply.text}): resume with a --config that has another [proposer]")
         said, written, problems = _read(reply)
         diagnosis = diagnosis or said
         for number, fields in enumerate(written, 1):
@@ -125,4 +128,7 @@ def _example(brief: Brief, number: int) -> Example:
         for step in trace.episode.steps
     ]
     images = tuple(picture.for_provider(edge) for picture in trace.item.images)
-    return Example(question=trace.item.prompt, images=images, turns=tuple(turns), answer=trace.episode.answer or "")
+    source = content_hash(trace.item.prompt, [picture.digest for picture in trace.item.images])
+    return Example(
+        question=trace.item.prompt, images=images, turns=tuple(turns), answer=trace.episode.answer or "", source=source
+    )

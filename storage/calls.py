@@ -6,7 +6,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Literal
 
-from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy import Connection, bindparam, exists, func, select
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.orm import Session
 
@@ -21,6 +21,18 @@ _ADD_SPEND = _ADD_SPEND.on_conflict_do_update(
     set_={name: getattr(SpendRow, name) + _ADD_SPEND.excluded[name] for name in _SUMMED}
 )
 
+# These run for every call, and building a statement takes longer than running it.
+_RECORDS = select(CallRow).where(
+    CallRow.key == bindparam("key"),
+    (CallRow.state == "completed") | ((CallRow.state == "reused") & (CallRow.run_id == bindparam("run_id"))),
+)
+_TWIN = select(
+    exists().where(CallRow.key == bindparam("key"), (CallRow.state == "reserved") | (CallRow.state == "completed"))
+)
+_COMMITTED = select(SpendRow.state, func.sum(SpendRow.usd)).where(SpendRow.state != "reused").group_by(SpendRow.state)
+_COMMITTED_BY_RUN = _COMMITTED.where(SpendRow.run_id == bindparam("run_id"))
+_COMMITTED_SINCE = _COMMITTED.where(SpendRow.day >= bindparam("day"))
+
 
 @dataclass(frozen=True)
 class Cap:
@@ -29,8 +41,11 @@ class Cap:
     usd: Decimal
     period: Literal["run", "day", "month"] = "run"
 
-    def covers(self, run_id: str) -> ColumnElement[bool]:
-        return SpendRow.run_id == run_id if self.period == "run" else SpendRow.day >= period_start(self.period)
+    def committed(self, connection: Connection, run_id: str) -> dict[str, Decimal]:
+        """What counts against it, by the calls' state."""
+        if self.period == "run":
+            return dict(connection.execute(_COMMITTED_BY_RUN, {"run_id": run_id}).all())
+        return dict(connection.execute(_COMMITTED_SINCE, {"day": period_start(self.period)}).all())
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,8 @@ class Refusal:
     """Why a call could not be reserved. With no `full` cap, it only has to wait for other calls to end."""
 
     full: Cap | None = None
+    twin: bool = False
+    """Another run is making the same call, or has just made it."""
 
 
 def period_start(period: Literal["day", "month"]) -> date:
@@ -47,13 +64,8 @@ def period_start(period: Literal["day", "month"]) -> date:
 
 def reuse(store: Store, run_id: str, ticket: Ticket) -> Record | None:
     """The record of an identical call, noted as a saving."""
-    with store.reading() as session:
-        rows = session.scalars(
-            select(CallRow).where(
-                CallRow.key == ticket.key,
-                (CallRow.state == "completed") | ((CallRow.state == "reused") & (CallRow.run_id == run_id)),
-            )
-        ).all()
+    with store.engine.connect() as connection:
+        rows = connection.execute(_RECORDS, {"key": ticket.key, "run_id": run_id}).all()
     original = next((row for row in rows if row.state == "completed"), None)
     if original is None:
         return None
@@ -67,19 +79,20 @@ def reuse(store: Store, run_id: str, ticket: Ticket) -> Record | None:
 def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Sequence[Cap]) -> int | Refusal:
     """Check the caps and write the reservation in one transaction, so that they hold across processes."""
     with store.writing() as session:
-        if session.scalar(
-            select(exists().where(CallRow.key == ticket.key, CallRow.state.in_(["reserved", "completed"])))
-        ):
-            return Refusal()
+        connection = session.connection()
+        if connection.scalar(_TWIN, {"key": ticket.key}):
+            return Refusal(twin=True)
         for cap in caps if usd else ():
-            sums = select(SpendRow.state, func.sum(SpendRow.usd)).where(cap.covers(run_id), SpendRow.state != "reused")
-            by_state = dict(session.execute(sums.group_by(SpendRow.state)).all())
+            by_state = cap.committed(connection, run_id)
             if sum(by_state.values()) + usd > cap.usd:
                 return Refusal(None if by_state.get("reserved") else cap)
         return _add(session, run_id, ticket, "reserved", usd).id
 
 
 def complete(store: Store, call_id: int, record: Record) -> None:
+    if record.reply.was_turned_away and not record.cost_usd:
+        fail(store, call_id, record.reply.text, record.cost_usd)
+        return
     usage = record.reply.usage or Usage()
     with store.writing(record.reply.pictures) as session:
         _conclude(

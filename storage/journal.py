@@ -3,12 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import bindparam, delete, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from strategy_search.executors.episode import Episode, Step
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.item import Item
+from strategy_search.executors.item import Item, content_hash
 from strategy_search.executors.pictures import Picture
 from strategy_search.executors.strategy import Strategy
 from strategy_search.storage.store import Store
@@ -22,6 +21,10 @@ from strategy_search.storage.tables import (
     RoundRow,
     RunRow,
     StepRow,
+)
+
+_FORGET_ERROR = delete(EpisodeRow).filter_by(
+    outcome="errored", **{name: bindparam(name) for name in ("run_id", "candidate", "item_id", "sample")}
 )
 
 
@@ -58,7 +61,7 @@ class Journal:
         for position, (item, split, unit) in enumerate(items):
             self.store.keep(item.images)
             fields = item.model_dump(mode="json")
-            content = fingerprint([fields[name] for name in ("question", "choices", "images")])
+            content = content_hash(item.prompt, [picture.digest for picture in item.images])
             rows.append(
                 ItemRow(
                     run_id=run.id,
@@ -124,13 +127,16 @@ class Journal:
             for rank, (name, standing) in enumerate(best_first.items(), 1)
         ]
         with self.store.writing() as session:
-            session.execute(update(CandidateRow), rows)
+            ranked = select(func.count()).where(CandidateRow.run_id == self.run_id, CandidateRow.rank.is_not(None))
+            # A replay passes through earlier rounds' standings, which must not replace the latest.
+            if len(rows) >= (session.scalar(ranked) or 0):
+                session.execute(update(CandidateRow), rows)
 
     def record_episode(self, key: EpisodeKey, phase: Phase, episode: Episode) -> EpisodeRow:
         trial = {"run_id": self.run_id, "candidate": key.candidate, "item_id": key.item, "sample": key.sample}
         with self.store.writing(picture for step in episode.steps for picture in step.images) as session:
             # Only an errored episode is ever run again.
-            session.execute(delete(EpisodeRow).filter_by(**trial, outcome="errored"))
+            session.connection().execute(_FORGET_ERROR, trial)
             session.add(row := EpisodeRow(**trial, phase=phase, **episode.model_dump(exclude={"steps"})))
             session.flush()
             session.add_all(

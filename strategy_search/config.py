@@ -72,6 +72,8 @@ class Config(Frozen):
         if isinstance(proposer, dict) and "max_output_tokens" not in reasoner:
             # Five strategies and the thinking behind them take far more than one turn of an episode.
             proposer = {"max_output_tokens": _PROPOSER_OUTPUT_TOKENS} | proposer
+        if isinstance(proposer, dict) and proposer.get("provider") == "local" and not reasoner.get("writes_code"):
+            proposer = {"kind": "optuna"} | proposer
         return sections | {"proposer": proposer, "judge": _inherit(sections.get("judge", {}), reasoner)}
 
     def model(self, role: Literal["reasoner", "proposer"]) -> Model:
@@ -143,7 +145,7 @@ def api_keys(models: Iterable[Model]) -> dict[Model, SecretStr]:
 
 
 def _sections(name: str, metric: str | None) -> dict[str, Any]:
-    path = profiles().get(name, Path(name).expanduser())
+    path = profiles().get(name, Path(os.path.expanduser(name)))  # noqa: PTH111 (Path's own raises for an unknown user)
     if not path.is_file():
         raise BadInput(f"it is neither a config file nor a profile ({', '.join(profiles())})")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -165,12 +167,10 @@ def _blamed_on(name: str) -> Iterator[None]:
 
 
 def _inherit(section: Any, reasoner: dict[str, Any]) -> Any:
-    """Another provider inherits nothing, and another server not the key: a key must go only where it was meant to."""
+    """Another provider inherits nothing."""
     if not isinstance(section, dict) or section.get("provider", reasoner.get("provider")) != reasoner.get("provider"):
         return section
     inherited = {key: value for key, value in reasoner.items() if key in Model.model_fields}
-    if section.get("base_url", reasoner.get("base_url")) != reasoner.get("base_url"):
-        inherited.pop("api_key_env", None)
     # Another model has its own price. Where no table could know it, the reasoner's is the only one given.
     if section.get("model", reasoner.get("model")) != reasoner.get("model") and not reasoner.get("base_url"):
         inherited.pop("price", None)

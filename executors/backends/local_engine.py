@@ -73,20 +73,22 @@ class Engine:
         with torch.inference_mode():
             inputs = self._inputs(requests)
             length = inputs["input_ids"].shape[1]
-            if length + first.model.max_output_tokens > self._model.config.get_text_config().max_position_embeddings:
+            room = self._model.config.get_text_config().max_position_embeddings - length
+            cap = min(first.model.max_output_tokens, room)
+            if cap < 1:
                 if len(requests) > 1:
                     return [reply for request in requests for reply in self.generate([request])]
                 return [Reply(finish="refused", text=f"{length} tokens do not fit the model's context", usage=Usage())]
             output = self._model.generate(
                 **inputs,
-                max_new_tokens=first.model.max_output_tokens,
+                max_new_tokens=cap,
                 do_sample=first.sample > 0,
                 stopping_criteria=[self._answered],
                 pad_token_id=self._tokenizer.pad_token_id,
             )
         prompt_tokens = inputs["attention_mask"].sum(dim=1).tolist()
         return [
-            self._reply(tokens.tolist(), count, first.model.max_output_tokens)
+            self._reply(tokens.tolist(), count, cap)
             for tokens, count in zip(output[:, length:], prompt_tokens, strict=True)
         ]
 

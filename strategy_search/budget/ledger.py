@@ -79,11 +79,10 @@ class RunLedger:
             lane = self._lanes[model.provider, model.base_url, model.model]
             await lane.enter()
             held.callback(lane.leave)
-            async with self._money_queue:
-                while isinstance(permit := self._reserve(ticket), calls.Refusal):
-                    if record := self._reuse(ticket):
-                        return record
-                    await self._a_call_ends()
+            while (permit := await self._reserve_in_turn(ticket)) is None:
+                if record := self._reuse(ticket):
+                    return record
+                await self._a_call_ends()
             self._permits[permit] = _Permit(ticket, lane, time.monotonic(), held.pop_all())
             return permit
 
@@ -114,6 +113,15 @@ class RunLedger:
     def _reuse(self, ticket: Ticket) -> Record | None:
         self.check_running()
         return calls.reuse(self._store, self._run_id, ticket)
+
+    async def _reserve_in_turn(self, ticket: Ticket) -> int | None:
+        """First come, first served, so that cheap calls cannot starve a dear one. None if another run has the call."""
+        async with self._money_queue:
+            while isinstance(outcome := self._reserve(ticket), calls.Refusal):
+                if outcome.twin:
+                    return None
+                await self._a_call_ends()
+            return outcome
 
     def _reserve(self, ticket: Ticket) -> int | calls.Refusal:
         self.check_running()

@@ -41,6 +41,13 @@ class Estimates(Frozen):
     proposal: Dollars
 
 
+class Given(Frozen):
+    """What had been done when a search was planned again. The new plan starts from it instead of replaying it."""
+
+    rounds: int
+    last_episode: int
+
+
 class Plan(Frozen):
     selection: str | None = None
     """None for an evaluation."""
@@ -62,6 +69,7 @@ class Plan(Frozen):
     smallest_gain: float
     """About the least gain in accuracy that the test can show, from 0 to 1."""
     notes: tuple[str, ...] = ()
+    given: Given | None = None
 
 
 def estimate(config: Config, task: Task) -> Estimates:

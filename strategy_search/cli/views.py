@@ -122,6 +122,7 @@ def _print_evaluation(evaluation: Evaluation, metric: MetricFacts) -> None:
         "Majority vote": [shown(one.majority_vote) for one in strategies],
         f"pass@{evaluation.samples}": [shown(one.pass_at_k) for one in strategies],
         "Unparsed": [one.unparsed or None for one in strategies],
+        "Errored": [one.errored or None for one in strategies],
         "An item": [f"{usd(one.cost_per_item_usd)}, {one.seconds_per_item:.1f} s" for one in strategies],
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}

@@ -1,11 +1,12 @@
 """The live view of a run, on stderr."""
 
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
 
 from rich.console import Group, RenderableType
@@ -24,6 +25,8 @@ _LEADERS_SHOWN = 8
 
 def drive_in_view(store: Store, run_id: str, ray_address: str | None) -> None:
     with (
+        # Ray announces a dead worker on stdout, which is kept for the result.
+        redirect_stdout(sys.stderr),
         _interrupt_on_signals() as interrupt,
         ThreadPoolExecutor(1) as thread,
         live_view(report(store, run_id)) as show,
@@ -83,7 +86,9 @@ def _interrupt_on_signals() -> Iterator[threading.Event]:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         say(f"Stopping. Calls in flight get {GRACE_SECONDS} s to be recorded; Ctrl-C leaves at once.", "yellow")
 
-    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    # Under nohup a closed terminal must not stop the run.
+    hangup = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, *hangup)}
     try:
         yield interrupt
     finally:

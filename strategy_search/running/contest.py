@@ -1,6 +1,6 @@
 """Plays the selector's waves as real episodes, and keeps money back for the test."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from decimal import Decimal
 
@@ -10,6 +10,7 @@ from strategy_search.running.drafts import BASELINE
 from strategy_search.running.run import Run
 from strategy_search.selection import make_selector
 from strategy_search.selection.selector import Entrant, Result, Schedule, Standing, Trial
+from strategy_search.storage.costs import Spend, spend_by
 from strategy_search.storage.journal import EpisodeKey
 from strategy_search.storage.tables import CandidateRow, EpisodeRow
 
@@ -51,27 +52,39 @@ class Contest:
     async def play(self, wave: Sequence[Trial]) -> dict[Trial, float]:
         """The merit of each episode that has a score."""
         keys = [EpisodeKey(*trial) for trial in wave]
-        if unplayed := [key.candidate for key in keys if key not in self._run.scorer.scored]:
-            self.afford(sum(map(self._episode_cost, unplayed), Decimal(0)))
+        if unplayed := [key.candidate for key in keys if key not in self._run.scorer.settled]:
+            self.afford(sum(map(self._episode_cost, unplayed), Decimal(0)), len(unplayed))
         rows = await self._run.scorer.score(keys, "search")
+        if rows and all((key.candidate, row.outcome) == (BASELINE, "failed") for key, row in rows.items()):
+            self._run.note(
+                f"The baseline gave no answer in a whole wave, so any gain may only mend this: {rows[keys[0]].problem}"
+            )
         results = {trial: self._result(rows[key]) for trial, key in zip(wave, keys, strict=True)}
         self.selector.observe(results)
         self._standings = self.selector.standings()
         self._run.journal.record_standings({standing.name: asdict(standing) for standing in self._standings})
         return {trial: result.merit for trial, result in results.items() if result.merit is not None}
 
+    async def play_all(self, next_wave: Callable[[], Sequence[Trial]]) -> None:
+        while wave := next_wave():
+            await self.play(wave)
+
     def standings(self) -> list[Standing]:
         return self._standings
 
-    def afford(self, cost: Decimal) -> None:
+    def afford(self, cost: Decimal, episodes: int = 0) -> None:
         """Until some candidate has a score there is nothing to test, so nothing is kept back."""
         if not any(standing.episodes for standing in self._standings if standing.name != BASELINE):
             return
-        plan = self._run.plan
-        item = self._episode_cost(self._standings[0].name) + self._episode_cost(BASELINE)
-        if self._run.spec.setup.writes_code:
-            item += min(plan.estimates.plain_episode, self._episode_cost(BASELINE))
-        if cost + plan.test * item * _TEST_MARGIN + self._last_call > self._run.dollars_left():
+        run = self._run
+        spends = spend_by(run.journal.store, "role", runs=[run.row.id])
+        reasoner, judge = (spends.get((role,), Spend()) for role in ("reasoner", "judge"))
+        one_turn = (reasoner.spent_usd + reasoner.saved_usd) / max(reasoner.calls + reasoner.reused_calls, 1)
+        grading = (judge.spent_usd + judge.saved_usd) / len(run.scorer.settled)
+        arms = [self._episode_cost(self._standings[0].name), self._episode_cost(BASELINE)]
+        arms += [one_turn] if run.spec.setup.writes_code else []
+        test = run.plan.test * sum(arm + grading for arm in arms) * _TEST_MARGIN
+        if cost + episodes * grading + test + self._last_call > run.dollars_left():
             raise OnlyTheTestIsAffordable
 
     def _episode_cost(self, name: str) -> Decimal:

@@ -13,6 +13,7 @@ from strategy_search.executors.calls import Model, Role
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.framing import Setup, pin, unpin
 from strategy_search.executors.frozen import fingerprint
+from strategy_search.executors.item import Item, content_hash
 from strategy_search.executors.strategy import Strategy
 from strategy_search.proposers.brief import renamed_apart
 from strategy_search.spec import MAX_SAMPLES, MetricFacts, RunSpec, TaskOrigin
@@ -95,6 +96,7 @@ def draft_search(
 ) -> Draft:
     spec = _spec(task, config, origin, seed=seed)
     splits = split(task.entries, seed=seed, train=config.search.train, dev=config.search.dev)
+    splits = _without_examples(splits, task, strategies, _most_test_items(config))
     plan = plan_search(config, splits, estimate(config, task), budget)
 
     entries = {BASELINE: Entry(pin(Strategy(name=BASELINE), spec.setup), "baseline")}
@@ -132,6 +134,10 @@ def draft_evaluation(
         raise BadInput(f"--seeds and --samples run from 1 to {MAX_SAMPLES}")
     spec = _spec(task, config, origin, seed=seed, split=which, seeds=seeds, samples=samples)
     splits, items = _items_to_evaluate(task, config, seed, which, limit)
+    scored = _without_examples(
+        splits.model_copy(update={"test": items}), task, [*strategies, *noop_controls], len(items)
+    )
+    splits, items = splits.model_copy(update={"warnings": scored.warnings}), scored.test
 
     entries: dict[str, Entry] = {}
     for strategy in strategies:
@@ -165,8 +171,34 @@ def _items_to_evaluate(
     except BadInput as error:
         raise BadInput(f"{error}. `--split all` evaluates every item") from error
     if which == "test" and limit is None:
-        limit = AUTO_TEST_ITEMS[1] if config.search.test == "auto" else config.search.test
+        limit = _most_test_items(config)
     return splits, getattr(splits, which)[:limit]
+
+
+def _most_test_items(config: Config) -> int:
+    return AUTO_TEST_ITEMS[1] if config.search.test == "auto" else config.search.test
+
+
+def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy], most_test_items: int) -> Splits:
+    """A strategy that was found with another seed may hold items of these splits, answers and all, as examples."""
+    shown = {
+        example.source or content_hash(example.question, [picture.digest for picture in example.images])
+        for strategy in strategies
+        for example in strategy.examples
+    }
+    given_away = {
+        splits.units[entry.id]
+        for entry in (task.entries if shown else ())
+        if content_hash(Item(**dict(entry) | {"images": ()}).prompt, entry.images) in shown
+    }
+    if not given_away:
+        return splits
+    before = {"train": splits.train, "dev": splits.dev, "test": splits.test[:most_test_items]}
+    after = {name: tuple(item for item in ids if splits.units[item] not in given_away) for name, ids in before.items()}
+    if any(before[name] and not after[name] for name in before):
+        raise BadInput("the strategies hold all the items of a split as worked examples")
+    warning = "Items that a strategy holds as worked examples are left out, with the rest of their groups."
+    return splits.model_copy(update=after | {"warnings": (*splits.warnings, warning)})
 
 
 def _spec(task: Task, config: Config, origin: TaskOrigin | None, **fields: Any) -> RunSpec:

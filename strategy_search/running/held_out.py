@@ -16,6 +16,8 @@ async def test_winner(run: Run, winner: str) -> None:
     result = held_out_result(episodes, units, run.spec.metric, BASELINE, winner, plain, run.journal.earlier_looks())
     if result is None:
         raise RunStopped("every item of the held-out test errored")
+    if lost := len(units) - result.items:
+        run.note(f"{lost} of the {len(units)} test items kept erroring, and are left out of the result.")
     run.update(result=result.model_dump(mode="json"))
 
 

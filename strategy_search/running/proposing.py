@@ -22,11 +22,26 @@ _ATTEMPTS = 3
 class _Evidence(Frozen):
     traces: list[tuple[str, str, bool]]
     """Candidate, item and success."""
+    offered: list[str] = []
+    """The items that the traces were picked from."""
     standings: list[Standing]
 
     @property
     def items(self) -> set[str]:
         return {item for _, item, _ in self.traces}
+
+
+async def take_up_given_rounds(run: Run, contest: Contest) -> int:
+    """After a change of budget, tell the selector all that was done under the old one. Returns the rounds done."""
+    if not (given := run.plan.given) or not given.rounds:
+        return 0
+    rounds, candidates = run.journal.rounds(), run.journal.candidates()
+    for number in range(1, given.rounds + 1):
+        contest.selector.mark_read(_Evidence.model_validate(rounds[number].evidence).offered)
+        contest.enter([row for row in candidates.values() if row.round == number])
+    await contest.play([Trial(*key[:2]) for key, row in run.scorer.settled.items() if row.id <= given.last_episode])
+    await contest.play_all(contest.selector.next_wave)
+    return given.rounds
 
 
 async def next_candidates(run: Run, contest: Contest, number: int, merits: Mapping[Trial, float]) -> list[CandidateRow]:
@@ -38,7 +53,7 @@ async def next_candidates(run: Run, contest: Contest, number: int, merits: Mappi
         contest.afford(run.plan.estimates.proposal)
         read = {item for row in rounds.values() for item in _Evidence.model_validate(row.evidence).items}
         traces = [(*trial, success) for trial, success in contrasting(merits, read, run.spec.seed).items()]
-        evidence = _Evidence(traces=traces, standings=contest.standings())
+        evidence = _Evidence(traces=traces, offered=[trial.item for trial in merits], standings=contest.standings())
         journal.open_round(number, evidence.model_dump(mode="json"))
     contest.selector.mark_read(evidence.items)
 
@@ -78,7 +93,7 @@ def _brief(run: Run, number: int, evidence: _Evidence) -> Brief:
         Trace(
             strategy=name,
             item=journal.item(item),
-            episode=journal.trace(run.scorer.scored[EpisodeKey(name, item)]),
+            episode=journal.trace(run.scorer.settled[EpisodeKey(name, item)]),
             success=success,
         )
         for name, item, success in evidence.traces

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from strategy_search.budget.money import usd
-from strategy_search.budget.plan import Plan, plan_search
+from strategy_search.budget.plan import Given, Plan, plan_search
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Role
@@ -60,10 +60,14 @@ def requeue(
 def _replanned(store: Store, row: RunRow, spec: RunSpec, plan: Plan, budget: Decimal | None) -> Plan:
     if row.kind != "search" or row.winner:
         return plan.model_copy(update={"budget_usd": budget, "notes": plan.notes if row.winner else ()})
-    items = Journal(store, row.id).items()
+    journal = Journal(store, row.id)
+    items = journal.items()
     ids = {name: [item.id for item in items if item.split == name] for name in ("train", "dev", "test")}
     splits = Splits(**ids, units={item.id: item.unit for item in items})
-    return plan_search(spec.config, splits, plan.estimates, budget, test=plan.test)
+    plan = plan_search(spec.config, splits, plan.estimates, budget, test=plan.test)
+    proposed = sum(round_.diagnosis is not None for round_ in journal.rounds().values())
+    given = Given(rounds=proposed, last_episode=max((episode.id for episode in journal.episodes().values()), default=0))
+    return plan.model_copy(update={"given": given, "rounds": max(plan.rounds, proposed)})
 
 
 def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
@@ -73,9 +77,15 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
         same = before and after and before.settings | {"base_url": ""} == after.settings | {"base_url": ""}
         if bool(before) != bool(after) or (before and not same and calls.has_reply(store, row.id, role)):
             raise BadInput(f"[{role}] is not the one that this run's scores come from: start a new run to change it")
-    check_episode_cap(new)
+    framed_by = {"writes_code", "image_edge", "specialists"}
+    if old.setup().model_dump(include=framed_by) != new.setup().model_dump(include=framed_by):
+        raise BadInput(
+            "writes_code, image_edge and [specialists] shape this run's scores: start a new run to change them"
+        )
     search = old.search.model_copy(update={"concurrency": new.search.concurrency})
-    return new.model_copy(update={"search": search, "task": old.task})
+    mended = new.model_copy(update={"search": search, "task": old.task})
+    check_episode_cap(mended)
+    return mended
 
 
 def _data_changes(row: RunRow, spec: RunSpec) -> list[str]:

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.executors.agent import Job, run_episode
@@ -31,21 +32,28 @@ class Scorer:
         self._journal, self._spec, self._metric = journal, spec, metric
         self._executor, self._ledger = executor, ledger
         earlier = journal.episodes()
-        self.scored = {key: row for key, row in earlier.items() if row.outcome != "errored"}
-        self._errored_before = {key.item for key in earlier.keys() - self.scored.keys()}
+        last_score = max((row.id for row in earlier.values() if row.outcome != "errored"), default=0)
+        # An error that the search has already moved past stands, or the replay would take another course.
+        self.settled = {
+            key: row
+            for key, row in earlier.items()
+            if row.outcome != "errored" or (row.phase == "search" and row.id < last_score)
+        }
+        self._errored_before = {key.item for key, row in earlier.items() if row.outcome == "errored"}
         self._started: dict[EpisodeKey, asyncio.Task[EpisodeRow]] = {}
         self._slots = asyncio.Semaphore(spec.config.search.concurrency)
+        self._item = lru_cache(spec.config.search.concurrency)(journal.item)
         self._player = cache(self._load_player)
 
     def start(self, keys: Iterable[EpisodeKey], phase: Phase) -> None:
         for key in keys:
-            if key not in self.scored and key not in self._started:
+            if key not in self.settled and key not in self._started:
                 self._started[key] = asyncio.create_task(self._score(key, phase))
 
     async def score(self, keys: Sequence[EpisodeKey], phase: Phase) -> dict[EpisodeKey, EpisodeRow]:
         self.start(keys, phase)
         await all_settled(*(self._started[key] for key in keys if key in self._started))
-        rows = {key: self.scored.get(key) or self._started[key].result() for key in keys}
+        rows = {key: self.settled.get(key) or self._started[key].result() for key in keys}
         self._stop_in_an_outage(rows.values())
         return rows
 
@@ -69,11 +77,11 @@ class Scorer:
             self._ledger.stop(error)
             raise
         if episode.outcome != "errored":
-            self.scored[key] = row
+            self.settled[key] = row
         return row
 
     async def _attempt(self, key: EpisodeKey) -> Episode:
-        item = self._journal.item(key.item)
+        item = self._item(key.item)
         strategy, setup = self._player(key.candidate)
         job = Job(setup=setup, strategy=strategy, item=item, sample=key.sample, purpose=json.dumps(key))
         try:
@@ -82,7 +90,7 @@ class Scorer:
                 return await self._graded(item, episode, job.purpose)
         except (CallFailed, WorkerLost) as error:
             episode = Episode(outcome="errored", problem=str(error))
-        if self._ledger.never_answered:
+        if self._ledger.never_answered and not self.settled:
             raise RunStopped(f"no call has been answered: {episode.problem}")
         return episode
 
@@ -101,6 +109,11 @@ class Scorer:
 
     def _stop_in_an_outage(self, wave: Collection[EpisodeRow]) -> None:
         """A lone item that the provider chokes on goes without a score, as do those that a resume did not mend."""
-        errored = [row for row in wave if row.outcome == "errored" and row.item_id not in self._errored_before]
-        if len({row.item_id for row in errored}) > 1 and len(errored) > _OUTAGE_SHARE * len(wave):
-            raise RunStopped(f"{len(errored)} of {len(wave)} episodes kept failing: {errored[0].problem}")
+        for name, episodes in Counter(row.candidate for row in wave).items():
+            errored = [
+                row
+                for row in wave
+                if (row.candidate, row.outcome) == (name, "errored") and row.item_id not in self._errored_before
+            ]
+            if len({row.item_id for row in errored}) > 1 and len(errored) > _OUTAGE_SHARE * episodes:
+                raise RunStopped(f"{len(errored)} of {episodes} episodes of {name} kept failing: {errored[0].problem}")

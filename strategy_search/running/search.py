@@ -2,7 +2,7 @@
 
 from strategy_search.running.contest import Contest, OnlyTheTestIsAffordable
 from strategy_search.running.held_out import test_winner
-from strategy_search.running.proposing import next_candidates
+from strategy_search.running.proposing import next_candidates, take_up_given_rounds
 from strategy_search.running.run import Run
 
 
@@ -16,7 +16,8 @@ async def _find_winner(run: Run) -> str:
     contest = Contest(run)
     selector, rounds = contest.selector, run.plan.rounds
     try:
-        for number in range(1, rounds + 1):
+        first = await take_up_given_rounds(run, contest) + 1
+        for number in range(first, rounds + 1):
             if selector.exhausted():
                 run.note(f"The search ended after round {number - 1}: the leader left nothing to gain.")
                 break
@@ -28,12 +29,10 @@ async def _find_winner(run: Run) -> str:
             contest.enter(await next_candidates(run, contest, number, traces))
 
             run.update(stage=f"round {number} of {rounds}: scoring")
-            while wave := selector.next_wave():
-                await contest.play(wave)
+            await contest.play_all(selector.next_wave)
 
         run.update(stage="deciding the winner")
-        while wave := selector.final_wave():
-            await contest.play(wave)
+        await contest.play_all(selector.final_wave)
     except OnlyTheTestIsAffordable:
         run.note("Episodes cost more than estimated, so the search ended early to keep money for the held-out test.")
     return contest.standings()[0].name

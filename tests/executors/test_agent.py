@@ -185,3 +185,11 @@ def test_a_large_picture_is_scaled_for_the_provider_and_not_for_the_toolkit(play
 def test_a_strategy_that_cannot_run_is_refused_before_any_episode(fields, cause):
     with pytest.raises(BadInput, match=cause):
         pin(Strategy(name="x", **fields), Setup(reasoner=Model(provider="local")))
+
+
+def test_samples_that_no_episode_could_afford_are_refused():
+    generator = Model(provider="openai-compatible", model="x", base_url="http://127.0.0.1", price={"image": "0.1"})
+    setup = Setup(reasoner=Model(provider="local"), generator=generator)
+    assert pin(Strategy(name="x", image_samples=4), setup).image_samples == 4
+    with pytest.raises(BadInput, match="6 image_samples can cost"):
+        pin(Strategy(name="x", image_samples=6), setup)

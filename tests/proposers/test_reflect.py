@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from strategy_search.executors.calls import Reply
+from strategy_search.executors.errors import RunStopped
 from strategy_search.proposers.reflect import MAX_ASKS, propose
 
 ONE, TWO = ({"name": name, "guidance": f"Do {name}."} for name in ("one", "two"))
@@ -113,3 +114,8 @@ def test_a_successful_trace_becomes_a_worked_example(ask):
     )
     assert [(turn.thought, len(turn.images)) for turn in example.turns] == [("Look.", 1), ("So.", 0)]
     assert kept == (example,)
+
+
+def test_a_refusal_stops_the_run_with_its_reason(ask):
+    with pytest.raises(RunStopped, match="too many images"):
+        ask(Reply(finish="refused", text="too many images"))

@@ -32,10 +32,11 @@ def test_a_config_reads_the_same_however_it_was_saved(load, encoding):
     assert config.reasoner.price.input == Decimal("0.1")
 
 
-def test_other_roles_default_to_the_reasoner_but_its_key_goes_to_no_other_server(load):
-    config = load(OWN_SERVER + '[judge]\nbase_url = "https://elsewhere.example/v1"')
+def test_other_roles_default_to_the_reasoner_unless_they_name_another_provider(load):
+    config = load(OWN_SERVER + '[judge]\nprovider = "gemini"\nmodel = "gemini-4-hydrogen"')
     assert (config.proposer.model, config.proposer.api_key_env, config.generator) == ("mine", "MY_KEY", None)
-    assert (config.judge.model, config.judge.api_key_env) == ("mine", None)
+    assert (config.judge.api_key_env, config.judge.price, config.proposer.kind) == (None, None, "reflect")
+    assert load('[reasoner]\nprovider = "local"\nmodel = "small"').proposer.kind == "optuna"
 
 
 def test_another_listed_model_is_not_charged_at_the_reasoners_price(load):

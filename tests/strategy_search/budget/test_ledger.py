@@ -202,3 +202,9 @@ def test_no_call_is_sent_without_room_to_record_it(store, monkeypatch):
         (outcome,) = run_calls(store, [request(provider)]).outcomes
     assert "is full" in str(outcome)
     assert not provider.calls
+
+
+def test_a_request_that_was_turned_away_unbilled_is_asked_again_by_a_later_run(store):
+    with Provider(fault=lambda call: None if call.number else "overflow") as provider:
+        first, second = (run_calls(store, [request(provider)]).outcomes[0].reply for _ in range(2))
+    assert (first.finish, second.finish) == ("refused", "complete")

@@ -82,6 +82,8 @@ def test_every_profile_passes_a_dry_run_without_a_key(tmp_path, profile):
         ("search --task dots --config gemini", "--budget"),
         ("search --task dots --config gemini --budget 5", "GEMINI_API_KEY"),
         ("search --task dots --config local --strategy written-mmsi", "needs a [generator]"),
+        ("search --task dots --config ~nobody-at-all/x", "neither a config file"),
+        (f"search --task dots --config local --strategy {'x' * 300}", "neither a strategy file"),
         ("show r404", "there is no run 'r404'"),
     ],
 )

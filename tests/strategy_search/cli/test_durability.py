@@ -33,6 +33,12 @@ def search(tmp_path, provider):
     return ["search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50, "--json"]
 
 
+def summary_of(process):
+    stdout, stderr = process.communicate(timeout=200)
+    assert process.returncode == 0, stderr
+    return json.loads(stdout)
+
+
 def test_kill_9_at_random_points_loses_nothing_and_pays_nothing_twice(cli, provider, search):
     summary, in_flight = crash_and_resume(cli, provider, search, sorted(random.Random(0).sample(range(1, 110, 10), 3)))
     assert (summary["status"], summary["winner"]["name"], summary["candidates"]) == ("finished", WINNER, 4)
@@ -76,7 +82,7 @@ def test_a_dead_worker_is_replaced_and_only_its_calls_in_flight_are_repeated(cli
 
     (worker,) = (one for one in family if one.info["name"].startswith("ray::Worker"))
     worker.kill()
-    summary = json.loads(process.communicate(timeout=200)[0])
+    summary = summary_of(process)
     assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
     assert repeated_calls(provider) <= 4
     assert survivors(family) == []
@@ -98,7 +104,7 @@ def test_a_cluster_that_loses_a_node_finishes(cli, provider, search):
         wait_for(lambda: provider.in_flight == 4)
         print(file=cluster.stdin, flush=True)
         provider.latency = 0.1
-        summary = json.loads(process.communicate(timeout=200)[0])
+        summary = summary_of(process)
     survivors(family, seconds=0)
     assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
     ((lost,),) = query(cli.home, "select count(*) from calls where state = 'unknown'")

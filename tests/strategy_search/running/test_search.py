@@ -6,7 +6,8 @@ from decimal import Decimal
 import pytest
 
 from strategy_search.executors.errors import BadInput
-from strategy_search.executors.strategy import Strategy
+from strategy_search.executors.strategy import Example, Strategy
+from strategy_search.running.drafts import draft_evaluation, draft_search
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
 from tests.support.provider import PASSING_FAULTS, Provider
@@ -143,6 +144,7 @@ def test_an_item_that_always_errors_has_no_score_and_never_reaches_the_proposer(
     run = search(store, configure(search={"selection": "paper", "test": 40}), task=task_from_items(items))
     assert (run.status, run.winner.name, run.test.items) == ("finished", WINNER, run.plan.test - 1)
     assert run.episodes.errored == 6
+    assert any("kept erroring" in note for note in run.notes)
     assert not any("cursed" in call.text for call in provider.calls if is_proposer(call))
 
 
@@ -167,3 +169,56 @@ def test_the_keyless_proposer_finds_the_gain_without_a_call_of_its_own(store, pr
     run = search(store, configure(generator=None, proposer={"kind": "optuna"}))
     assert run.test.verdict == "better"
     assert not any(map(is_proposer, provider.calls))
+
+
+def stop_at_the_third_proposal(provider, otherwise=lambda call: None):
+    provider.fault = lambda call: "no_credit" if "round 3 of" in call.text else otherwise(call)
+
+
+def test_a_lower_cap_on_resume_keeps_what_the_later_rounds_found(store, provider, configure):
+    stop_at_the_third_proposal(provider)
+    stopped = search(store, configure(generator=None, search={"rounds": 4}))
+    assert (stopped.status, stopped.winner.name) == ("stopped", WINNER)
+    provider.fault = None
+    finished = resume(store, stopped, budget=stopped.spent_usd + Decimal("0.15"))
+    assert (finished.status, finished.winner.name) == ("finished", WINNER)
+    assert not paid_twice(provider)
+
+
+def test_an_item_that_always_errors_is_not_tried_again_on_resume(store, provider, configure):
+    items = dot_items()
+    items[0] |= {"question": "The cursed one", "split": "dev"}
+    stop_at_the_third_proposal(provider, cursed := lambda call: "server_error" if "cursed" in call.text else None)
+    config = configure(generator=None, search={"rounds": 3, "selection": "paper"})
+    stopped = search(store, config, task=task_from_items(items))
+    provider.fault, calls = cursed, len(provider.calls)
+    assert resume(store, stopped).status == "finished"
+    assert is_proposer(provider.calls[calls])
+
+
+def test_half_an_emoji_from_any_model_does_no_harm(store, provider, configure):
+    def broken(call):
+        reply = respond(call)
+        if is_proposer(call):
+            return reply.replace("Look harder", r"Look \ud83d").replace("too few", r"\ud83d")
+        return "\ud83d \0" + reply
+
+    provider.respond = broken
+    run = search(store, configure(generator=None))
+    assert (run.status, run.winner.name, run.episodes.errored, run.unconfirmed_usd) == ("finished", WINNER, 0, 0)
+
+
+def test_no_strategy_is_scored_on_an_item_that_it_holds_as_an_example(configure):
+    task = task_from_items(dot_items())
+    (shown,) = task.load([list(draft_search(task, configure()).chosen)[-1]])
+    strategy = Strategy(name="x", examples=[Example(question=shown.prompt, images=shown.images, answer=shown.answer)])
+    assert shown.id not in draft_search(task, configure(), strategies=[strategy]).chosen
+    evaluation = draft_evaluation(task, configure(), [strategy], which="all")
+    assert evaluation.chosen.keys() == {entry.id for entry in task.entries} - {shown.id}
+    assert "worked examples" in evaluation.notes[-1]
+
+
+def test_how_the_reasoner_is_prompted_cannot_change_on_resume(store, configure):
+    stopped = search(store, configure(), budget=0)
+    with pytest.raises(BadInput, match="image_edge"):
+        resume(store, stopped, config=configure(reasoner={"image_edge": 256}))
