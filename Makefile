@@ -9,7 +9,7 @@ demo: $(VENV)/.local
 	$(BIN)/strategy-search search --task circled-letter --config local
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

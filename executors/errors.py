@@ -13,11 +13,9 @@ class RunStopped(Exception):
 
 def explain(error: ValidationError) -> str:
     """One line for each wrong field, named as the user wrote it."""
-    lines: dict[str, str] = {}
+    lines = []
     for problem in error.errors():
         field = ".".join(str(part) for part in problem["loc"])
         cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"].removeprefix("Value error, ")
-        # A value that other sections inherit is named only where it was written.
-        mistake = repr((problem["loc"][1:] or field, cause, problem["input"]))
-        lines.setdefault(mistake, f"  {field}: {cause}" if field else f"  {cause}")
-    return "\n".join(lines.values())
+        lines.append(f"  {field}: {cause}" if field else f"  {cause}")
+    return "\n".join(lines)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from charset_normalizer import from_bytes
-from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 
 from strategy_search.configs import profiles
 from strategy_search.executors import backends, prices
@@ -113,6 +113,12 @@ class Config(Frozen):
         )
 
 
+class _ReasonerAlone(BaseModel):
+    """Checked first, or its mistakes would also be blamed on the sections that inherit from it."""
+
+    reasoner: Reasoner
+
+
 def default_profile() -> str:
     if os.environ.get("GEMINI_API_KEY") or os.environ.get("GOOGLE_API_KEY"):
         return "gemini"
@@ -123,7 +129,9 @@ def load_config(name_or_path: str | Path | None = None, metric: str | None = Non
     """Read a shipped profile or a file, and check that its models can play their roles and have prices."""
     name = str(name_or_path or default_profile())
     with _blamed_on(name):
-        config = Config.model_validate(_sections(name, metric))
+        sections = _sections(name, metric)
+        _ReasonerAlone.model_validate(sections)
+        config = Config.model_validate(sections)
         for role, model in config.models().items():
             backends.check(model, role)
         config = config.with_endpoints()

@@ -7,6 +7,11 @@ from strategy_search.storage.store import Store
 from tests.support.runs import workbench_for_a_pool
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no worker is left with one of them at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "cli")
+
+
 @pytest.fixture(autouse=True)
 def _never_the_users_home(tmp_path, monkeypatch):
     monkeypatch.setenv("STRATEGY_SEARCH_HOME", str(tmp_path / "home"))

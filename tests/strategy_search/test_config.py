@@ -61,10 +61,11 @@ def test_a_mistake_is_named(load, text, cause):
         load(text)
 
 
-def test_a_mistake_in_the_reasoner_is_named_once(load):
+@pytest.mark.parametrize("text", [OWN_SERVER + "max_output_tokens = -1", OWN_SERVER.replace("provider", "#"), ""])
+def test_a_mistake_in_the_reasoner_is_not_blamed_on_the_sections_that_inherit_it(load, text):
     with pytest.raises(BadInput) as refusal:
-        load(OWN_SERVER + "max_output_tokens = -1")
-    assert str(refusal.value).count("max_output_tokens") == 1
+        load(text)
+    assert [line.split()[0][:8] for line in str(refusal.value).splitlines()[1:]] == ["reasoner"]
 
 
 def test_a_key_pasted_into_the_config_is_not_repeated(load):

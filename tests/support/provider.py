@@ -278,7 +278,7 @@ class Provider:
 
 
 def _text_tokens(text):
-    return math.ceil(len(text.encode()) / 4)
+    return math.ceil(len(text.encode(errors="replace")) / 4)
 
 
 def _png(image):
