@@ -131,7 +131,7 @@ def plan_search(
             rounds = min(max(int(available / least_round), 1), rounds)
         search_usd = max(available - rounds * estimates.proposal, available / 2)
         effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
-        episodes = round(usual_episodes(rounds) * effort)
+        episodes = int(usual_episodes(rounds) * effort)
         if (whole := whole_search + max(fewest, test) * test_item) > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}. The plan is fitted to it: "

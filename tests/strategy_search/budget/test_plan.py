@@ -39,7 +39,7 @@ def test_a_short_budget_is_announced_and_the_plan_fitted_to_it(task, profile):
     assert "cannot buy the whole plan" in fitted.notes[0]
     assert fitted.search_episodes < whole.search_episodes / 2
     assert fitted.test >= 30
-    assert fitted.estimated_usd <= budget + fitted.estimates.episode
+    assert fitted.estimated_usd <= budget
 
 
 def test_a_very_short_budget_buys_fewer_rounds_instead_of_candidates_that_never_run(task):
