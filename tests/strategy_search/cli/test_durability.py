@@ -33,6 +33,11 @@ def search(tmp_path, provider):
     return ["search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50, "--json"]
 
 
+def workers(process):
+    """Ray renames a process at each call, so one look can miss it."""
+    return [one for one in descendants(process) if one.info["name"].startswith("ray::Worker")]
+
+
 def summary_of(process):
     stdout, stderr = process.communicate(timeout=200)
     assert process.returncode == 0, stderr
@@ -80,7 +85,7 @@ def test_a_dead_worker_is_replaced_and_only_its_calls_in_flight_are_repeated(cli
     assert Path(head.environ()["HOME"], "ray_bootstrap_config.yaml").is_file()
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
-    (worker,) = (one for one in family if one.info["name"].startswith("ray::Worker"))
+    (worker,) = wait_for(lambda: workers(process), seconds=30)
     worker.kill()
     summary = summary_of(process)
     assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
@@ -98,9 +103,9 @@ def test_a_cluster_that_loses_a_node_finishes(cli, provider, search):
     with subprocess.Popen([sys.executable, two_nodes.__file__], env=cli.env, **pipes) as cluster:
         process = cli.start(*search, "--ray-address", cluster.stdout.readline().strip())
         wait_for(lambda: len(provider.calls) >= 30 or process.poll() is not None)
-        family = descendants(cluster)
-        assert len({one.info["ppid"] for one in family if one.info["name"].startswith("ray::Worker")}) == 2
         provider.latency = 3
+        wait_for(lambda: len({one.info["ppid"] for one in workers(cluster)}) == 2, seconds=30)
+        family = descendants(cluster)
         wait_for(lambda: provider.in_flight == 4)
         print(file=cluster.stdin, flush=True)
         provider.latency = 0.1
