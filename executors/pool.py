@@ -58,7 +58,8 @@ class Pool:
 def _working_nodes() -> list[str]:
     """A node that offers no CPU, as a cluster's head often does, gets work only when there is no other."""
     alive = [node for node in ray.nodes() if node["Alive"]]
-    return [node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive]
+    # Ray's order changes from one call to the next, which would put two workers on one node and none on another.
+    return sorted(node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive)
 
 
 class _Link:

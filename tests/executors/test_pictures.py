@@ -68,6 +68,7 @@ def test_exif_after_a_pngs_pixels():
 
 
 @pytest.mark.parametrize("tags", [b"Exif\0\0nonsense", b"Exif\0\0II*\0\x08\0\0\0\xff\xff", exif(0), exif(99)])
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 def test_faulty_exif_is_ignored(tags):
     assert_shows(saved(scene(), "JPEG", exif=tags), scene())
 
@@ -167,6 +168,7 @@ def test_what_is_not_a_picture_says_why(data, cause):
 
 
 @pytest.mark.parametrize("side", [11_000, 14_000])
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels(side):
     header = bytearray(encode(scene(), "BMP"))
     header[18:26] = side.to_bytes(4, "little") * 2
