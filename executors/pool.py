@@ -72,7 +72,9 @@ class _Link:
     ) -> None:
         self._ledger = ledger
         # Keys go as arguments: Ray shows a runtime environment to anyone who can list its jobs.
-        actor: Any = ray.remote(Worker).options(num_cpus=0, max_concurrency=100_000, scheduling_strategy=place)
+        actor: Any = ray.remote(Worker).options(
+            num_cpus=0, max_concurrency=100_000, scheduling_strategy=place, enable_task_events=False
+        )
         self._actor = actor.remote(sandbox, keys)
         self._permits: set[int] = set()
         self._answering: set[asyncio.Task[None]] = set()

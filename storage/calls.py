@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import Connection, bindparam, exists, func, select
+from sqlalchemy import Connection, Row, bindparam, exists, func, select, update
 from sqlalchemy.dialects.sqlite import insert
-from sqlalchemy.orm import Session
 
 from strategy_search.executors.calls import Reply, Usage
 from strategy_search.executors.gateway import Record, Ticket
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import CallRow, CallState, SpendRow, now
+
+_Call = Row[*tuple[Any, ...]]
 
 _SUMMED = ("calls", "usd", "input_tokens", "cached_tokens", "output_tokens")
 _ADD_SPEND = insert(SpendRow)
@@ -22,6 +23,13 @@ _ADD_SPEND = _ADD_SPEND.on_conflict_do_update(
 )
 
 # These run for every call, and building a statement takes longer than running it.
+_TALLIED = (
+    *(CallRow.id, CallRow.run_id, CallRow.started_at, CallRow.role, CallRow.model, CallRow.state),
+    *(CallRow.cost_usd, CallRow.input_tokens, CallRow.cached_tokens, CallRow.output_tokens),
+)
+_ADD_CALL = insert(CallRow).returning(*_TALLIED)
+_GET_CALL = select(*_TALLIED).where(CallRow.id == bindparam("call_id"))
+_CHANGE_CALL = update(CallRow).where(CallRow.id == bindparam("call_id")).returning(*_TALLIED)
 _RECORDS = select(CallRow).where(
     CallRow.key == bindparam("key"),
     (CallRow.state == "completed") | ((CallRow.state == "reused") & (CallRow.run_id == bindparam("run_id"))),
@@ -64,29 +72,27 @@ def period_start(period: Literal["day", "month"]) -> date:
 
 def reuse(store: Store, run_id: str, ticket: Ticket) -> Record | None:
     """The record of an identical call, noted as a saving."""
-    with store.engine.connect() as connection:
-        rows = connection.execute(_RECORDS, {"key": ticket.key, "run_id": run_id}).all()
+    rows = store.rows(_RECORDS, key=ticket.key, run_id=run_id)
     original = next((row for row in rows if row.state == "completed"), None)
     if original is None:
         return None
     # An episode that is picked up again after an interruption saves nothing by reading its own calls.
     if not any((row.run_id, row.purpose) == (run_id, ticket.purpose) for row in rows):
-        with store.writing() as session:
-            _add(session, run_id, ticket, "reused", original.cost_usd)
+        with store.transaction() as connection:
+            _add(connection, run_id, ticket, "reused", original.cost_usd)
     return Record(reply=store.revive(Reply, original.reply), cost_usd=original.cost_usd, seconds=original.seconds)
 
 
 def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Sequence[Cap]) -> int | Refusal:
     """Check the caps and write the reservation in one transaction, so that they hold across processes."""
-    with store.writing() as session:
-        connection = session.connection()
+    with store.transaction() as connection:
         if connection.scalar(_TWIN, {"key": ticket.key}):
             return Refusal(twin=True)
         for cap in caps if usd else ():
             by_state = cap.committed(connection, run_id)
             if sum(by_state.values()) + usd > cap.usd:
                 return Refusal(None if by_state.get("reserved") else cap)
-        return _add(session, run_id, ticket, "reserved", usd).id
+        return _add(connection, run_id, ticket, "reserved", usd)
 
 
 def complete(store: Store, call_id: int, record: Record) -> None:
@@ -94,10 +100,10 @@ def complete(store: Store, call_id: int, record: Record) -> None:
         fail(store, call_id, record.reply.text, record.cost_usd)
         return
     usage = record.reply.usage or Usage()
-    with store.writing(record.reply.pictures) as session:
+    with store.transaction(record.reply.pictures) as connection:
         _conclude(
-            session,
-            session.get_one(CallRow, call_id),
+            connection,
+            connection.execute(_GET_CALL, {"call_id": call_id}).one(),
             state="completed",
             cost_usd=record.cost_usd,
             seconds=record.seconds,
@@ -107,16 +113,16 @@ def complete(store: Store, call_id: int, record: Record) -> None:
 
 
 def fail(store: Store, call_id: int, problem: str, billed_usd: Decimal | None) -> None:
-    with store.writing() as session:
-        row = session.get_one(CallRow, call_id)
+    with store.transaction() as connection:
+        row = connection.execute(_GET_CALL, {"call_id": call_id}).one()
         outcome = {"state": "unknown"} if billed_usd is None else {"state": "faulted", "cost_usd": billed_usd}
-        _conclude(session, row, problem=problem, seconds=(now() - row.started_at).total_seconds(), **outcome)
+        _conclude(connection, row, problem=problem, seconds=(now() - row.started_at).total_seconds(), **outcome)
 
 
-def write_off(session: Session, run_id: str) -> None:
+def write_off(connection: Connection, run_id: str) -> None:
     """The run's driver is gone, so nobody will learn what became of its calls in flight."""
-    for row in session.scalars(select(CallRow).where(CallRow.run_id == run_id, CallRow.state == "reserved")).all():
-        _conclude(session, row, state="unknown", problem="the run ended while it was in flight")
+    for row in connection.execute(select(*_TALLIED).where(CallRow.run_id == run_id, CallRow.state == "reserved")).all():
+        _conclude(connection, row, state="unknown", problem="the run ended while it was in flight")
 
 
 def has_reply(store: Store, run_id: str, role: str) -> bool:
@@ -133,32 +139,29 @@ def overbilled(store: Store, run_id: str) -> Sequence[CallRow]:
         return session.scalars(select(CallRow).where(*billed, CallRow.cost_usd > CallRow.bound_usd)).all()
 
 
-def _add(session: Session, run_id: str, ticket: Ticket, state: CallState, usd: Decimal) -> CallRow:
-    row = CallRow(
-        run_id=run_id,
-        purpose=ticket.purpose,
-        key=ticket.key,
-        role=ticket.role,
-        provider=ticket.model.provider,
-        model=ticket.model.model or ticket.model.provider,
-        state=state,
-        bound_usd=ticket.bound_usd,
-        cost_usd=usd,
-    )
-    session.add(row)
-    session.flush()
-    session.connection().execute(_ADD_SPEND, _spend(row, +1))
-    return row
+def _add(connection: Connection, run_id: str, ticket: Ticket, state: CallState, usd: Decimal) -> int:
+    call = {
+        "run_id": run_id,
+        "purpose": ticket.purpose,
+        "key": ticket.key,
+        "role": ticket.role,
+        "provider": ticket.model.provider,
+        "model": ticket.model.model or ticket.model.provider,
+        "state": state,
+        "bound_usd": ticket.bound_usd,
+        "cost_usd": usd,
+    }
+    row = connection.execute(_ADD_CALL, call).one()
+    connection.execute(_ADD_SPEND, _spend(row, +1))
+    return int(row.id)
 
 
-def _conclude(session: Session, row: CallRow, **outcome: object) -> None:
-    before = _spend(row, -1)
-    for name, value in outcome.items():
-        setattr(row, name, value)
-    session.connection().execute(_ADD_SPEND, [before, _spend(row, +1)])
+def _conclude(connection: Connection, before: _Call, **outcome: object) -> None:
+    after = connection.execute(_CHANGE_CALL, {"call_id": before.id, **outcome}).one()
+    connection.execute(_ADD_SPEND, [_spend(before, -1), _spend(after, +1)])
 
 
-def _spend(row: CallRow, sign: int) -> dict[str, object]:
+def _spend(row: _Call, sign: int) -> dict[str, object]:
     sums: list[int | Decimal] = [1, row.cost_usd, row.input_tokens, row.cached_tokens, row.output_tokens]
     key = {"run_id": row.run_id, "day": row.started_at.date(), "role": row.role, "model": row.model, "state": row.state}
     return key | {name: sign * value for name, value in zip(_SUMMED, sums, strict=True)}

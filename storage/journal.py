@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import bindparam, delete, func, select, update
+from sqlalchemy import bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
 from strategy_search.executors.episode import Episode, Step
@@ -23,6 +23,10 @@ from strategy_search.storage.tables import (
     StepRow,
 )
 
+# These run for every episode, and building a statement takes longer than running it.
+_ITEM = select(ItemRow.item).filter_by(run_id=bindparam("run_id"), id=bindparam("id"))
+_ADD_EPISODE = insert(EpisodeRow).returning(EpisodeRow)
+_ADD_STEP = insert(StepRow)
 _FORGET_ERROR = delete(EpisodeRow).filter_by(
     outcome="errored", **{name: bindparam(name) for name in ("run_id", "candidate", "item_id", "sample")}
 )
@@ -88,7 +92,8 @@ class Journal:
             return session.get_one(ItemRow, (self.run_id, item_id))
 
     def item(self, item_id: str) -> Item:
-        return self.store.revive(Item, self.item_row(item_id).item)
+        (row,) = self.store.rows(_ITEM, run_id=self.run_id, id=item_id)
+        return self.store.revive(Item, row.item)
 
     def earlier_looks(self) -> int:
         """How many other runs have been scored on any of this run's test items."""
@@ -134,16 +139,14 @@ class Journal:
 
     def record_episode(self, key: EpisodeKey, phase: Phase, episode: Episode) -> EpisodeRow:
         trial = {"run_id": self.run_id, "candidate": key.candidate, "item_id": key.item, "sample": key.sample}
-        with self.store.writing(picture for step in episode.steps for picture in step.images) as session:
+        with self.store.transaction(picture for step in episode.steps for picture in step.images) as connection:
             # Only an errored episode is ever run again.
-            session.connection().execute(_FORGET_ERROR, trial)
-            session.add(row := EpisodeRow(**trial, phase=phase, **episode.model_dump(exclude={"steps"})))
-            session.flush()
-            session.add_all(
-                StepRow(episode_id=row.id, position=position, **step.model_dump())
-                for position, step in enumerate(episode.steps)
-            )
-        return row
+            connection.execute(_FORGET_ERROR, trial)
+            fields = trial | episode.model_dump(exclude={"steps"}) | {"phase": phase}
+            row = connection.execute(_ADD_EPISODE, fields).one()
+            for position, step in enumerate(episode.steps):
+                connection.execute(_ADD_STEP, {"episode_id": row.id, "position": position, **step.model_dump()})
+        return EpisodeRow(**row._asdict())
 
     def episodes(self, phase: Phase | None = None) -> dict[EpisodeKey, EpisodeRow]:
         query = select(EpisodeRow).filter_by(run_id=self.run_id, **({"phase": phase} if phase else {}))

@@ -62,7 +62,7 @@ def add_note(store: Store, run_id: str, note: str) -> None:
 
 def end(store: Store, run_id: str, status: Status, message: str = "") -> None:
     with store.writing() as session:
-        calls.write_off(session, run_id)
+        calls.write_off(session.connection(), run_id)
         run = session.get_one(RunRow, run_id)
         run.status, run.message, run.cancel_requested = status, message, False
         run.ended_at = None if status == "queued" else now()

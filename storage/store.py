@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from alembic.util import CommandError
 from filelock import FileLock
 from platformdirs import user_data_path
 from pydantic import BaseModel
-from sqlalchemy import URL, Connection, create_engine, event
+from sqlalchemy import URL, Connection, Executable, Row, create_engine, event
 from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -42,7 +42,9 @@ class Store:
         )
         event.listen(self.engine, "connect", _configure)
         event.listen(self.engine, "begin", _begin)
-        self._writer = self.engine.execution_options(writing=True)
+        # A writer that began as a reader is refused at once when the file is busy, instead of waiting its turn.
+        self._writer = self.engine.execution_options(begin="BEGIN IMMEDIATE")
+        self._lone_queries = self.engine.execution_options(begin=None)
         try:
             self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
             for folder in ("images", "locks"):
@@ -60,12 +62,23 @@ class Store:
         with Session(self.engine) as session:
             yield session
 
+    def rows(self, query: Executable, **parameters: object) -> Sequence[Row[*tuple[Any, ...]]]:
+        """One query, which needs no transaction around it."""
+        with self._lone_queries.connect() as connection:
+            return connection.execute(query, parameters).all()
+
     @contextmanager
     def writing(self, pictures: Iterable[Picture] = ()) -> Iterator[Session]:
-        """One transaction. The pictures that it will name are on disk before it begins."""
-        self.keep(pictures)
-        with self._stopping_when_full(), Session(self._writer, expire_on_commit=False) as session, session.begin():
+        with self.transaction(pictures) as connection, Session(connection, expire_on_commit=False) as session:
             yield session
+            session.flush()
+
+    @contextmanager
+    def transaction(self, pictures: Iterable[Picture] = ()) -> Iterator[Connection]:
+        """`writing` without the ORM, for the hot paths. The pictures that it will name are on disk before it begins."""
+        self.keep(pictures)
+        with self._stopping_when_full(), self._writer.begin() as connection:
+            yield connection
 
     def keep(self, pictures: Iterable[Picture]) -> None:
         for picture in pictures:
@@ -109,5 +122,5 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin(connection: Connection) -> None:
-    # A writer that began as a reader is refused at once when the file is busy, instead of waiting its turn.
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if connection.get_execution_options().get("writing") else "BEGIN")
+    if statement := connection.get_execution_options().get("begin", "BEGIN"):
+        connection.exec_driver_sql(statement)

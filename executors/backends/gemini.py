@@ -8,7 +8,7 @@ from google import genai
 from google.genai import types
 
 from strategy_search.executors.backends.content import parts_of, received_picture
-from strategy_search.executors.backends.hosted import Hosted
+from strategy_search.executors.backends.hosted import Hosted, tls_context
 from strategy_search.executors.calls import Fault, Message, Model, Reply, Request, Usage
 
 _CUT_OFF = ("MAX_TOKENS", "CONTINUATION")
@@ -25,6 +25,9 @@ class Gemini(Hosted):
             api_version="v1beta",
             retry_options=types.HttpRetryOptions(attempts=1),
             httpx_async_client=self.http,
+            # For the SDK's blocking and websocket clients, which it builds although they are never used.
+            client_args={"verify": tls_context()},
+            async_client_args={"ssl": tls_context()},
         )
         self._client = genai.Client(api_key=api_key, vertexai=False, http_options=options)
 

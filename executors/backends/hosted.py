@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from urllib.parse import urlsplit
 
 import httpx2
@@ -163,6 +164,12 @@ async def _raise_if_rejected(response: httpx2.Response) -> None:
         raise _Rejected(response)
 
 
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Shared, since loading the certificates holds up every episode in the process for a tenth of a second."""
+    return httpx2.create_ssl_context()
+
+
 def _http_client(url: str) -> httpx2.AsyncClient:
     # NAT gateways drop a connection that stays silent while a model thinks.
     options = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)]
@@ -173,6 +180,7 @@ def _http_client(url: str) -> httpx2.AsyncClient:
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     direct = is_loopback(url) or urllib.request.proxy_bypass(parts.netloc)
     transport = httpx2.AsyncHTTPTransport(
+        verify=tls_context(),
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=None),
         socket_options=options,
         proxy=None if direct else proxies.get(parts.scheme, proxies.get("all")),
