@@ -25,6 +25,7 @@ TORCH = $(shell $(BIN)/python -c "import torch; print(torch.__version__.partitio
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
+# Compiling every module of torch and transformers would double the set-up, and most are never imported.
 $(VENV)/.local $(VENV)/.dev: $(VENV)/.%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[$*]'
 	touch $@

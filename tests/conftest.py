@@ -1,15 +1,19 @@
+import asyncio
 from contextlib import nullcontext
 
 import pytest
 
 from strategy_search.executors.cluster import ray_running
+from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
 from strategy_search.storage.store import Store
-from tests.support.runs import workbench_for_a_pool
+from tests.support.runs import PoolInProcess
+
+LONGEST_FILES = ("durability", "commands", "served", "methods_end_to_end", "specialists", "search", "api", "install")
 
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left with one of them at the end."""
-    items.sort(key=lambda item: item.path.parent.name != "cli")
+    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST_FILES)
 
 
 @pytest.fixture(autouse=True)
@@ -31,6 +35,14 @@ def shared_ray():
         yield
 
 
+@pytest.fixture(scope="module")
+def shared_sandboxes():
+    """A fork server takes longer to start than most scripted searches take to run."""
+    sandboxes = Sandboxes(SandboxSettings())
+    yield sandboxes
+    asyncio.run(sandboxes.close())
+
+
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr("strategy_search.executors.gateway.FIRST_RETRY_SECONDS", 0.001)
@@ -38,7 +50,7 @@ def quick_retries(monkeypatch):
 
 
 @pytest.fixture
-def without_ray(monkeypatch, quick_retries):
+def without_ray(monkeypatch, quick_retries, shared_sandboxes):
     """Runs that are driven inside the test process also run their episodes there."""
     monkeypatch.setattr("strategy_search.running.driver.ray_running", nullcontext)
-    monkeypatch.setattr("strategy_search.executors.pool.Pool", workbench_for_a_pool)
+    monkeypatch.setattr("strategy_search.executors.pool.Pool", lambda *args: PoolInProcess(*args, shared_sandboxes))

@@ -14,11 +14,16 @@ from strategy_search.tasks import task_from_items
 from tests.support.scenario import SMALL, dot_items
 
 
-def workbench_for_a_pool(ledger, sandbox, keys, concurrency):
+class PoolInProcess(Workbench):
     """Stands in for the Ray pool where a test is about the search and not about Ray."""
-    return Workbench(
-        Gateway(ledger, lambda model, role: backends.connect(model, role, backends.api_key(model))), sandbox
-    )
+
+    def __init__(self, ledger, settings, keys, concurrency, sandboxes):
+        assert settings == sandboxes.settings
+        self.gateway = Gateway(ledger, lambda model, role: backends.connect(model, role, backends.api_key(model)))
+        self.sandboxes = sandboxes
+
+    async def close(self):
+        await self.gateway.close()
 
 
 def config_for(provider, folder, monkeypatch, wire="openai", search=None, **sections):

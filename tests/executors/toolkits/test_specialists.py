@@ -94,7 +94,7 @@ def test_sketchpad_answers_from_the_real_detectors_box(store, portrait):
 
 def test_the_real_sam_lifts_one_object_at_a_time(store):
     require_weights(Specialists().segmenter)
-    (item,) = generated("dense-count", 1)
+    item = min(generated("dense-count", 8), key=lambda item: int(item.answer))
     played = play(store, "imagination", item, methods.count_by_ignoring, specialists=Specialists())
     left = [len(objects_in(step.images[0].open())) for step in played.episode.steps if step.code == "ignore()"]
     assert left == list(reversed(range(int(item.answer))))
