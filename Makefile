@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# A search starts many interpreters, which should not each compile the same modules again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint pins
 
 # A real search with a small local model: no key, no cost.

@@ -12,7 +12,7 @@ _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/l
 def command(module: str, *arguments: str) -> list[str]:
     # -S skips .pth files, which put users' editable projects on the path; -P does as much for the script's folder.
     package = Path(__file__).parents[2]
-    return [sys.executable, "-S", "-P", "-B", str(_HERE / "boot.py"), str(package), module, *arguments]
+    return [sys.executable, "-S", "-P", str(_HERE / "boot.py"), str(package), module, *arguments]
 
 
 def environment() -> dict[str, str]:

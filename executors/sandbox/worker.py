@@ -5,6 +5,7 @@ import gc
 import importlib
 import os
 import signal
+import sys
 
 import matplotlib.pyplot as plt
 from PIL import Image
@@ -31,6 +32,8 @@ def warm_up() -> None:
 
 def main(descriptor: str, parent: str) -> None:
     confinement.die_with(int(parent))
+    # Left to the fork server, which would otherwise compile its libraries at every start after an install by uv.
+    sys.dont_write_bytecode = True
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     stream = host.link.stream = wire.Stream(wire.settle(int(descriptor)))
     os.closerange(4, 1024)
