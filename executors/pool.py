@@ -50,16 +50,15 @@ class Pool:
         await asyncio.gather(*(link.close() for link in self._links))
 
     def _start(self, number: int) -> "_Link":
-        # Ray's own spreading ignores actors that reserve no CPU, and these mostly wait.
+        # These mostly wait, so they reserve no CPU. Ray puts such an actor on a random node unless it is pinned hard.
         nodes = _working_nodes()
-        return self._link(NodeAffinitySchedulingStrategy(nodes[number % len(nodes)], soft=True))
+        return self._link(NodeAffinitySchedulingStrategy(nodes[number % len(nodes)], soft=False))
 
 
 def _working_nodes() -> list[str]:
     """A node that offers no CPU, as a cluster's head often does, gets work only when there is no other."""
     alive = [node for node in ray.nodes() if node["Alive"]]
-    # Ray's order changes from one call to the next, which would put two workers on one node and none on another.
-    return sorted(node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive)
+    return [node["NodeID"] for node in [node for node in alive if node["Resources"].get("CPU")] or alive]
 
 
 class _Link:

@@ -1,4 +1,3 @@
-import itertools
 from types import SimpleNamespace
 
 import pytest
@@ -18,9 +17,9 @@ def node(name, cpus, alive=True):
         ([node("a", 0)], "a"),
     ],
 )
-def test_each_working_node_gets_a_worker_in_whatever_order_ray_lists_them(monkeypatch, nodes, expected):
-    orders, places = itertools.cycle([nodes, nodes[::-1]]), []
-    monkeypatch.setattr(pool, "ray", SimpleNamespace(nodes=orders.__next__, cluster_resources=lambda: {"CPU": 2}))
-    monkeypatch.setattr(pool, "_Link", lambda *arguments: places.append(arguments[-1].node_id[0]))
+def test_a_worker_is_pinned_to_each_working_node(monkeypatch, nodes, expected):
+    places = []
+    monkeypatch.setattr(pool, "ray", SimpleNamespace(nodes=lambda: nodes, cluster_resources=lambda: {"CPU": 2}))
+    monkeypatch.setattr(pool, "_Link", lambda *arguments: places.append(arguments[-1]))
     pool.Pool(ledger=None, sandbox=None, keys={}, concurrency=4)
-    assert "".join(places) == expected
+    assert [(place.node_id[0], place.soft) for place in places] == [(name, False) for name in expected]
