@@ -51,6 +51,14 @@ def ray_running(address: str | None = None) -> Iterator[None]:
                 _connection.close()
 
 
+def ray_is_alive() -> bool:
+    """Whether this process is on a Ray that still has a node to run anything."""
+    import ray
+
+    # Asking for the nodes would otherwise start a Ray, with none of our settings.
+    return ray.is_initialized() and any(node["Alive"] for node in ray.nodes())
+
+
 @contextmanager
 def private_ray_home() -> Iterator[dict[str, str]]:
     """The environment in which a Ray head contacts nothing of its own accord.

@@ -51,7 +51,8 @@ class Pool:
 
     def _start(self, number: int) -> "_Link":
         # These mostly wait, so they reserve no CPU. Ray puts such an actor on a random node unless it is pinned hard.
-        nodes = _working_nodes()
+        if not (nodes := _working_nodes()):
+            raise WorkerLost("no Ray node is alive")
         return self._link(NodeAffinitySchedulingStrategy(nodes[number % len(nodes)], soft=False))
 
 
