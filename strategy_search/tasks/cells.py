@@ -20,6 +20,7 @@ from PIL import Image
 
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.pictures import Picture
+from strategy_search.tasks.formats import Unshown
 
 MAX_TEXT_CHARACTERS = 100_000
 
@@ -35,6 +36,11 @@ def text_of(value: object, name: str) -> str:
     match value:
         case None:
             return ""
+        case Unshown():
+            raise BadInput(
+                f"`{name}` in cell {value.cell} has the format {value.format[:40]!r}, whose look depends on the "
+                "computer or is not supported. Type it as text, or give it a plain format such as 0.00 or yyyy-mm-dd"
+            )
         case np.generic():
             return text_of(value.item(), name)
         case bool():
@@ -61,6 +67,12 @@ def required_text(cells: Mapping[str, object], name: str) -> str:
     if text:
         return text
     raise BadInput(f"`{name}` is {'empty' if name in cells else 'missing'}")
+
+
+def label_of(cells: Mapping[str, object], name: str) -> str:
+    """A cell that only tells items apart, so that its stored value will do."""
+    cell = cells.get(name)
+    return text_of(cell.value if isinstance(cell, Unshown) else cell, name)
 
 
 def list_of(value: object, separators: str) -> list[object]:

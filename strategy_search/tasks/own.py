@@ -10,7 +10,7 @@ from typing import Any
 
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.item import Item, Split
-from strategy_search.tasks.cells import PictureReader, list_of, looks_like_picture, required_text, text_of
+from strategy_search.tasks.cells import PictureReader, label_of, list_of, looks_like_picture, required_text, text_of
 from strategy_search.tasks.rows import Row, Source
 from strategy_search.tasks.tables import FORMATS, column_key, read_table
 
@@ -61,14 +61,14 @@ def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mappi
         choices = _choices(cells["choices"])
         _check_unambiguous(answer, choices)
     return Item(
-        id=text_of(cells.get("id"), "id"),
+        id=label_of(cells, "id"),
         question=required_text(cells, "question"),
         answer=answer,
         images=tuple(pictures.pictures(cells.get("images"))),
         choices=choices,
-        group=text_of(cells.get("group"), "group") or None,
+        group=label_of(cells, "group") or None,
         split=_split(text_of(cells.get("split"), "split")),
-        category=text_of(cells.get("category"), "category") or None,
+        category=label_of(cells, "category") or None,
     )
 
 

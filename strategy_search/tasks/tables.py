@@ -15,6 +15,7 @@ from typing import IO, Any, TextIO
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.pictures import MAX_BYTES
 from strategy_search.tasks.cells import looks_like_picture
+from strategy_search.tasks.formats import shown
 from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count
 
 MAX_WHOLE_FILE_BYTES = 2**29
@@ -223,10 +224,7 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
 
 
 def _shown(cell: Any) -> object:
-    """A number that the sheet shows as 0042 is the text 0042."""
-    if type(cell.value) is int and re.fullmatch("0{2,}", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))
-    return cell.value
+    return None if cell.value is None else shown(cell.value, cell.number_format or "General", cell.coordinate)
 
 
 def _is_header(cells: Sequence[object], header: Header) -> bool:

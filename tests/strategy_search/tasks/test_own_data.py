@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import zipfile
+from datetime import date, datetime, time, timedelta
 
 import openpyxl
 import pytest
@@ -108,6 +109,68 @@ def test_a_workbook(folder, clean):
     sheet["C5"].number_format = "0000"
     book.save(folder / "items.xlsx")
     assert entries(folder) == clean
+
+
+def workbook(path, records, formats=(), merged=()):
+    book = openpyxl.Workbook()
+    for cells in records:
+        book.active.append(cells)
+    for cell, code in dict(formats).items():
+        book.active[cell].number_format = code
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save(path)
+    return path
+
+
+ACCOUNTING = r'_("$"* #,##0.00_);_("$"* \(#,##0.00\);_("$"* "-"??_);_(@_)'
+SHOWN = [
+    (0.25, "0%", "25%"),
+    (0.285, "0%", "29%"),
+    (1, "0.0%", "100.0%"),
+    (3.14159, "0.00", "3.14"),
+    (2.5, "0.0#", "2.5"),
+    (100, "#,##0", "100"),
+    (1250.5, "#,##0.00\\ [$€-407]", "1250.50"),
+    (-1250.5, ACCOUNTING, "-1250.50"),
+    (0, ACCOUNTING, "0.00"),
+    (5, 'General" kg"', "5"),
+    (1250, "0.00E+00", "1.25E+03"),
+    (1.5, "# ?/?", "1 1/2"),
+    (0.25, "# ?/8", "2/8"),
+    (5550100, "000\\-0000", "555-0100"),
+    (12345, '"A"000', "A12345"),
+    (0, '"Yes";;"No"', "No"),
+    (time(3, 45), "h:mm", "3:45"),
+    (time(15, 45), "[$-409]h:mm\\ AM/PM;@", "3:45 PM"),
+    (time(0, 2, 3, 460_000), "mm:ss.0", "02:03.5"),
+    (timedelta(hours=26, minutes=30), "[h]:mm", "26:30"),
+    (date(2024, 3, 5), "ddd, d mmm yy", "Tue, 5 Mar 24"),
+    (datetime(2024, 3, 5, 7, 8), "DD.MM.YYYY HH:MM", "05.03.2024 07:08"),
+]
+
+
+def test_cells_are_read_as_the_sheet_shows_them(tmp_path):
+    records = [["question", "answer"], *(["?", value] for value, _, _ in SHOWN)]
+    formats = {f"B{row}": code for row, (_, code, _) in enumerate(SHOWN, start=2)}
+    read = entries(workbook(tmp_path / "a.xlsx", records, formats))
+    assert [entry.answer for entry in read] == [text for _, _, text in SHOWN]
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "stored"),
+    [
+        (date(2024, 3, 5), "mm-dd-yy", "2024-03-05"),
+        (date(2024, 3, 5), "[$-407]d mmmm", "2024-03-05"),
+        (2_500_000, '0.0,,"M"', "2500000"),
+        (7, "[>5]0.0;0", "7"),
+    ],
+)
+def test_a_format_that_cannot_be_shown_is_refused_only_where_it_matters(value, code, stored, tmp_path):
+    path = workbook(tmp_path / "a.xlsx", [["question", "answer"], ["?", value]], {"B2": code})
+    assert "a.xlsx row 2: `answer` in cell B2 has the format" in refusal(path)
+    workbook(path, [["question", "answer", "group", "seen"], ["?", "a", value, value]], {"C2": code, "D2": code})
+    assert entries(path)[0].group == stored
 
 
 def test_pictures_pasted_into_a_workbook_are_not_passed_over(folder):
