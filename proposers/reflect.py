@@ -18,6 +18,7 @@ from strategy_search.proposers.brief import Brief, Candidate, Proposal, renamed_
 from strategy_search.proposers.reflect_prompt import MAX_EXAMPLES, first_request, known_methods
 
 MAX_ASKS = 3
+_CURE = "resume with a --config that has another [proposer]"
 _OBJECT_START = re.compile(r'\{\s*"(?:diagnosis|candidates)"')
 _ANSWER_ENDING = re.compile(r"<answer>.*?</answer>|TERMINATE", re.DOTALL)
 
@@ -41,7 +42,7 @@ async def propose(bench: Workbench, brief: Brief) -> Proposal:
     for _ in range(MAX_ASKS):
         reply = (await bench.gateway.call(request, f"round {brief.round}")).reply
         if reply.finish == "refused" and not accepted:
-            raise RunStopped(f"the proposer refused ({reply.text}): resume with a --config that has another [proposer]")
+            raise RunStopped(f"the proposer refused ({reply.text}): {_CURE}")
         said, written, problems = _read(reply)
         diagnosis = diagnosis or said
         for number, fields in enumerate(written, 1):
@@ -61,6 +62,9 @@ async def propose(bench: Workbench, brief: Brief) -> Proposal:
             Message(role="user", parts=("\n".join([*problems, again]),)),
         )
         request = request.model_copy(update={"messages": request.messages + exchange})
+    if not accepted and len(brief.tried) <= 1:
+        cause = " ".join(" ".join(problems[:1]).split()) or "The list was empty."
+        raise RunStopped(f"the proposer wrote no usable candidate in {MAX_ASKS} tries ({cause}): {_CURE}")
     return Proposal(diagnosis=diagnosis, candidates=tuple(accepted))
 
 

@@ -5,15 +5,19 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
+from PIL import Image
+
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS, Plan, estimate, least_bound, plan_evaluation, plan_search
 from strategy_search.config import Config
 from strategy_search.executors import prices
-from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.calls import Model, Request, Role
+from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.framing import Setup, pin, unpin
 from strategy_search.executors.frozen import fingerprint
 from strategy_search.executors.item import Item, content_hash
+from strategy_search.executors.pictures import Picture
 from strategy_search.executors.strategy import Strategy
 from strategy_search.proposers.brief import renamed_apart
 from strategy_search.spec import MAX_SAMPLES, MetricFacts, RunSpec, TaskOrigin
@@ -41,6 +45,19 @@ class Draft:
     chosen: dict[str, str]
     """The split of each item that the run will use."""
     entries: Sequence[Entry]
+
+    def __post_init__(self) -> None:
+        """An episode whose first call passes its cap would count as a wrong answer, without the model being asked."""
+        heaviest = max((one for one in self.task.entries if one.id in self.chosen), key=lambda one: len(one.images))
+        item = Item(
+            **dict(heaviest) | {"images": (Picture.from_image(Image.new("RGB", (1, 1))),) * len(heaviest.images)}
+        )
+        reasoner = self.spec.setup.reasoner
+        for strategy in (entry.strategy for entry in self.entries):
+            if strategy.show_inputs and strategy.framing:
+                start = Conversation(strategy, strategy.framing, item, None)
+                request = Request(role="reasoner", model=reasoner, system=start.system, messages=start.messages(False))
+                _check_call(self.spec.config, prices.bound(request), f"for {strategy.name} on item {item.id}")
 
     @property
     def models(self) -> dict[Role, Model]:
@@ -215,8 +232,12 @@ def _spec(task: Task, config: Config, origin: TaskOrigin | None, **fields: Any) 
 
 
 def check_episode_cap(config: Config) -> None:
-    if (bound := least_bound(config.model("reasoner"))) > config.search.max_episode_usd:
+    _check_call(config, least_bound(config.model("reasoner")), "however short")
+
+
+def _check_call(config: Config, bound: Decimal, which: str) -> None:
+    if bound > config.search.max_episode_usd:
         raise BadInput(
-            f"one call of {config.reasoner.model} can cost {usd(bound)}, which is more than a whole episode may: "
+            f"a call of {config.reasoner.model}, {which}, can cost {usd(bound)}, more than a whole episode may: "
             "raise [search] max_episode_usd, or lower [reasoner] max_output_tokens"
         )

@@ -93,8 +93,8 @@ def test_a_cut_off_reply_keeps_only_its_whole_candidates(ask):
 
 
 def test_asking_again_has_an_end(ask):
-    proposal, requests = ask(*["I would rather not."] * 9)
-    assert (proposal.candidates, len(requests)) == ((), MAX_ASKS)
+    with pytest.raises(RunStopped, match=r"no usable candidate in 3 tries .*not valid JSON"):
+        ask(*["I would rather not."] * MAX_ASKS)
 
 
 def test_a_taken_name_is_made_unique(ask):

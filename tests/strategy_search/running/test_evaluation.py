@@ -71,3 +71,12 @@ def test_the_judge_is_paid_from_the_same_budget(store, tmp_path, monkeypatch):
     assert run.evaluation.strategies[0].score == 1
     assert [call.model for call in provider.calls] == ["gpt-6.1-terra", "gpt-6.2-sol"]
     assert run.spent_usd == provider.spent
+
+
+def test_an_opening_that_raises_and_episodes_without_an_answer_are_noted(store, tmp_path, monkeypatch):
+    typo = Strategy(name="typo", opening="display(image1)")
+    with Provider(respond, fault=lambda call: "refusal" if call.number == 0 else None) as provider:
+        run = evaluate(store, config_for(provider, tmp_path, monkeypatch), dot_items(3), [typo])
+    crashes, failures = run.notes
+    assert crashes.startswith("The opening of typo raised in 3 of 3 episodes, first: NameError")
+    assert failures.startswith("1 of 3 episodes of typo gave no answer, first: the model refused")
