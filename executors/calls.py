@@ -28,7 +28,7 @@ class Model(Frozen):
     provider: str
     model: str = ""
     base_url: str | None = None
-    api_key_env: str | None = Field(None, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    api_key_env: str | None = None
     max_output_tokens: int = Field(4000, gt=0)
     effort: str | None = None
     timeout: float = Field(300, gt=0)
@@ -36,6 +36,13 @@ class Model(Frozen):
     image_size: str | None = None
     quality: str | None = None
     price: Price | None = None
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _names_a_variable(cls, name: str | None) -> str | None:
+        if name is not None and not (name.isascii() and name.isidentifier()):
+            raise ValueError('give the name of an environment variable, such as "MY_API_KEY", and never the key')
+        return name
 
     @property
     def settings(self) -> dict[str, JsonValue]:

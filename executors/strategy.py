@@ -108,8 +108,8 @@ class Strategy(Frozen):
 def load_strategy(name_or_path: str | Path) -> Strategy:
     """Read a stock strategy by name, a strategy file, or an export's folder."""
     stock = stock_strategies()
-    path = stock.get(str(name_or_path), Path(name_or_path))
-    # Unlike Path's own, these do not raise for a name that is too long, such as JSON given in place of a file.
+    # Unlike Path's own, these do not raise for an unknown user, or for JSON given in place of a file.
+    path = stock.get(str(name_or_path), Path(os.path.expanduser(name_or_path)))  # noqa: PTH111
     if os.path.isdir(path):  # noqa: PTH112
         path /= "strategy.json"
     if not os.path.isfile(path):  # noqa: PTH113

@@ -65,6 +65,7 @@ def end(store: Store, run_id: str, status: Status, message: str = "") -> None:
         calls.write_off(session.connection(), run_id)
         run = session.get_one(RunRow, run_id)
         run.status, run.message, run.cancel_requested = status, message, False
+        run.stage = "" if status == "finished" else run.stage
         run.ended_at = None if status == "queued" else now()
 
 

@@ -157,4 +157,4 @@ class RunLedger:
 def _out_of_money(cap: Cap, bound: Decimal) -> str:
     if cap.period == "run":
         return f"the budget of {usd(cap.usd)} cannot cover another call (up to {usd(bound)}): raise it with --budget"
-    return f"the cap of {usd(cap.usd)} a {cap.period} over all runs is reached: wait for the next {cap.period} (UTC)"
+    return f"the cap of {usd(cap.usd)} a {cap.period} over all runs is reached: resume in the next {cap.period} (UTC)"

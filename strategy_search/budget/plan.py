@@ -132,7 +132,13 @@ def plan_search(
         search_usd = max(available - rounds * estimates.proposal, available / 2)
         effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
         episodes = int(usual_episodes(rounds) * effort)
-        if (whole := whole_search + max(fewest, test) * test_item) > budget:
+        whole = whole_search + max(fewest, test) * test_item
+        if (least := episodes * estimates.episode + rounds * estimates.proposal + test * test_item) > budget:
+            notes.append(
+                f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}, nor even the smallest, "
+                f"about {usd(least)}. Expect a search too short to mean much, or a stop before the test."
+            )
+        elif whole > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}. The plan is fitted to it: "
                 f"{rounds} of {settings.rounds} rounds, about {episodes} of {usual_episodes(settings.rounds)} search "

@@ -10,7 +10,7 @@ import typer
 
 from strategy_search.budget.money import parse_budget, usd
 from strategy_search.cli.output import line, print_json, say
-from strategy_search.cli.views import plan_lines, print_report, resume_command
+from strategy_search.cli.views import plan_lines, print_report, way_on
 from strategy_search.cli.watching import drive_in_view
 from strategy_search.config import Config, api_keys, default_profile, load_config
 from strategy_search.executors.errors import BadInput, RunStopped
@@ -92,7 +92,7 @@ def carry_out(
 
 def conclude(run: Report, as_json: bool, server: str | None = None) -> None:
     if as_json and run.status != "finished":
-        say(f"Run {run.run} {run.status}: {run.message}. To go on: {resume_command(run.run, server)}", "yellow")
+        say(f"Run {run.run} {run.status}: {run.message}. To go on: {way_on(run, server)}", "yellow")
     print_report(run, as_json, most=_LEADERS_SHOWN, server=server)
     raise typer.Exit(_EXIT_CODES.get(run.status, 3))
 

@@ -12,17 +12,20 @@ from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.summary import Contender, Report, Summary
 from strategy_search.spec import MetricFacts
 
+_CURES = {"--budget": "USD", "--config": "NAME|FILE"}
 _VERDICT_STYLES = {"better": "bold green", "unproven": "bold yellow", "worse": "bold red"}
 
 
 def plan_lines(plan: Plan) -> list[str]:
     if plan.selection:
         work = (
-            f"Plan: {plan.rounds} rounds of {plan.candidates} candidates, chosen by {plan.selection}, on {plan.train} "
-            f"train and {plan.dev} dev items (up to {plan.search_episodes} episodes), then {plan.test} held-out items."
+            f"Plan: {_counted(plan.rounds, 'round')} of {_counted(plan.candidates, 'candidate')}, chosen by "
+            f"{plan.selection}, on {plan.train} train and {plan.dev} dev items (up to "
+            f"{_counted(plan.search_episodes, 'episode')}), then {_counted(plan.test, 'held-out item')}."
         )
     else:
-        work = f"Plan: {plan.candidates} strategies on {plan.test} items ({plan.test_episodes} episodes)."
+        strategies = _counted(plan.candidates, "strategy", "strategies")
+        work = f"Plan: {strategies} on {_counted(plan.test, 'item')} ({_counted(plan.test_episodes, 'episode')})."
     cost = (
         f"about {usd(plan.estimated_usd)}, at {usd(plan.estimates.episode)} an episode"
         if plan.estimated_usd
@@ -30,7 +33,12 @@ def plan_lines(plan: Plan) -> list[str]:
     )
     budget = "" if plan.budget_usd is None else f" Budget: {usd(plan.budget_usd)}."
     reach = f"The test can show a gain in accuracy of about {plan.smallest_gain * 100:.0f} points or more."
-    return [work, f"Estimated cost: {cost}.{budget}", reach]
+    too_small = "The test is too small to show any gain."
+    return [work, f"Estimated cost: {cost}.{budget}", reach if plan.smallest_gain < 1 else too_small]
+
+
+def _counted(number: int, one: str, many: str | None = None) -> str:
+    return f"{number} {one if number == 1 else many or one + 's'}"
 
 
 def spend_line(run: Summary) -> str:
@@ -75,7 +83,13 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
         line(f"Note: {note}", "yellow")
     if run.status in ("stopped", "cancelled", "failed"):
         reason = f": {run.message.rstrip('.')}" if run.message else ""
-        line(f"{run.status.capitalize()}{reason}. To go on: {resume_command(run.run, server)}", "bold")
+        line(f"{run.status.capitalize()}{reason}. To go on: {way_on(run, server)}", "bold")
+
+
+def way_on(run: Summary, server: str | None) -> str:
+    """The command that resumes it, with the option that its message asks for."""
+    wanted = [f" {option} {value}" for option, value in _CURES.items() if option in run.message]
+    return resume_command(run.run, server) + "".join(wanted)
 
 
 def resume_command(run_id: str, server: str | None) -> str:
@@ -129,7 +143,7 @@ def _print_evaluation(evaluation: Evaluation, metric: MetricFacts) -> None:
     print_table(table(list(columns), zip(*columns.values(), strict=True)))
     direction = "higher" if metric.higher_is_better else "lower"
     line(
-        f"\n{evaluation.items} items ({evaluation.split}), by {metric.name}: {direction} is better. "
+        f"\n{_counted(evaluation.items, 'item')} ({evaluation.split}), by {metric.name}: {direction} is better. "
         "Gains are over the first."
     )
     if categories := sorted({category for one in strategies for category in one.by_category}):

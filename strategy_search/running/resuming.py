@@ -29,6 +29,8 @@ def requeue(
         if row.kind == "apply":
             raise BadInput(f"{run_id} only applied a strategy, so there is nothing to resume")
         if row.status == "finished":
+            if budget not in (None, row.budget_usd):
+                raise BadInput(f"run {run_id} has finished, so a new budget changes nothing: start another search")
             return
         spec = RunSpec.model_validate(row.spec)
         if config:
@@ -42,6 +44,8 @@ def requeue(
         old = Plan.model_validate(row.plan)
         plan = old if budget == row.budget_usd else _replanned(store, row, spec, old, budget)
         notes = [note for note in row.notes if note not in old.notes] + [*plan.notes, *_data_changes(row, spec)]
+        if config and (kept := [name for name, value in config.search if value != getattr(spec.config.search, name)]):
+            notes.append(f"These [search] settings stay as they were when the run began: {', '.join(kept)}.")
         runs.change(
             store,
             run_id,
@@ -71,7 +75,7 @@ def _replanned(store: Store, row: RunRow, spec: RunSpec, plan: Plan, budget: Dec
 
 
 def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
-    """Keys, addresses, prices, limits and the proposer may change. What has already shaped a score may not."""
+    """Keys, addresses, prices, time-outs and the proposer may change. What has already shaped a score may not."""
     for role in _FROZEN_ROLES:
         before, after = (config.models().get(role) for config in (old, new))
         same = before and after and before.settings | {"base_url": ""} == after.settings | {"base_url": ""}

@@ -129,7 +129,7 @@ def _warnings(chosen: dict[str, tuple[str, ...]], test_units: int, straddling: i
     found = []
     if test < USUAL_TEST_ITEMS:
         reach = "can show only a large gain" if test >= 10 else "can show next to nothing"
-        found.append(f"Few items: {train} train, {dev} dev, {test} test. A test this small {reach}.")
+        found.append(f"Few items: {train} train, {dev} dev and at most {test} test. A test this small {reach}.")
     elif train + dev < asked:
         found.append(f"There are items for only {train} train and {dev} dev, beside {test} kept for the test.")
     if test_units < min(test, _FEW_UNITS):

@@ -69,7 +69,7 @@ def test_a_mistake_in_the_reasoner_is_not_blamed_on_the_sections_that_inherit_it
 
 
 def test_a_key_pasted_into_the_config_is_not_repeated(load):
-    with pytest.raises(BadInput, match="api_key_env") as refusal:
+    with pytest.raises(BadInput, match=r"api_key_env: .* never the key") as refusal:
         load(OWN_SERVER.replace("MY_KEY", "sk-secret-123"))
     assert "secret" not in str(refusal.value)
 

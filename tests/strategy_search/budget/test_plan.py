@@ -48,6 +48,11 @@ def test_a_very_short_budget_buys_fewer_rounds_instead_of_candidates_that_never_
     assert fitted.search_episodes >= 3 * fitted.rounds * fitted.candidates
 
 
+def test_a_plan_that_cannot_be_fitted_does_not_claim_to_be(task):
+    (note,) = plan(task, budget="0.01").notes
+    assert "nor even the smallest" in note
+
+
 def test_a_larger_test_leaves_train_and_dev_as_they_were(task):
     small, large = (draft_search(task, load_config("gemini"), budget=Decimal(budget)).chosen for budget in (10, 1000))
     assert small.items() < large.items()

@@ -158,11 +158,30 @@ def test_a_wrong_model_name_is_mended_on_resume_but_a_model_that_answered_is_fro
         resume(store, stopped, config=configure(wire="openai-compatible", reasoner=unknown))
 
 
-def test_a_proposer_that_writes_nothing_usable_is_reported(store, provider, configure):
-    provider.respond = lambda call: json.dumps({"candidates": []}) if is_proposer(call) else respond(call)
-    run = search(store, configure(search={"rounds": 1}))
-    assert (run.status, run.candidates, run.winner.name) == ("finished", 0, "baseline")
+def test_a_proposer_that_writes_nothing_usable_stops_the_run_until_it_is_mended(store, provider, configure):
+    provider.respond = lambda call: "I would zoom in." if is_proposer(call) else respond(call)
+    stopped = search(store, configure())
+    assert (stopped.status, stopped.candidates, stopped.test) == ("stopped", 0, None)
+    assert "not valid JSON" in stopped.message
+    finished = resume(store, stopped, config=configure(proposer={"kind": "optuna"}, search={"max_episode_usd": 5}))
+    assert (finished.status, finished.stage, finished.candidates) == ("finished", "", 4)
+    assert finished.notes[-1] == "These [search] settings stay as they were when the run began: max_episode_usd."
+    with pytest.raises(BadInput, match="has finished"):
+        resume(store, finished, budget=200)
+
+
+def test_a_later_round_with_no_usable_candidate_is_noted(store, provider, configure):
+    provider.respond = lambda call: json.dumps({"candidates": []}) if "round 2 of" in call.text else respond(call)
+    run = search(store, configure())
+    assert (run.status, run.candidates) == ("finished", 2)
     assert any("0 usable candidates" in note for note in run.notes)
+
+
+def test_an_item_whose_first_call_would_pass_the_episode_cap_is_refused_before_the_run(configure):
+    config = configure(generator=None, search={"max_episode_usd": 0.05})
+    draft_search(task_from_items(dot_items()), config)
+    with pytest.raises(BadInput, match=r"for baseline on item dot-\d+, can cost .* max_episode_usd"):
+        draft_search(task_from_items([item | {"images": item["images"] * 8} for item in dot_items()]), config)
 
 
 def test_the_keyless_proposer_finds_the_gain_without_a_call_of_its_own(store, provider, configure):
