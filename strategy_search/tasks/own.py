@@ -1,7 +1,7 @@
 """The user's own items, from a file or from Python."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
@@ -18,6 +18,7 @@ FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "ca
 _IMAGE_ALIASES = ("image", "image_path", "image_paths")
 _ALIASES = {**dict.fromkeys(_IMAGE_ALIASES, "images"), "options": "choices"}
 _NUMBERED_IMAGE = re.compile(r"image_?(\d{1,3})")
+_CHOICE_COLUMN = re.compile(r"(?:choice|option|opt)_?\(?([a-z]|\d{1,2})\)?")
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
@@ -55,8 +56,8 @@ def memory_source(items: Sequence[Item | Mapping[str, Any]]) -> Source:
 def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mapping[str, str]) -> Item:
     cells = _fields(row, renamed)
     answer = required_text(cells, "answer")
-    if _is_empty(cells["choices"]) and "a" in row and "b" in row and not {"a", "b"} & renamed.keys():
-        choices, answer = _lettered_columns(row, answer)
+    if _is_empty(cells["choices"]) and (columns := _choice_columns(row.keys() - renamed.keys())):
+        choices, answer = _choices_in_columns(row, columns, answer)
     else:
         choices = _choices(cells["choices"])
         _check_unambiguous(answer, choices)
@@ -81,13 +82,44 @@ def _check_unambiguous(answer: str, choices: tuple[str, ...]) -> None:
         )
 
 
-def _lettered_columns(row: Mapping[str, Any], answer: str) -> tuple[tuple[str, ...], str]:
-    """Choices from the columns A, B, ... An empty one is left out, and the answer's letter moves up with the rest."""
-    columns = takewhile(lambda letter: letter.lower() in row, ascii_uppercase)
-    options = {letter: text for letter in columns if (text := text_of(row[letter.lower()], letter))}
-    if options and len(answer) == 1 and answer in ascii_uppercase and answer not in (*options, *options.values()):
-        raise BadInput(f"the answer is {answer}, but there is no choice in column {answer}")
-    return tuple(options.values()), dict(zip(options, ascii_uppercase, strict=False)).get(answer, answer)
+def _choice_columns(names: Set[str]) -> dict[str, str]:
+    """The columns A, B, ..., or `Option A` or `choice1` and the like, in order and by the letter or number in each."""
+    if {"a", "b"} <= names:
+        return {letter: letter.lower() for letter in takewhile(lambda one: one.lower() in names, ascii_uppercase)}
+    # `options` is not the option S.
+    labelled = [
+        (found[1].upper(), name)
+        for name in names - _ALIASES.keys() - {"choices"}
+        if (found := _CHOICE_COLUMN.fullmatch(name))
+    ]
+    columns = dict(sorted(labelled, key=lambda pair: pair[0].zfill(2)))
+    if len(columns) < len(labelled) or len(columns) > len(ascii_uppercase):
+        raise BadInput("the choices should be one run of up to 26 columns, such as `Option A`, `Option B`, ...")
+    return columns if len(columns) > 1 else {}
+
+
+def _choices_in_columns(row: Mapping[str, Any], columns: Mapping[str, str], answer: str) -> tuple[tuple[str, ...], str]:
+    """An empty column is left out, and the answer's letter moves up with the rest."""
+    options = {label: text for label, name in columns.items() if (text := text_of(row[name], name))}
+    choices, letters = tuple(options.values()), dict(zip(options, ascii_uppercase, strict=False))
+    if answer.isdigit() and answer in choices and options.get(answer, answer) != answer:
+        other = next(columns[label] for label, text in options.items() if text == answer)
+        raise BadInput(
+            f"the answer {answer} is one choice's number and another's text: "
+            f"write `{columns[answer]}` for the first or `{other}` for the second"
+        )
+    if answer in choices and answer not in options:
+        _check_unambiguous(answer, choices)
+        return choices, answer
+    named = _CHOICE_COLUMN.fullmatch(column_key(answer))
+    label = named[1].upper() if named else answer.strip("()")
+    if label not in columns:
+        # Numbered columns may be answered by letter too.
+        label = dict(zip(ascii_uppercase, columns, strict=False)).get(label, label)
+    if options and label not in options and (label in columns or re.fullmatch("[A-Z]", label)):
+        raise BadInput(f"the answer is {answer}, but there is no choice in column {label}")
+    # An answer that needs no change keeps its spelling, and so the item its id.
+    return choices, answer if letters.get(label) == answer.strip("()") else letters.get(label, answer)
 
 
 def _memory_row(where: str, item: object) -> Row:

@@ -216,10 +216,23 @@ def test_a_separator_inside_a_file_name(folder, clean):
         {"choices": '["A. red", "B. blue, dark"]'},
         {"options": {"A": "red", "B": "blue, dark"}},
         {"A": "red", "B": "blue, dark", "C": None},
+        {"Option B": "blue, dark", "Option A": "red"},
+        {"choice_a": "red", "choice_b": "blue, dark", "choices": ""},
+        {"option10": "blue, dark", "option2": "red", "option1": None},
     ],
 )
 def test_ways_to_list_choices(fields, folder):
     assert entries(one(folder, **fields))[0].choices == ("red", "blue, dark")
+
+
+@pytest.mark.parametrize(("answer", "read"), [(3, "B"), ("Option 3", "B"), ("C", "B"), ("(A)", "(A)"), (7, "7")])
+def test_an_answer_names_a_numbered_column(answer, read, folder):
+    assert entries(one(folder, option1=7, option2="", option3=9, answer=answer))[0].answer == read
+
+
+def test_an_answer_that_fits_no_column_or_two(folder):
+    assert "no choice in column 2" in refusal(one(folder, option1="x", option2="", option3="y", answer=2))
+    assert "`option2` for the first or `option1`" in refusal(one(folder, option1=2, option2=3, answer=2))
 
 
 def test_mapped_columns(folder, clean):
