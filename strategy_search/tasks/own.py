@@ -17,7 +17,7 @@ from strategy_search.tasks.tables import FORMATS, column_key, read_table
 FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
 _IMAGE_ALIASES = ("image", "image_path", "image_paths")
 _ALIASES = {**dict.fromkeys(_IMAGE_ALIASES, "images"), "options": "choices"}
-_NUMBERED_IMAGE = re.compile(r"image_?(\d{1,3})")
+_NUMBERED_IMAGE = re.compile(r"image(?:_path)?_?(\d{1,3})")
 _CHOICE_COLUMN = re.compile(r"(?:choice|option|opt)_?\(?([a-z]|\d{1,2})\)?")
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -61,11 +61,12 @@ def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mappi
     else:
         choices = _choices(cells["choices"])
         _check_unambiguous(answer, choices)
+    more_images = [row[name] for name in _numbered_images(row, renamed)]
     return Item(
         id=label_of(cells, "id"),
         question=required_text(cells, "question"),
         answer=answer,
-        images=tuple(pictures.pictures(cells.get("images"))),
+        images=tuple(picture for cell in (cells["images"], *more_images) for picture in pictures.pictures(cell)),
         choices=choices,
         group=label_of(cells, "group") or None,
         split=_split(text_of(cells.get("split"), "split")),
@@ -147,10 +148,7 @@ def _fields(row: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any
     for alias, name in _ALIASES.items():
         if alias not in renamed and _is_empty(cells.get(name)):
             cells[name] = row.get(alias)
-    if _is_empty(cells["images"]):
-        numbered = {int(found[1]): name for name in row if (found := _NUMBERED_IMAGE.fullmatch(name))}
-        cells["images"] = [row[numbered[number]] for number in sorted(numbered)]
-    if not ({"images", *_IMAGE_ALIASES} & row.keys() or cells["images"] or "images" in renamed.values()):
+    if not ({"images", *_IMAGE_ALIASES} & row.keys() or _numbered_images(row, renamed) or "images" in renamed.values()):
         # Passing over such a column would pay for a search in which the model sees no picture.
         for name in sorted(row.keys() - {*FIELDS, *_ALIASES, *renamed}):
             if looks_like_picture(row[name]):
@@ -159,6 +157,13 @@ def _fields(row: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any
                     f'[task] columns = {{ images = "{name}" }}'
                 )
     return cells | {ours: row.get(theirs) for theirs, ours in renamed.items()}
+
+
+def _numbered_images(row: Mapping[str, Any], renamed: Mapping[str, str]) -> list[str]:
+    """The columns `image_1`, `image2`, ..., whose pictures follow those of `image`. A mapped column stands alone."""
+    names = [] if "images" in renamed.values() else row.keys() - renamed.keys()
+    numbered = [(int(found[1]), name) for name in names if (found := _NUMBERED_IMAGE.fullmatch(name))]
+    return [name for _, name in sorted(numbered)]
 
 
 def _is_empty(cell: object) -> bool:

@@ -197,6 +197,7 @@ def test_parquet_with_embedded_pictures(embed, folder, clean):
         {"images": "images/0.png; images/1.png"},
         {"images": ['"images\\0.png"', f"data:image/png;base64,{encoded(1)}"]},
         {"image_2": "images/1.png", "Image 1": "images/0.png", "image_3": None},
+        {"image2": "images/1.png", "image": "images/0.png"},
     ],
 )
 def test_ways_to_list_images(fields, folder, clean):
