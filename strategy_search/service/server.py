@@ -10,7 +10,7 @@ from types import FrameType
 import uvicorn
 from filelock import FileLock, Timeout
 
-from strategy_search.executors.cluster import ray_running
+from strategy_search.executors.cluster import ray_is_alive, ray_running
 from strategy_search.executors.errors import BadInput
 from strategy_search.service.app import create_app
 from strategy_search.service.jobs import working_the_queue
@@ -30,9 +30,15 @@ class _Server(uvicorn.Server):
         self.should_exit = True
         self._stopping.set()
 
+    async def on_tick(self, counter: int) -> bool:
+        return await super().on_tick(counter) or self._stopping.is_set()
+
 
 def serve(store: Store, settings: Settings, host: str, port: int, ready: Callable[[int], None]) -> None:
-    """Blocks until SIGINT or SIGTERM. `ready` is told the port, which matters when that was left to the system."""
+    """Blocks until SIGINT or SIGTERM, or raises `RunStopped` once Ray has died, so that a supervisor starts it again.
+
+    `ready` is told the port, which matters when that was left to the system.
+    """
     stopping = threading.Event()
     config = uvicorn.Config(
         create_app(store, settings, stopping),
@@ -53,7 +59,7 @@ def serve(store: Store, settings: Settings, host: str, port: int, ready: Callabl
             raise BadInput(f"another service is already using {store.home} (STRATEGY_SEARCH_HOME)") from None
         listener = stack.enter_context(_listen(host, port))
         stack.enter_context(ray_running(settings.ray_address))
-        stack.enter_context(working_the_queue(store, settings, stopping))
+        stack.enter_context(working_the_queue(store, settings, stopping, ray_is_alive))
         ready(listener.getsockname()[1])
         server.run([listener])
 
