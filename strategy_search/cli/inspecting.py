@@ -1,5 +1,6 @@
 """The commands that only report."""
 
+from string import ascii_uppercase
 from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
@@ -94,16 +95,22 @@ def show_task(
     as_json: options.Json = False,
 ) -> None:
     """Check a task and show its items as they were read."""
-    from strategy_search.cli.output import line, print_json, print_table, table
+    from strategy_search.cli.output import line, print_json, print_table, say, table
     from strategy_search.config import task_settings
     from strategy_search.tasks import load_task
 
     loaded = load_task(task, data=data, settings=task_settings(config, metric), seed=seed)
     if as_json:
-        print_json({"metric": loaded.metric.name, "licence": loaded.licence, "items": loaded.entries})
+        facts = {"metric": loaded.metric.name, "licence": loaded.licence, "warnings": loaded.warnings}
+        print_json({**facts, "items": loaded.entries})
         return
     line(f"{loaded.name}: {len(loaded.entries)} items, scored by {loaded.metric.name}.\n", "bold")
-    rows = ([item.id, item.question, item.answer, len(item.images)] for item in loaded.entries[:_ITEMS_SHOWN])
+    rows = []
+    for item in loaded.entries[:_ITEMS_SHOWN]:
+        choices = (f"{letter}. {choice}" for letter, choice in zip(ascii_uppercase, item.choices, strict=False))
+        rows.append([item.id, "\n".join([item.question, *choices]), item.answer, len(item.images)])
     print_table(table(["Id", "Question", "Answer", "Images"], rows, text_columns=3))
     if len(loaded.entries) > _ITEMS_SHOWN:
         line(f"\nThese are the first {_ITEMS_SHOWN}; --json prints them all.")
+    for warning in loaded.warnings:
+        say(f"Note: {warning}", "yellow")

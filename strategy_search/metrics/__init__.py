@@ -16,7 +16,7 @@ from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
 from strategy_search.metrics.puzzles import Grid, Placed, TourGap
 
-__all__ = ["BUILTIN_NAMES", "Grade", "Metric", "is_builtin", "metric_for", "metric_from_function", "metric_named"]
+__all__ = ["BUILTIN_NAMES", "Grade", "Metric", "is_builtin", "is_multiple_choice", "metric_for", "metric_from_function", "metric_named"]
 
 _BUILTIN: dict[str, Callable[[], Metric]] = {
     "choice": Choice,
@@ -56,12 +56,16 @@ def metric_named(name: str, tolerance: float = 0) -> Metric:
 
 def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
     """The metric that suits these golds. Never the judge, which costs money."""
-    if all(item.choices or (options_of(item) and gold_letter(item)) for item in items):
+    if all(map(is_multiple_choice, items)):
         return Choice()
     # Other notations count, so that the number metric refuses them. As text, 3,5 would quietly never match 3.5.
     if tolerance or all(_is_numeric(item.answer) and not item.choices for item in items):
         return Number(tolerance)
     return Exact()
+
+
+def is_multiple_choice(item: Item) -> bool:
+    return bool(item.choices or (options_of(item) and gold_letter(item)))
 
 
 def _is_numeric(answer: str) -> bool:

@@ -43,7 +43,8 @@ def file_source(path: Path, columns: Mapping[str, str], confine_to: Path | None)
     def rows() -> Iterator[Row]:
         return read_table(path, header=needed, expected=list(renamed))
 
-    return Source(rows, partial(read_item, pictures=PictureReader(path.parent, confine_to), renamed=renamed))
+    read = partial(read_item, pictures=PictureReader(path.parent, confine_to), renamed=renamed)
+    return Source(rows, read, partial(_unread_pictures, renamed=renamed))
 
 
 def memory_source(items: Sequence[Item | Mapping[str, Any]]) -> Source:
@@ -150,13 +151,17 @@ def _fields(row: Mapping[str, Any], renamed: Mapping[str, str]) -> dict[str, Any
             cells[name] = row.get(alias)
     if not ({"images", *_IMAGE_ALIASES} & row.keys() or _numbered_images(row, renamed) or "images" in renamed.values()):
         # Passing over such a column would pay for a search in which the model sees no picture.
-        for name in sorted(row.keys() - {*FIELDS, *_ALIASES, *renamed}):
-            if looks_like_picture(row[name]):
-                raise BadInput(
-                    f"`{name}` seems to hold the picture. Rename it to `image`, or map it in the config: "
-                    f'[task] columns = {{ images = "{name}" }}'
-                )
+        for name in _unread_pictures(row, renamed):
+            raise BadInput(
+                f"`{name}` seems to hold the picture. Rename it to `image`, or map it in the config: "
+                f'[task] columns = {{ images = "{name}" }}'
+            )
     return cells | {ours: row.get(theirs) for theirs, ours in renamed.items()}
+
+
+def _unread_pictures(row: Mapping[str, Any], renamed: Mapping[str, str]) -> list[str]:
+    others = row.keys() - {*FIELDS, *_ALIASES, *renamed, *_numbered_images(row, renamed)}
+    return sorted(name for name in others if looks_like_picture(row[name]))
 
 
 def _numbered_images(row: Mapping[str, Any], renamed: Mapping[str, str]) -> list[str]:

@@ -14,13 +14,14 @@ from typing import Any
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.frozen import fingerprint
 from strategy_search.executors.item import Item
-from strategy_search.metrics import metric_for
+from strategy_search.metrics import is_multiple_choice, metric_for
 from strategy_search.metrics.metric import ChecksGold, Metric
 from strategy_search.tasks.task import Entry, Task
 
 MAX_ROWS = 200_000
 _FAULTS_SHOWN = 200
 _ALIKE_SHOWN = 20
+_PLACES_SHOWN = 3
 
 Fault = tuple[str, str]
 """Where, and why."""
@@ -41,6 +42,8 @@ class Source:
     """Gives the same rows each time it is called."""
     read: Callable[[Mapping[str, Any]], Item]
     """Makes an item of a row's cells, or raises BadInput. An empty id is filled in from the item's content."""
+    unread: Callable[[Mapping[str, Any]], Iterable[str]] = lambda cells: ()
+    """The columns of a row that seem to hold pictures, and that `read` passes over."""
 
 
 def build_task(name: str, source: Source, metric: Metric | None, tolerance: float = 0) -> Task:
@@ -50,6 +53,7 @@ def build_task(name: str, source: Source, metric: Metric | None, tolerance: floa
     places: dict[str, tuple[int, str]] = {}
     without_pictures: list[Item] = []
     copies: Counter[str] = Counter()
+    unread: set[str] = set()
     for position, row in enumerate(source.rows()):
         check_row_count(position + 1, name)
         try:
@@ -64,8 +68,20 @@ def build_task(name: str, source: Source, metric: Metric | None, tolerance: floa
             continue
         entries[key], places[key] = _entry(item, key), (position, row.where)
         without_pictures.append(item.model_copy(update={"id": key, "images": ()}))
+        unread.update(source.unread(row.cells))
 
-    metric = metric or metric_for(without_pictures, tolerance)
+    warnings = [
+        f"The column `{column}` seems to hold pictures, but is not read: list them in the image column."
+        for column in sorted(unread)
+    ]
+    if 0 < len(bare := [places[key][1] for key, entry in entries.items() if not entry.images]) < len(entries):
+        warnings.append(_lacking(bare, len(entries), "picture"))
+    if metric is None:
+        metric = metric_for(without_pictures, tolerance)
+        if any(item.choices for item in without_pictures) and (
+            bare := [places[item.id][1] for item in without_pictures if not is_multiple_choice(item)]
+        ):
+            warnings.append(f"{_lacking(bare, len(entries), 'choices')} So the metric is {metric.name}, not choice.")
     if isinstance(metric, ChecksGold):
         for item in without_pictures:
             if fault := metric.gold_fault(item):
@@ -74,7 +90,8 @@ def build_task(name: str, source: Source, metric: Metric | None, tolerance: floa
     _report([faults[position] for position in sorted(faults)])
     if not entries:
         raise BadInput(f"the task {name!r} has no items: its file is empty, or has only a header")
-    return Task(_folder_safe(name), metric, tuple(entries.values()), partial(_load, source, entries, places))
+    load = partial(_load, source, entries, places)
+    return Task(_folder_safe(name), metric, tuple(entries.values()), load, warnings=tuple(warnings))
 
 
 def check_row_count(count: int, name: object) -> None:
@@ -121,6 +138,12 @@ def _content_id(item: Item, copies: Counter[str]) -> str:
     key = fingerprint(_entry(item, "").model_dump())[:12]
     copies[key] += 1
     return key if copies[key] == 1 else f"{key}-{copies[key]}"
+
+
+def _lacking(places: Sequence[str], total: int, what: str) -> str:
+    more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
+    verb = "has" if len(places) == 1 else "have"
+    return f"{len(places)} of {total} items {verb} no {what}: {', '.join(places[:_PLACES_SHOWN])}{more}."
 
 
 def _report(faults: list[Fault]) -> None:

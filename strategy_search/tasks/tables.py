@@ -25,6 +25,7 @@ _DETECTED_BYTES = 2**25
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 _HEADER_WITHIN = 30
 _JSON_LISTS = ("items", "questions", "data", "rows", "records", "examples")
+_MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
 
 Header = Sequence[str]
 
@@ -208,8 +209,8 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
         if len(sheets) > 1:
             names = ", ".join(sheet.title for sheet in sheets)
             raise BadInput(f"{path} has items on several sheets ({names}). Put them on one")
-        names_pictures = False
-        for row in _under_header(path, records((sheets or book.worksheets)[0]), header, "row"):
+        sheet, names_pictures = (sheets or book.worksheets)[0], False
+        for row in _under_header(path, _unmerged(records(sheet), _merges(sheet)), header, "row"):
             names_pictures = names_pictures or any(map(looks_like_picture, row.cells.values()))
             yield row
         if has_pasted_pictures and not names_pictures:
@@ -225,6 +226,37 @@ def _xlsx(path: Path, header: Header) -> Iterator[Row]:
 
 def _shown(cell: Any) -> object:
     return None if cell.value is None else shown(cell.value, cell.number_format or "General", cell.coordinate)
+
+
+def _merges(sheet: Any) -> dict[int, dict[int, int]]:
+    """The last row of each merged range, by its first row and the place of its first column."""
+    from openpyxl.utils import column_index_from_string
+
+    merges: dict[int, dict[int, int]] = {}
+    text = b""
+    # openpyxl gives these only for a sheet that it holds whole in memory.
+    with sheet._get_source() as xml:
+        while block := xml.read(2**20):
+            text = text[-100:] + block
+            for column, first, last in _MERGED.findall(text):
+                merges.setdefault(int(first), {})[column_index_from_string(column.decode()) - 1] = int(last)
+    return merges
+
+
+def _unmerged(
+    records: Iterator[tuple[int, Sequence[object]]], merges: dict[int, dict[int, int]]
+) -> Iterator[tuple[int, Sequence[object]]]:
+    """A merged cell gives its value to each row that it spans."""
+    above: dict[int, tuple[int, object]] = {}
+    for number, cells in records:
+        above = {place: (last, value) for place, (last, value) in above.items() if last >= number}
+        own = dict(enumerate(cells))
+        # A row with nothing of its own only makes the item above it taller.
+        if above and any(cell is not None for place, cell in own.items() if place not in above):
+            filled = own | {place: value for place, (_, value) in above.items()}
+            cells = [filled.get(place) for place in range(max(filled) + 1)]
+        above |= {place: (last, own.get(place)) for place, last in merges.get(number, {}).items()}
+        yield number, cells
 
 
 def _is_header(cells: Sequence[object], header: Header) -> bool:

@@ -40,6 +40,8 @@ class Task:
     """The items with these ids, in this order."""
     licence: str | None = None
     non_commercial: bool = False
+    warnings: tuple[str, ...] = ()
+    """What is usable, but may not be what the user meant."""
 
     @property
     def fingerprint(self) -> str:

@@ -9,7 +9,9 @@ from datetime import date, datetime, time, timedelta
 import openpyxl
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from strategy_search.cli.inspecting import tasks
 from strategy_search.executors.errors import BadInput
 from strategy_search.executors.item import Item
 from strategy_search.tasks import TaskSettings, load_task, rows, task_from_items
@@ -171,6 +173,27 @@ def test_a_format_that_cannot_be_shown_is_refused_only_where_it_matters(value, c
     assert "a.xlsx row 2: `answer` in cell B2 has the format" in refusal(path)
     workbook(path, [["question", "answer", "group", "seen"], ["?", "a", value, value]], {"C2": code, "D2": code})
     assert entries(path)[0].group == stored
+
+
+def test_a_merged_cell_gives_its_value_to_every_row(folder, clean):
+    records = [["Title"], ["question", "answer", "image"], ["?", "a", "images/0.png"], ["??", "b"], [], ["???", "c"]]
+    read = entries(workbook(folder / "a.xlsx", records, merged=["A1:C1", "C3:C5", "A4:A5", "B4:B5"]))
+    assert [entry.images for entry in read] == [clean[0].images, clean[0].images, ()]
+
+
+def test_what_may_be_a_slip_is_warned_of_and_shown(folder):
+    text = "question,choices,answer,image,crop\n?,,red,images/0.png,\n??,red|blue,red,,images/1.png\n"
+    path = str(write(folder / "a.csv", text))
+    unread, *lacking = load_task(path).warnings
+    assert "`crop` seems to hold pictures" in unread
+    assert lacking == [
+        "1 of 2 items has no picture: a.csv line 3.",
+        "1 of 2 items has no choices: a.csv line 2. So the metric is exact, not choice.",
+    ]
+    shown = CliRunner().invoke(tasks, ["show", path]).output
+    assert "B. blue" in shown and lacking[1] in shown
+    assert len(load_task(path, settings=TaskSettings(metric="exact")).warnings) == 2
+    assert load_task(str(write_jsonl(folder / "a.jsonl", ROWS))).warnings == ()
 
 
 def test_pictures_pasted_into_a_workbook_are_not_passed_over(folder):
