@@ -212,7 +212,9 @@ def _task(items: Items, metric: MetricFunction | str | None, config: Config, see
     if not (type(seed) is int and seed >= 0):
         raise BadInput(f"`seed` is a whole number from 0, not {seed!r}")
     if not isinstance(items, str | Path):
-        return task_from_items(items, metric=metric or config.task.metric, tolerance=config.task.tolerance)
+        return task_from_items(
+            items, metric=metric or config.task.metric, tolerance=config.task.tolerance, columns=config.task.columns
+        )
     # `exact` can score any answer, so that the items are not held to the rules of a metric that will not be used.
     name = "exact" if callable(metric) else metric or config.task.metric
     task = load_task(str(items), settings=config.task.model_copy(update={"metric": name}), seed=seed)

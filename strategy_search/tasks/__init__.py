@@ -71,13 +71,14 @@ def task_from_items(
     metric: Metric | str | Callable[..., Any] | None = None,
     name: str = "items",
     tolerance: float = 0,
+    columns: Mapping[str, str] | None = None,
 ) -> Task:
     """A mapping has the fields of a file's row. Its images may be paths, bytes or Pillow images."""
     if isinstance(metric, str):
         metric = metric_named(metric, tolerance)
     elif callable(metric):
         metric = metric_from_function(metric)
-    return build_task(name, memory_source(items), metric, tolerance)
+    return build_task(name, memory_source(items, columns or {}), metric, tolerance)
 
 
 def _lookup(name: str) -> Named | None:

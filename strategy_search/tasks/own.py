@@ -47,11 +47,18 @@ def file_source(path: Path, columns: Mapping[str, str], confine_to: Path | None)
     return Source(rows, read, partial(_unread_pictures, renamed=renamed))
 
 
-def memory_source(items: Sequence[Item | Mapping[str, Any]]) -> Source:
+def memory_source(items: Sequence[Item | Mapping[str, Any]], columns: Mapping[str, str]) -> Source:
     """Relative paths start in the working directory."""
     rows = [_memory_row(f"item {number}", item) for number, item in enumerate(items, start=1)]
-    pictures = PictureReader(Path.cwd())
-    return Source(lambda: rows, lambda cells: cells.get("") or read_item(cells, pictures=pictures, renamed={}))
+    keys = {key for row in rows for key in row.cells if key}
+    # A config's columns may be meant for a file, so items that already have our field names keep them.
+    renamed = {theirs: ours for theirs, ours in _renamed(columns).items() if theirs in keys}
+    fields = {_ALIASES.get(key, key) for key in keys}
+    for theirs, ours in _renamed(columns).items():
+        if keys and theirs not in keys and ours not in fields:
+            raise BadInput(f"[task] columns maps `{ours}` to {theirs!r}, but no item has that key")
+    read = partial(read_item, pictures=PictureReader(Path.cwd()), renamed=renamed)
+    return Source(lambda: rows, lambda cells: cells.get("") or read(cells), partial(_unread_pictures, renamed=renamed))
 
 
 def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mapping[str, str]) -> Item:

@@ -5,11 +5,14 @@ import signal
 import subprocess
 import sys
 import threading
+from types import SimpleNamespace
 
 import pytest
 
 import strategy_search as ss
+from strategy_search import api
 from strategy_search.reports.summary import newest
+from strategy_search.tasks import TaskSettings
 from tests.support import scenario
 from tests.support.manual import DOCS, example
 
@@ -102,3 +105,11 @@ def test_bad_input_starts_no_run(elsewhere, store, options, cause):
     with pytest.raises(ss.BadInput, match=cause):
         ss.search(**{"items": scenario.dot_items(), "config": "config.toml", "budget": 1} | options)
     assert newest(store) == []
+
+
+def test_the_configs_columns_apply_to_a_list_of_items():
+    config = SimpleNamespace(task=TaskSettings(columns={"question": "Frage", "answer": "Antwort"}))
+    for item in ({"Frage": "?", "Antwort": "rot"}, {"question": "?", "answer": "rot"}):
+        assert api._task([item], None, config, 0).entries[0].answer == "rot"
+    with pytest.raises(ss.BadInput, match="maps `answer` to 'antwort', but no item"):
+        api._task([{"Frage": "?", "Lösung": "rot"}], None, config, 0)
