@@ -72,6 +72,9 @@ def import_metric(reference: str) -> Metric:
 
 
 def _run_file(path: str) -> object:
+    # Last, so that a user's `json.py` hides nothing. It stays, since the function may import when it is called.
+    if (folder := str(Path(path).parent)) not in sys.path:
+        sys.path.append(folder)
     spec = importlib.util.spec_from_file_location(f"user_metric_{fingerprint(path)[:8]}", path)
     assert spec is not None and spec.loader is not None  # A .py file always has a loader.
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

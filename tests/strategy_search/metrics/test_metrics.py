@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 
 from strategy_search.executors.errors import BadInput, RunStopped
@@ -95,6 +97,17 @@ def test_a_function_in_a_file_is_found_again_from_another_folder(tmp_path, monke
     name = metric_named("mine.py:near").name
     monkeypatch.chdir("/")
     assert grade(name, "Well. <answer>ab</answer>", "abcd") == Grade(0.5, "ab")
+
+
+def test_a_file_imports_what_is_beside_it_and_shadows_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+    (tmp_path / "colorsys.py").write_text("raise SystemError")
+    (tmp_path / "beside_early.py").write_text("from operator import eq")
+    (tmp_path / "beside_late.py").write_text("tidy = str.lower")
+    code = "import colorsys, beside_early\ndef f(a, g):\n    from beside_late import tidy\n"
+    (tmp_path / "mine.py").write_text(code + "    return beside_early.eq(tidy(a), g)")
+    assert grade(f"{tmp_path}/mine.py:f", "CAT", "cat").score == 1
 
 
 def test_a_function_in_a_module():
