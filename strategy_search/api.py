@@ -4,19 +4,21 @@ import asyncio
 import functools
 import threading
 import warnings
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
+
+from pydantic import ValidationError
 
 from strategy_search import applying
 from strategy_search.applying import Answer, ImageSource
 from strategy_search.budget.money import parse_budget, usd
 from strategy_search.config import Config, api_keys, load_config
-from strategy_search.executors.errors import BadInput
+from strategy_search.executors.errors import BadInput, explain
 from strategy_search.executors.strategy import Strategy, load_strategy
 from strategy_search.export import check_destination, default_folder, export_run
 from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
@@ -35,7 +37,7 @@ T = TypeVar("T")
 Items = Sequence[Mapping[str, Any]] | str | Path
 MetricFunction = Callable[..., Any]
 Budget = float | str | Decimal | None
-StrategySource = Strategy | str | Path
+StrategySource = Strategy | Mapping[str, Any] | str | Path
 Progress = Callable[[Report], object]
 
 _PROGRESS_SECONDS = 1
@@ -142,7 +144,7 @@ async def apply_async(
     budget: Budget = None,
 ) -> Answer:
     """Answer one question with a strategy, in this process. An image is a path, encoded bytes or a Pillow image."""
-    (recipe,), settings, cap = _strategies(strategy), load_config(config), parse_budget(budget)
+    recipe, settings, cap = _strategy(strategy), load_config(config), parse_budget(budget)
     pictures = [images] if isinstance(images, ImageSource) else images
     item = await asyncio.to_thread(applying.question_item, question, pictures, _listed(choices))
     applying.check_strategy(recipe, settings)
@@ -234,8 +236,21 @@ def _metric_again(spec: RunSpec, function: MetricFunction | None) -> Metric:
 
 
 def _strategies(given: StrategySource | Sequence[StrategySource]) -> list[Strategy]:
-    sources = [given] if isinstance(given, StrategySource) else given
-    return [source if isinstance(source, Strategy) else load_strategy(source) for source in sources]
+    many = isinstance(given, Iterable) and not isinstance(given, Strategy | Mapping | str)
+    return [_strategy(source) for source in (cast(Iterable[object], given) if many else [given])]
+
+
+def _strategy(source: object) -> Strategy:
+    if isinstance(source, Strategy):
+        return source
+    if isinstance(source, str | Path):
+        return load_strategy(source)
+    if not isinstance(source, Mapping):
+        raise BadInput(f"a strategy is a Strategy, a mapping of its fields, a name or a path, not {source!r:.40}")
+    try:
+        return Strategy.model_validate({name: value for name, value in source.items() if name != "$schema"})
+    except ValidationError as error:
+        raise BadInput(f"the mapping is not a valid strategy:\n{explain(error)}") from error
 
 
 def _listed(choices: Sequence[str]) -> Sequence[str]:

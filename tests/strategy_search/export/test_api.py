@@ -113,3 +113,11 @@ def test_the_configs_columns_apply_to_a_list_of_items():
         assert api._task([item], None, config, 0).entries[0].answer == "rot"
     with pytest.raises(ss.BadInput, match="maps `answer` to 'antwort', but no item"):
         api._task([{"Frage": "?", "Lösung": "rot"}], None, config, 0)
+
+
+def test_a_mapping_is_a_strategys_fields():
+    fields = {"$schema": "strategy.schema.json", "name": "x", "guidance": "Look twice."}
+    assert api._strategies(fields) == api._strategies([fields]) == [ss.Strategy(name="x", guidance="Look twice.")]
+    for given, cause in (({"name": "x", "guidence": ""}, "guidence"), (None, "not None")):
+        with pytest.raises(ss.BadInput, match=cause):
+            ss.apply(given, question="?")
