@@ -163,6 +163,7 @@ async def _launch(
     on_progress: Progress | None,
 ) -> Report:
     draft = await asyncio.to_thread(prepare)
+    _warn(draft.task.warnings)
     if draft.is_paid and draft.plan.budget_usd is None:
         raise _needs_budget(draft.plan.estimated_usd)
     api_keys(draft.models.values())

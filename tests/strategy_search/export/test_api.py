@@ -121,3 +121,14 @@ def test_a_mapping_is_a_strategys_fields():
     for given, cause in (({"name": "x", "guidence": ""}, "guidence"), (None, "not None")):
         with pytest.raises(ss.BadInput, match=cause):
             ss.apply(given, question="?")
+
+
+def test_a_tasks_warnings_come_before_the_run(tmp_path):
+    items = [*scenario.dot_items(), {"question": "?", "answer": "red"}]
+    config = tmp_path / "paid.toml"
+    config.write_text(
+        '[reasoner]\nprovider = "openai-compatible"\nbase_url = "http://127.0.0.1:1/v1"\nmodel = "m"\n'
+        "price = { input = 2, output = 12 }\n"
+    )
+    with pytest.warns(match="has no picture"), pytest.raises(ss.BadInput, match="`budget`"):
+        ss.search(items, config=config)
