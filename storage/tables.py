@@ -86,7 +86,11 @@ class RunRow(Table):
     cancel_requested: Mapped[bool] = mapped_column(default=False)
     served: Mapped[bool] = mapped_column(default=False)
     """Whether the service's queue drives it."""
+    profile: Mapped[str | None]
+    """The service's profile that it was submitted or last resumed under."""
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
+    submission_hash: Mapped[str | None]
+    """Tells a repeat from another submission with the same key."""
 
 
 class ItemRow(Table):

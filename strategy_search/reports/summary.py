@@ -33,7 +33,11 @@ class Summary(Frozen):
     run: str
     kind: str
     task: str
+    profile: str | None
+    """The service's profile. None for a run that the command line drives."""
     status: Status
+    cancelling: bool
+    """True from a cancel until the calls in flight are recorded."""
     stage: str
     message: str
     """Why it stopped or failed, and the cure."""
@@ -131,6 +135,8 @@ def _summaries(store: Store, rows: Sequence[RunRow]) -> list[Summary]:
             winner = Winner(name=name, file=str(file) if file and file.is_file() else None, final=bool(row.winner))
         return Summary(
             run=row.id,
+            profile=row.profile if row.served else None,
+            cancelling=row.cancel_requested and row.status in ("queued", "running"),
             **{field: getattr(row, field) for field in _AS_STORED},
             **spend.model_dump(include={"spent_usd", "reserved_usd", "unconfirmed_usd", "saved_usd"}),
             candidates=candidates[row.id],

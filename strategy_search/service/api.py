@@ -37,6 +37,7 @@ _PROBLEMS = {
     409: "Not in the run's present state",
     413: "Over a size limit",
     422: "Bad input",
+    503: "The service cannot do it for now, as when its disk is full",
 }
 
 router = APIRouter(
@@ -133,7 +134,7 @@ def cancel(desk: AtDesk, run: str) -> Report:
 
 @router.post("/runs/{run}/resume", tags=["runs"])
 def resume(desk: AtDesk, run: str, resumption: Resumption | None = None) -> Report:
-    """Queue a run that ended early. No recorded call is paid for again."""
+    """Queue a run that ended early, under its profile's present settings. No recorded call is paid for again."""
     desk.resume(run, resumption or Resumption())
     return desk.report(run)
 

@@ -40,6 +40,8 @@ def create_app(store: Store, settings: Settings, stopping: threading.Event | Non
         version=version("strategy-search"),
         docs_url=None,
         redoc_url=None,
+        # Generated clients name their methods after these, so a route's function keeps its name.
+        generate_unique_id_function=lambda route: route.name,
     )
     app.state.desk = Desk(store, settings, stopping or threading.Event())
     app.include_router(api.router)

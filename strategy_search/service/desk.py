@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from fastapi import Depends, Request
 from pydantic import ValidationError
 from sqlalchemy.exc import IntegrityError
 
+from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS
 from strategy_search.config import Config
 from strategy_search.executors import prices
@@ -27,10 +29,11 @@ from strategy_search.service import parcel
 from strategy_search.service.messages import CapUse, Estimate, Page, Profile, Resumption, Submission
 from strategy_search.service.redaction import public
 from strategy_search.service.settings import Settings
-from strategy_search.service.uploads import Uploads, items_in
+from strategy_search.service.uploads import Uploads, items_in, tables_in
 from strategy_search.storage import browsing, runs
 from strategy_search.storage.calls import period_start
 from strategy_search.storage.costs import total_spend
+from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 from strategy_search.tasks import Task, TaskSettings, is_named, load_task
 
@@ -42,7 +45,7 @@ class Conflict(BadInput):
 class Desk:
     def __init__(self, store: Store, settings: Settings, stopping: threading.Event) -> None:
         self.store, self.settings, self.stopping = store, settings, stopping
-        self.uploads = Uploads(store.home / "uploads", settings.max_upload_bytes)
+        self.uploads = Uploads(store.home, settings.max_upload_bytes)
 
     def profiles(self) -> list[Profile]:
         return [_profile(name, config) for name, config in self.settings.profiles.items()]
@@ -68,8 +71,10 @@ class Desk:
             # Reading the sampled pictures finds the damaged ones now.
             for _ in draft.sampled():
                 pass
+        plan = draft.plan
+        cost = plan.estimated_usd if plan.budget_usd is None else min(plan.estimated_usd, plan.budget_usd)
         return Estimate(
-            **dict(draft.plan) | {"notes": draft.notes},
+            **dict(plan) | {"notes": [*draft.notes, *self._cap_notes(cost)]},
             task=draft.task.name,
             items=len(draft.task.entries),
             metric=without_places(draft.spec.metric.name),
@@ -79,14 +84,18 @@ class Desk:
 
     def submit(self, submission: Submission, key: str | None) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
-        stamp = key and f"{fingerprint(key)}:{fingerprint(submission.model_dump(mode='json'))}"
-        if earlier := self._submitted_before(stamp):
+        key, digest = fingerprint(key) if key else None, submission.digest
+        if earlier := self._submitted_before(key, digest):
             return earlier, False
+        profile = submission.profile or self.settings.default_profile
         try:
             with self._drafted(submission) as draft:
-                return draft.save(self.store, served=True, idempotency_key=stamp), True
+                run_id = draft.save(
+                    self.store, served=True, profile=profile, idempotency_key=key, submission_hash=digest
+                )
+            return run_id, True
         except IntegrityError:
-            if earlier := self._submitted_before(stamp):
+            if earlier := self._submitted_before(key, digest):
                 return earlier, False
             raise
 
@@ -95,39 +104,75 @@ class Desk:
             runs.cancel(self.store, run_id)
 
     def resume(self, run_id: str, asked: Resumption) -> None:
-        config = None if asked.profile is None else self.settings.profile(asked.profile)
-        if self.report(run_id).status == "running":
-            if asked != Resumption():
+        run = self.report(run_id)
+        if run.cancelling:
+            raise Conflict(f"run {run_id} is being cancelled: resume it once its calls in flight are recorded")
+        if run.status in ("running", "finished"):
+            if asked == Resumption():
+                return
+            if run.status == "running":
                 raise Conflict(f"run {run_id} is running: cancel it first to change its budget or profile")
-            return
+            raise Conflict(f"run {run_id} has finished: start a new search to use another budget or profile")
+        profile = asked.profile
+        if profile is None:
+            # A run that the command line began has none, and keeps the config that it was given there.
+            profile = runs.get(self.store, run_id).profile
+            if profile is not None and profile not in self.settings.profiles:
+                raise Conflict(self.settings.withdrawal(profile))
+        config = None if profile is None else self.settings.profile(profile)
+        if config and any(row.origin == "user" for row in Journal(self.store, run_id).candidates().values()):
+            _check_confined(config)
         requeue(self.store, run_id, budget=asked.budget_usd, config=config, served=True)
+        runs.change(self.store, run_id, profile=profile)
 
     def export(self, run_id: str, candidate: str | None) -> Export:
         return build_export(self.store, run_id, candidate)
 
-    def _submitted_before(self, stamp: str | None) -> str | None:
-        if not stamp or not (found := browsing.keyed(self.store, stamp.partition(":")[0])):
-            return None
-        if stamp not in found:
+    def _submitted_before(self, key: str | None, digest: str) -> str | None:
+        run_id = browsing.keyed(self.store, key).get(key) if key else None
+        if run_id and runs.get(self.store, run_id).submission_hash != digest:
             raise Conflict("this Idempotency-Key was used for a different submission")
-        return found[stamp]
+        return run_id
+
+    def _cap_notes(self, cost: Decimal) -> Iterator[str]:
+        for cap in self.caps():
+            if cap.cap_usd is not None and cost > (left := max(cap.cap_usd - cap.spent_usd, Decimal(0))):
+                yield (
+                    f"The cap of {usd(cap.cap_usd)} a {cap.period} over all runs has {usd(left)} left, less than this "
+                    f"search should cost. If it stops there, resume it in the next {cap.period} (UTC)."
+                )
 
     @contextmanager
     def _drafted(self, submission: Submission) -> Iterator[Draft]:
         parcel.check_metric(submission.metric)
         config = self.settings.profile(submission.profile)
-        if submission.strategies and config.sandbox.unconfined:
-            raise BadInput("this profile runs code unconfined, so it takes no strategies from clients")
+        if submission.strategies:
+            _check_confined(config)
         changes = submission.model_dump(include=set(TaskSettings.model_fields), exclude_defaults=True)
         config = config.model_copy(update={"task": config.task.model_copy(update=changes)})
         folder = self.uploads.folder(submission.upload) if submission.upload else None
         try:
             starts = [_strategy(fields, folder) for fields in submission.strategies]
+            if submission.task and folder and (_holds_items(folder) or not any(start.pictures for start in starts)):
+                raise BadInput("give a named `task` or an `upload` of your own items, not both")
             task = _task(submission, config.task, folder)
             yield draft_search(task, config, budget=submission.budget_usd, seed=submission.seed, strategies=starts)
         except BadInput as error:
             # The client knows its files by their names inside the upload.
             raise BadInput(str(error).replace(f"{folder}/", "") if folder else str(error)) from error
+
+
+def _check_confined(config: Config) -> None:
+    if config.sandbox.unconfined:
+        raise BadInput("this profile runs code unconfined, so it takes no strategies from clients")
+
+
+def _holds_items(folder: Path) -> bool:
+    """An export that is sent for its pictures has JSON and text files of its own."""
+    return any(
+        path.name == parcel.MANIFEST or path.stem == "items" or path.suffix.lower() not in (".json", ".txt")
+        for path in tables_in(folder)
+    )
 
 
 def _task(submission: Submission, settings: TaskSettings, folder: Path | None) -> Task:
@@ -142,7 +187,8 @@ def _task(submission: Submission, settings: TaskSettings, folder: Path | None) -
     return load_task(str(items_in(folder)), settings=settings, seed=submission.seed, confine_to=folder)
 
 
-def _strategy(fields: object, folder: Path | None) -> Strategy:
+def _strategy(given: Mapping[str, object], folder: Path | None) -> Strategy:
+    fields = {name: value for name, value in given.items() if name != "$schema"}
     try:
         return Strategy.model_validate(fields, context={"folder": folder})
     except ValidationError as error:

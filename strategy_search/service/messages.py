@@ -10,7 +10,7 @@ from pydantic import Field, JsonValue, field_validator
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
 from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.executors.frozen import Dollars, Frozen, fingerprint
 from strategy_search.reports.summary import Summary
 from strategy_search.tasks.task import TaskSettings
 
@@ -31,7 +31,7 @@ class Submission(Frozen):
     """A search. Models, addresses and keys come from the operator's profile and cannot be given here."""
 
     task: str | None = Field(None, pattern=r"^[a-z0-9-]{1,40}(:[A-Za-z0-9_-]{1,60})?$", examples=["circled-letter"])
-    """A named task. Leave it out to search on the items in `upload`."""
+    """A named task. Leave it out to search on the items in `upload`. With it, `upload` may hold only pictures."""
     upload: str | None = Field(None, pattern=r"^[0-9a-f]{64}$", examples=[None])
     """What `POST /api/uploads` returned."""
     profile: str | None = Field(None, examples=[None])
@@ -54,12 +54,20 @@ class Submission(Frozen):
         json.dumps(strategies, ensure_ascii=False).encode()
         return strategies
 
+    @property
+    def digest(self) -> str:
+        """It is stored, so it leaves defaults out: a new field must not change it. 5 and 5.0 are one budget."""
+        fields = self.model_dump(mode="json", exclude_defaults=True)
+        if self.budget_usd is not None:
+            fields["budget_usd"] = abs(float(self.budget_usd))
+        return fingerprint(fields)
+
 
 class Resumption(Frozen):
     budget_usd: Budget | None = None
     """A new cap for the whole run, spent part included."""
     profile: str | None = None
-    """Take up this profile's present settings. Models that have answered must stay the same."""
+    """Left out: the run's own. Its present settings apply, but models that have answered must stay the same."""
 
 
 class Uploaded(Frozen):

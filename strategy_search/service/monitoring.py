@@ -27,6 +27,7 @@ _BY_MODEL = (
 )
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz")
 def health(desk: AtDesk) -> dict[str, str]:
     """Answers while the database can be read. It needs no token."""

@@ -22,12 +22,19 @@ class Settings:
     ray_address: str | None = None
     max_upload_bytes: int = 2**30
 
+    @property
+    def default_profile(self) -> str:
+        return next(iter(self.profiles))
+
     def profile(self, name: str | None) -> Config:
         if name is None:
-            return next(iter(self.profiles.values()))
+            return self.profiles[self.default_profile]
         if name not in self.profiles:
             raise BadInput(f"this service has no profile {name!r}: use one of {', '.join(self.profiles)}")
         return self.profiles[name]
+
+    def withdrawal(self, name: str) -> str:
+        return f"the profile {name!r} is no longer offered: resume the run with one of {', '.join(self.profiles)}"
 
 
 def load_profiles(names_or_paths: Sequence[str]) -> dict[str, Config]:

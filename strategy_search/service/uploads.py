@@ -22,9 +22,9 @@ _SPARE_BYTES = 2**28
 
 
 class Uploads:
-    def __init__(self, folder: Path, max_bytes: int) -> None:
-        self._folder, self._max_bytes = folder, max_bytes
-        folder.mkdir(exist_ok=True)
+    def __init__(self, home: Path, max_bytes: int) -> None:
+        self._folder, self._max_bytes = home / "uploads", max_bytes
+        self._folder.mkdir(exist_ok=True)
 
     async def receive(self, name: str, chunks: AsyncIterator[bytes]) -> str:
         """The same file under the same name gets the same id, so that a repeated submission is the same request."""
@@ -32,7 +32,6 @@ class Uploads:
         stem, suffix = re.sub(r"\W+", "-", given.stem)[:40].strip("-") or "items", given.suffix.lower()
         if suffix not in (".zip", *FORMATS):
             raise BadInput(f"an upload's name should end in .zip, {', '.join(FORMATS)}")
-        await run_in_threadpool(self.sweep)
         digest = hashlib.sha256(f"{stem}{suffix}\0".encode())
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
             received = Path(scratch, stem + suffix)
@@ -41,6 +40,8 @@ class Uploads:
                     self._room()
                     digest.update(chunk)
                     file.write(chunk)
+                    # A slow upload must not look abandoned to the sweep.
+                    os.utime(scratch)
             await run_in_threadpool(self._keep, received, self._folder / digest.hexdigest())
         return digest.hexdigest()
 
@@ -80,8 +81,12 @@ class Uploads:
         return room
 
 
+def tables_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.iterdir()) if path.is_file() and path.suffix.lower() in FORMATS]
+
+
 def items_in(folder: Path) -> Path:
-    tables = [path for path in sorted(folder.iterdir()) if path.is_file() and path.suffix.lower() in FORMATS]
+    tables = tables_in(folder)
     found = [path for path in tables if path.stem == "items"] or [path for path in tables if path.suffix != ".txt"]
     if len(found := found or tables) != 1:
         raise BadInput("the upload should hold one file of items at its top, such as items.jsonl or items.csv")

@@ -27,7 +27,9 @@ def upgrade() -> None:
         sa.Column("export_path", sa.String(), nullable=True),
         sa.Column("cancel_requested", sa.Boolean(), nullable=False),
         sa.Column("served", sa.Boolean(), nullable=False),
+        sa.Column("profile", sa.String(), nullable=True),
         sa.Column("idempotency_key", sa.String(), nullable=True),
+        sa.Column("submission_hash", sa.String(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("idempotency_key"),
     )

@@ -18,6 +18,16 @@ def _no_benchmark_is_downloaded(monkeypatch):
         monkeypatch.delitem(NAMED, name)
 
 
+def test_what_generated_clients_and_probes_rely_on(api):
+    paths = api.get("/openapi.json").json()["paths"]
+    assert {operation["operationId"] for methods in paths.values() for operation in methods.values()} == {
+        *("list_profiles", "upload", "estimate", "submit", "list_runs", "inspect", "follow", "cancel", "resume"),
+        *("export", "caps", "spend", "spend_as_csv", "health", "metrics"),
+    }
+    assert "503" in paths["/api/uploads"]["post"]["responses"]
+    assert api.head("/healthz", headers={"Authorization": ""}).status_code == 200
+
+
 def test_no_request_brings_a_server_error(api, tmp_path):
     authorization = {"Authorization": f"Bearer {TOKEN}"}
     schema = schemathesis.openapi.from_asgi("/openapi.json", api.app, headers=authorization)

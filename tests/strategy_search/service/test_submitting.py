@@ -1,22 +1,26 @@
 import io
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from decimal import Decimal
 from zipfile import ZipFile
 
 import pytest
 from PIL import Image
 
+from strategy_search.executors.frozen import fingerprint
 from strategy_search.executors.pictures import Picture
 from strategy_search.running.drafts import draft_search
 from strategy_search.service import parcel
 from strategy_search.service.archives import unzipped, zipped
+from strategy_search.service.messages import Submission
 from strategy_search.storage import runs
+from strategy_search.storage.calls import Cap
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import load_task, task_from_items
 from tests.support import layouts
 from tests.support.scenario import dot_items
-from tests.support.service import submit_dots, upload, zipped_items
+from tests.support.service import upload, zipped_items
 
 SUMS = "Frage;answer\n" + "".join(f"What is {number} + 1?;{number + 1}\n" for number in range(40))
 
@@ -58,6 +62,26 @@ def test_a_repeated_submission_is_one_job(api, sums, store):
     assert "different submission" in refusal(send(sums | {"seed": 1}), 409)
 
 
+def test_one_key_is_one_job_even_for_different_submissions_at_once(api, sums, store):
+    def send(change):
+        return api.post("/api/runs", json=sums | change, headers={"Idempotency-Key": "monday"}).status_code
+
+    with ThreadPoolExecutor(4) as threads:
+        assert sorted(threads.map(send, [{"seed": seed} for seed in range(4)])) == [201, 409, 409, 409]
+    assert runs.count(store) == 1
+
+
+def test_a_submissions_digest_depends_only_on_what_was_meant():
+    assert Submission(budget_usd=0).digest == Submission(budget_usd="0.0", seed=0).digest != Submission().digest
+    assert Submission(task="mira").digest == fingerprint({"task": "mira"})
+
+
+def test_an_estimate_says_when_a_cap_has_too_little_left(api, sums, settings):
+    api.app.state.desk.settings = replace(settings, caps=[Cap(Decimal("0.01"), "day"), Cap(Decimal(99), "month")])
+    (note,) = [note for note in api.post("/api/estimates", json=sums).json()["notes"] if "over all runs" in note]
+    assert "a day" in note and "$0.0100 left" in note
+
+
 def test_runs_come_in_pages(api, sums):
     ids = [api.post("/api/runs", json=sums).json()["run"] for _ in range(3)]
     first = api.get("/api/runs", params={"limit": 2}).json()
@@ -74,6 +98,46 @@ def test_a_queued_run_can_be_cancelled_and_resumed(api, sums):
     assert "no run" in refusal(api.post("/api/runs/nothing/cancel"), 404)
 
 
+def test_a_resume_waits_for_a_cancel_and_leaves_a_finished_run_alone(api, sums, store):
+    run_id = api.post("/api/runs", json=sums).json()["run"]
+    run = f"/api/runs/{run_id}"
+    with runs.claim(store, run_id):
+        runs.change(store, run_id, status="running")
+        assert api.post(f"{run}/cancel").json()["cancelling"]
+        assert "being cancelled" in refusal(api.post(f"{run}/resume"), 409)
+        runs.end(store, run_id, "finished")
+    assert api.post(f"{run}/resume").json().items() >= {"status": "finished", "cancelling": False}.items()
+    assert "has finished" in refusal(api.post(f"{run}/resume", json={"budget_usd": 9}), 409)
+
+
+def test_a_resume_takes_up_the_profile_as_it_is_now_offered(api, sums, store, settings):
+    desk, old = api.app.state.desk, settings.profile(None)
+    new = old.model_copy(update={"search": old.search.model_copy(update={"concurrency": 3})})
+    run = api.post("/api/runs", json=sums | {"metric": "judge"}).json()
+    resume = f"/api/runs/{run['run']}/resume"
+    assert run["profile"] == "scripted"
+
+    desk.settings = replace(settings, profiles={"other": old, "scripted": new})
+    assert api.post(resume).json()["profile"] == "scripted"
+    assert runs.get(store, run["run"]).spec["config"]["search"]["concurrency"] == 3
+    desk.settings = replace(settings, profiles={"other": old})
+    assert "no longer offered" in refusal(api.post(resume), 409)
+    assert api.post(resume, json={"profile": "other"}).json()["profile"] == "other"
+
+
+def test_a_clients_strategy_never_reaches_an_unconfined_profile(api, sums, settings):
+    desk, confined = api.app.state.desk, settings.profile(None)
+    loose = confined.model_copy(update={"sandbox": confined.sandbox.model_copy(update={"unconfined": True})})
+    desk.settings = replace(settings, profiles={"scripted": confined, "loose": loose})
+    body = sums | {"strategies": [{"name": "mine", "opening": "print(1)"}]}
+    assert "unconfined" in refusal(api.post("/api/runs", json=body | {"profile": "loose"}))
+    mine, plain = (f"/api/runs/{api.post('/api/runs', json=one).json()['run']}/resume" for one in (body, sums))
+    assert "unconfined" in refusal(api.post(mine, json={"profile": "loose"}))
+    assert api.post(plain, json={"profile": "loose"}).is_success
+    desk.settings = replace(settings, profiles={"scripted": loose})
+    assert "unconfined" in refusal(api.post(mine))
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -82,7 +146,7 @@ def test_a_queued_run_can_be_cancelled_and_resumed(api, sums):
         ({"data": "items.jsonl"}, "data"),
         ({"profile": "gemini"}, "no profile"),
         ({"task": "./items.jsonl"}, "task"),
-        ({"task": "tests"}, "not a named task"),
+        ({"task": "tests", "upload": None}, "not a named task"),
         ({"task": "blink:../other"}, "task"),
         ({"metric": "json:loads"}, "no Python metric"),
         ({"budget_usd": None}, "set a cap"),
@@ -143,13 +207,17 @@ def test_uploads_are_bounded(api, store):
     assert not list((store.home / "uploads").iterdir())
 
 
-def test_old_uploads_go_and_their_runs_stay(api, tmp_path, store):
-    run_id = submit_dots(api, tmp_path)
-    (old,) = (store.home / "uploads").iterdir()
-    os.utime(old, (0, 0))
-    upload(api, SUMS, "sums.csv")
-    journal = Journal(store, run_id)
-    assert not old.exists() and journal.item(journal.items()[0].id).images
+def test_a_named_task_takes_an_upload_only_for_a_strategys_pictures(api, sums):
+    picture = Picture.from_image(Image.new("RGB", (9, 9)))
+    start = {"$schema": "x", "name": "mine", "examples": [{"question": "q", "answer": "a", "images": [picture.path]}]}
+
+    def estimate(files):
+        sent = upload(api, zipped({picture.path: picture.data} | files)).json()
+        return api.post("/api/estimates", json=sent | {"task": "circled-letter", "strategies": [start]})
+
+    assert estimate({}).is_success and estimate({"strategy.json": b"{}"}).is_success
+    assert "not both" in refusal(estimate({"sums.csv": SUMS.encode()}))
+    assert "not both" in refusal(api.post("/api/runs", json=sums | {"task": "circled-letter"}))
 
 
 def packed(api, task, pictures=()):
