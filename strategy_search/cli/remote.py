@@ -96,6 +96,12 @@ def carry_out(client: Client, run: Report, *, detach: bool, out: Path | None, fo
     conclude(run, as_json, client.url)
 
 
+def follow(client: Client, run_id: str, *, as_json: bool) -> None:
+    """Only watches: a run that has stopped, or that someone cancels, stays so."""
+    run = client.report(run_id)
+    conclude(_followed(client, run) if run.is_active else run, as_json, client.url)
+
+
 def cancel(client: Client, run_id: str) -> Report:
     run = client.cancel(run_id)
     while run.is_active:
@@ -112,8 +118,8 @@ def _followed(client: Client, run: Report) -> Report:
                 time.sleep(REFRESH_SECONDS)
                 run = client.report(run.run)
     except KeyboardInterrupt:
-        where = f"{run.run} --server {client.url}"
-        say(f"The run goes on. `strategy-search resume {where}` follows it again, and `cancel` stops it.", "yellow")
+        again = f"strategy-search show {run.run} --server {client.url} --follow"
+        say(f"The run goes on. `{again}` follows it again, `export` fetches it and `cancel` stops it.", "yellow")
         raise typer.Exit(3) from None
     return run
 

@@ -39,7 +39,6 @@ PATIENCE_SECONDS = 120
 # The first search on a published benchmark waits for the service to download it.
 _TIMEOUT = httpx2.Timeout(1800, connect=10)
 _MAX_EXPORT_BYTES = 2**31
-_PROXY_TROUBLE = (502, 504)
 
 
 class Client:
@@ -114,7 +113,7 @@ class Client:
                 file.seek(0)
             try:
                 response = self._http.request(method, f"/api/{path}", content=file, **request)
-                if response.status_code not in _PROXY_TROUBLE:
+                if not _is_proxy_trouble(response):
                     self._has_answered = True
                     return self._checked(response)
                 trouble = response.reason_phrase
@@ -131,11 +130,20 @@ class Client:
             return response
         if response.status_code == 401:
             raise BadInput(f"{self.url} refused the token in {TOKEN_VARIABLE}")
-        try:
-            detail = response.json()["detail"]
-        except (ValueError, LookupError, TypeError):
-            detail = f"{self.url} answered {response.status_code} {response.reason_phrase}"
+        detail = _detail(response) or f"{self.url} answered {response.status_code} {response.reason_phrase}"
         raise (RunStopped if response.is_server_error else BadInput)(detail)
+
+
+def _is_proxy_trouble(response: httpx2.Response) -> bool:
+    """The service's own 503 says why."""
+    return response.status_code in (502, 504) or (response.status_code == 503 and not _detail(response))
+
+
+def _detail(response: httpx2.Response) -> str | None:
+    try:
+        return str(response.json()["detail"])
+    except (ValueError, LookupError, TypeError):
+        return None
 
 
 def _run_path(run_id: str) -> str:

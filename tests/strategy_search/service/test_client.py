@@ -1,0 +1,32 @@
+import json
+
+import httpx2
+import pytest
+import typer
+
+from strategy_search.cli import remote
+from strategy_search.executors.errors import RunStopped
+from strategy_search.service.client import Client
+from tests.support.service import TOKEN, submit_dots
+
+
+def client_given(monkeypatch, *answers):
+    """The client, and the methods of the requests that it sends."""
+    client, waiting, sent = Client("http://127.0.0.1:8000", TOKEN), iter(answers), []
+    monkeypatch.setattr(client._http, "request", lambda method, *_, **__: sent.append(method) or next(waiting))
+    return client, sent
+
+
+def test_following_outwaits_a_proxy_and_leaves_a_cancelled_run_cancelled(api, tmp_path, monkeypatch, capsys):
+    run_id = submit_dots(api, tmp_path)
+    queued, cancelled = api.get(f"/api/runs/{run_id}"), api.post(f"/api/runs/{run_id}/cancel")
+    client, sent = client_given(monkeypatch, queued, httpx2.Response(503, text="no healthy upstream"), cancelled)
+    with pytest.raises(typer.Exit) as ended:
+        remote.follow(client, run_id, as_json=True)
+    assert (ended.value.exit_code, json.loads(capsys.readouterr().out)["status"], sent) == (3, "cancelled", ["GET"] * 3)
+
+
+def test_the_services_own_503_is_passed_on_at_once(monkeypatch):
+    client, _ = client_given(monkeypatch, httpx2.Response(503, json={"detail": "the disk is full"}))
+    with pytest.raises(RunStopped, match="the disk is full"):
+        client.report("r1")
