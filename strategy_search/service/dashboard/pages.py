@@ -13,7 +13,7 @@ from strategy_search.reports.summary import Report
 from strategy_search.service.dashboard import charts, comparison, lineage, outlook
 from strategy_search.service.dashboard.rendering import render
 from strategy_search.service.desk import AtDesk, Desk
-from strategy_search.storage import browsing, runs
+from strategy_search.storage import browsing
 from strategy_search.storage.costs import spend_by, spend_over_time, total_spend
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import EpisodeRow, ItemRow, StepRow, now
@@ -75,13 +75,13 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
         "run",
         run=run,
         paid=paid,
-        cancelling=runs.get(store, run_id).cancel_requested,
         spend=spend,
         by_role=spend_by(store, "role", runs=[run_id]),
         models=[model for (model,) in spend_by(store, "model", runs=[run_id])],
         left=None if run.budget_usd is None else max(run.budget_usd - run.spent_usd - run.reserved_usd, Decimal(0)),
         progress=progress,
         projection=projection,
+        budget_to_offer=outlook.budget_to_offer(run),
         racing=outlook.racing(run),
         candidates=candidates,
         rounds=journal.rounds(),

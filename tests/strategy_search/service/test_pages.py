@@ -102,14 +102,23 @@ def test_empty_and_stopped_states_say_what_to_do_and_name_no_server_path(api, st
         assert api.get(path.replace("..", "%2e%2e"), headers=PAGE).status_code == 404
 
 
-def test_the_projection_follows_the_cost_and_pace_so_far_and_stops_at_the_budget(api, store, tmp_path):
+def test_the_projection_follows_the_plan_then_the_scored_candidates_and_stops_at_the_budget(api, store, tmp_path):
     run, moment = report(store, submit_dots(api, tmp_path)), now()
-    planned = run.plan.search_episodes + run.plan.test_episodes
-    so_far = {"status": "running", "episodes": EpisodeCounts(search=11, test=0, errored=0)}
-    ends = [moment - timedelta(seconds=2 * ago) for ago in range(10, -1, -1)]
-    cheap = outlook.project(run.model_copy(update=so_far | {"spent_usd": Decimal("0.11")}), ends, moment)
-    assert (cheap.usd, cheap.time_left.total_seconds()) == (Decimal("0.01") * planned, 2 * (planned - 11))
-    assert outlook.project(run.model_copy(update=so_far | {"spent_usd": Decimal(11)}), ends, moment).usd == 20
+    plan, cent, ends = run.plan, Decimal("0.01"), [moment - timedelta(seconds=2 * ago) for ago in range(10, -1, -1)]
+    baseline = run.leaderboard[0].model_copy(update={"merit": 0.5, "episodes": 6, "cost_per_item_usd": cent})
+    drawer = {"name": "drawer", "origin": "proposer", "round": 1, "episodes": 5, "cost_per_item_usd": 9 * cent}
+
+    def project(spent, *leaderboard):
+        so_far = {"status": "running", "episodes": EpisodeCounts(search=11, test=0, errored=0), "spent_usd": spent}
+        return outlook.project(run.model_copy(update=so_far | {"leaderboard": leaderboard}), ends, moment)
+
+    early = project(cent, baseline)
+    assert early.usd == pytest.approx(cent + plan.estimated_usd - 11 * plan.estimates.episode)
+    assert early.time_left.total_seconds() == 2 * (plan.search_episodes + plan.test_episodes - 11)
+    searching = (plan.search_episodes - 11) * 9 * cent + (plan.rounds - 1) * plan.estimates.proposal
+    testing = plan.test * (10 * cent + plan.estimates.plain_episode)
+    assert project(cent, baseline.model_copy(update=drawer), baseline).usd == pytest.approx(cent + searching + testing)
+    assert project(Decimal("19.9"), baseline).usd == 20
     assert outlook.project(run, ends, moment) is None
 
 

@@ -132,10 +132,14 @@ def test_a_browser_submits_watches_reads_a_trace_and_downloads(service, page, tm
     page.locator("#time-chart .scatterlayer .trace").first.wait_for()
     page.get_by_text("Round 1 of 2: proposing").wait_for()
     page.evaluate("window.notReloaded = true")
+    page.set_viewport_size({"width": 320, "height": 800})
+    table = page.locator("#leaderboard .scroll")
+    assert table.evaluate("box => { box.scrollLeft = 5; return box.scrollLeft }") == 5
     midway = float(page.inner_text("#spent")[1:])
     proposer_may_answer.set()
     page.get_by_role("heading", name="The winner is better").wait_for()
     assert 0 < midway < float(page.inner_text("#spent")[1:]) and page.evaluate("window.notReloaded")
+    assert table.evaluate("box => box.scrollLeft") == 5
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download export").click()
@@ -162,10 +166,10 @@ def test_a_browser_resumes_a_run_with_more_budget(service, page, tmp_path):
     run_id = submit_dots(service.http, tmp_path, budget=0.01, seed=4)
     page.goto(f"{service.url}/runs/{run_id}")
     page.get_by_role("heading", name="Stopped early").wait_for()
-    page.fill("[name=budget_usd]", "20")
+    offered = float(page.input_value("[name=budget_usd]"))
     page.get_by_role("button", name="Resume").click()
     page.get_by_role("link", name="Download export").wait_for()
-    assert service.run(run_id)["budget_usd"] == 20
+    assert service.run(run_id)["budget_usd"] == offered
 
 
 def test_a_killed_service_carries_on_its_jobs(service, provider, cli, tmp_path, proposer_may_answer):

@@ -24,7 +24,9 @@ function swap(region, fresh) {
     drawn.dataset.chart = chart.dataset.chart;
     chart.replaceWith(drawn);
   }
+  const scrolled = [...region.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
   region.replaceChildren(...fresh.childNodes);
+  region.querySelectorAll(".scroll").forEach((box, index) => box.scrollTo(scrolled[index] ?? 0, 0));
   if (focused) {
     const twin = (other) => other.href === focused.href && other.textContent === focused.textContent;
     [...region.querySelectorAll(FOCUSABLE)].find(twin)?.focus({ preventScroll: true });
