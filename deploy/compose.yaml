@@ -22,12 +22,11 @@ services:
       - --config=${PROFILE:-gemini}
       - --daily-cap=${DAILY_CAP_USD:-50}
       - --monthly-cap=${MONTHLY_CAP_USD:-500}
+    # Only the service is given the providers' keys. It hands them to the workers in memory.
+    env_file: .env
     environment:
       <<: *cluster
       STRATEGY_SEARCH_TOKEN: ${STRATEGY_SEARCH_TOKEN:?set it in deploy/.env}
-      # Only the service is given the providers' keys. It hands them to the workers in memory.
-      GEMINI_API_KEY: ${GEMINI_API_KEY:-}
-      OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     ports: ["127.0.0.1:8000:8000"]
     volumes: ["data:/data"]
     # Calls in flight get 15 s to be recorded.
