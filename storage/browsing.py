@@ -27,11 +27,9 @@ def queued(store: Store) -> Sequence[str]:
         return session.scalars(query).all()
 
 
-def keyed(store: Store, prefix: str) -> dict[str, str]:
-    """The runs whose idempotency key starts so, by their key."""
-    query = select(RunRow.idempotency_key, RunRow.id).where(RunRow.idempotency_key.startswith(prefix, autoescape=True))
+def keyed(store: Store, idempotency_key: str) -> RunRow | None:
     with store.reading() as session:
-        return {str(key): run_id for key, run_id in session.execute(query)}
+        return session.scalar(select(RunRow).filter_by(idempotency_key=idempotency_key))
 
 
 def status_counts(store: Store) -> Counter[str]:

@@ -3,7 +3,7 @@
 from string import ascii_uppercase
 from typing import Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from strategy_search.cli import options
 
@@ -26,14 +26,25 @@ def runs(server: options.Server = None, as_json: options.Json = False) -> None:
 
 
 @commands.command()
-def show(run: options.RunId, server: options.Server = None, as_json: options.Json = False) -> None:
+def show(
+    run: options.RunId,
+    server: options.Server = None,
+    follow: Annotated[bool, Option("--follow", help="With --server: watch the run until it ends.")] = False,
+    as_json: options.Json = False,
+) -> None:
     """Show a run's leaderboard, verdict and cost."""
+    from strategy_search.cli import remote
     from strategy_search.cli.views import print_report
     from strategy_search.reports.summary import report
     from strategy_search.service.client import Client
     from strategy_search.storage.store import Store
 
-    print_report(report(Store(), run) if server is None else Client(server).report(run), as_json, server=server)
+    if not follow:
+        print_report(report(Store(), run) if server is None else Client(server).report(run), as_json, server=server)
+    elif server is None:
+        raise BadParameter("--follow needs --server")
+    else:
+        remote.follow(Client(server), run, as_json=as_json)
 
 
 @commands.command()

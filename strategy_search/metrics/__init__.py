@@ -16,7 +16,16 @@ from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
 from strategy_search.metrics.puzzles import Grid, Placed, TourGap
 
-__all__ = ["BUILTIN_NAMES", "Grade", "Metric", "is_builtin", "is_multiple_choice", "metric_for", "metric_from_function", "metric_named"]
+__all__ = [
+    "BUILTIN_NAMES",
+    "Grade",
+    "Metric",
+    "is_builtin",
+    "is_multiple_choice",
+    "metric_for",
+    "metric_from_function",
+    "metric_named",
+]
 
 _BUILTIN: dict[str, Callable[[], Metric]] = {
     "choice": Choice,

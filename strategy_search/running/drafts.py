@@ -69,7 +69,7 @@ class Draft:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.splits.warnings, *self.plan.notes]
+        return [*self.task.warnings, *self.splits.warnings, *self.plan.notes]
 
     def save(self, store: Store, **fields: object) -> str:
         """Store the run as queued, and return its id. `fields` are further columns of its row."""

@@ -129,10 +129,10 @@ class Desk:
         return build_export(self.store, run_id, candidate)
 
     def _submitted_before(self, key: str | None, digest: str) -> str | None:
-        run_id = browsing.keyed(self.store, key).get(key) if key else None
-        if run_id and runs.get(self.store, run_id).submission_hash != digest:
+        earlier = browsing.keyed(self.store, key) if key else None
+        if earlier and earlier.submission_hash != digest:
             raise Conflict("this Idempotency-Key was used for a different submission")
-        return run_id
+        return earlier.id if earlier else None
 
     def _cap_notes(self, cost: Decimal) -> Iterator[str]:
         for cap in self.caps():

@@ -237,6 +237,12 @@ def test_no_strategy_is_scored_on_an_item_that_it_holds_as_an_example(configure)
     assert "worked examples" in evaluation.notes[-1]
 
 
+def test_a_tasks_warnings_become_the_runs_notes(configure):
+    items = dot_items()
+    items[3]["images"] = []
+    assert draft_search(task_from_items(items), configure()).notes[0].startswith("1 of 40 items has no picture")
+
+
 def test_how_the_reasoner_is_prompted_cannot_change_on_resume(store, configure):
     stopped = search(store, configure(), budget=0)
     with pytest.raises(BadInput, match="image_edge"):

@@ -108,6 +108,7 @@ def test_the_command_line_detaches_cancels_and_resumes(service, cli, tmp_path, p
         service.http.post(f"/api/runs/{run_id}/cancel")
         threading.Timer(1, proposer_may_answer.set).start()
         assert cli.json("cancel", run_id, *server)["status"] == list(events)[-1]["status"] == "cancelled"
+    assert cli.json("show", run_id, "--follow", *server, code=3)["status"] == "cancelled"
     run = cli.json("resume", run_id, "--budget", 30, *server)
     assert (run["status"], run["budget_usd"]) == ("finished", 30)
     assert (tmp_path / "strategies" / f"dots-{run_id}" / "strategy.json").exists()
