@@ -26,7 +26,9 @@ def spend_by_day(spends: Mapping[tuple[str, ...], Spend], first: date, days: int
 
 
 def over_time(points: Sequence[Point], projected: Point | None, money: bool, cap: Decimal | None) -> Chart:
-    thinned = [*points[: -1 : len(points) // _MOST_POINTS + 1], *points[-1:]]
+    # A line needs two points, and a run's first calls may all fall in one second.
+    start: list[Point] = [(moment - timedelta(seconds=1), 0) for moment, _ in points[:1]]
+    thinned = [*start, *points[: -1 : len(points) // _MOST_POINTS + 1], *points[-1:]]
     return {
         "kind": "time",
         "points": [(moment.isoformat(), float(value)) for moment, value in thinned],
