@@ -3,6 +3,7 @@
 import json
 import os
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -122,9 +123,14 @@ def load_strategy(name_or_path: str | Path) -> Strategy:
         raise BadInput(f"{path} cannot be read as JSON: {error}") from error
     if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
         raise BadInput(f"{path} has format {fields['format']}, but this release reads format {FORMAT}: upgrade it")
-    if isinstance(fields, dict):
-        fields.pop("$schema", None)
+    return strategy_from(fields, path.parent, f"{path} is not a valid strategy")
+
+
+def strategy_from(fields: object, folder: Path | None, complaint: str) -> Strategy:
+    """From fields as a strategy file has them. `folder` holds their pictures, and `complaint` heads any error."""
+    if isinstance(fields, Mapping):
+        fields = {name: value for name, value in fields.items() if name != "$schema"}
     try:
-        return Strategy.model_validate(fields, context={"folder": path.parent})
+        return Strategy.model_validate(fields, context={"folder": folder})
     except ValidationError as error:
-        raise BadInput(f"{path} is not a valid strategy:\n{explain(error)}") from error
+        raise BadInput(f"{complaint}:\n{explain(error)}") from error

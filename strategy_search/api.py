@@ -12,14 +12,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
-from pydantic import ValidationError
-
 from strategy_search import applying
 from strategy_search.applying import Answer, ImageSource
 from strategy_search.budget.money import parse_budget, usd
 from strategy_search.config import Config, api_keys, load_config
-from strategy_search.executors.errors import BadInput, explain
-from strategy_search.executors.strategy import Strategy, load_strategy
+from strategy_search.executors.errors import BadInput
+from strategy_search.executors.strategy import Strategy, load_strategy, strategy_from
 from strategy_search.export import check_destination, default_folder, export_run
 from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
 from strategy_search.reports.summary import Report, report
@@ -248,10 +246,7 @@ def _strategy(source: object) -> Strategy:
         return load_strategy(source)
     if not isinstance(source, Mapping):
         raise BadInput(f"a strategy is a Strategy, a mapping of its fields, a name or a path, not {source!r:.40}")
-    try:
-        return Strategy.model_validate({name: value for name, value in source.items() if name != "$schema"})
-    except ValidationError as error:
-        raise BadInput(f"the mapping is not a valid strategy:\n{explain(error)}") from error
+    return strategy_from(source, None, "the mapping is not a valid strategy")
 
 
 def _listed(choices: Sequence[str]) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """Dollars as people write and read them."""
 
+import math
 from decimal import Decimal, InvalidOperation
 
 from strategy_search.executors.errors import BadInput
@@ -23,3 +24,8 @@ def parse_budget(value: str | float | Decimal | None) -> Decimal | None:
 
 def usd(amount: Decimal | float) -> str:
     return f"${amount:,.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+
+
+def suggested_budget(estimate: Decimal) -> Decimal:
+    """Whole dollars, with room for an estimate that is low."""
+    return Decimal(math.ceil(estimate * Decimal("1.3")))

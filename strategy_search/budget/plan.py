@@ -112,6 +112,9 @@ def plan_search(
     def schedule(rounds: int) -> Schedule:
         return Schedule(splits.train, splits.dev, rounds, settings.candidates)
 
+    def cost(rounds: int, episodes: int, test: int) -> Decimal:
+        return episodes * estimates.episode + rounds * estimates.proposal + test * test_item
+
     def usual_episodes(rounds: int) -> int:
         return make_selector(settings.selection, schedule(rounds), Entrant("baseline")).planned_episodes()
 
@@ -133,7 +136,7 @@ def plan_search(
         effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
         episodes = int(usual_episodes(rounds) * effort)
         whole = whole_search + max(fewest, test) * test_item
-        if (least := episodes * estimates.episode + rounds * estimates.proposal + test * test_item) > budget:
+        if (least := cost(rounds, episodes, test)) > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}, nor even the smallest, "
                 f"about {usd(least)}. Expect a search too short to mean much, or a stop before the test."
@@ -157,7 +160,7 @@ def plan_search(
         effort=effort,
         search_usd=search_usd,
         estimates=estimates,
-        estimated_usd=episodes * estimates.episode + rounds * estimates.proposal + test * test_item,
+        estimated_usd=cost(rounds, episodes, test),
         budget_usd=budget,
         smallest_gain=_smallest_gain(splits, splits.test[:test]),
         notes=tuple(notes),

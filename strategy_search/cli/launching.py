@@ -1,6 +1,5 @@
 """The steps between a command's options and a run that has ended."""
 
-import math
 import sys
 from collections.abc import Callable
 from decimal import Decimal
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import typer
 
-from strategy_search.budget.money import parse_budget, usd
+from strategy_search.budget.money import parse_budget, suggested_budget, usd
 from strategy_search.cli.output import line, print_json, say
 from strategy_search.cli.views import plan_lines, print_report, way_on
 from strategy_search.cli.watching import drive_in_view
@@ -24,7 +23,6 @@ from strategy_search.tasks import is_named
 
 _EXIT_CODES = {"finished": 0, "failed": 1}
 _LEADERS_SHOWN = 6
-_HEADROOM = Decimal("1.3")
 
 
 def chosen_config(name: str | None, metric: str | None = None) -> Config:
@@ -42,7 +40,7 @@ def ask_for_budget(estimate: Decimal) -> Decimal | None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         raise BadInput(f"this config costs money, about {usd(estimate)}: set a cap with --budget")
     question = f"This should cost about {usd(estimate)}. What is the most that it may spend, in USD? (Ctrl-C to leave)"
-    return parse_budget(typer.prompt(question, default=str(math.ceil(estimate * _HEADROOM)), err=True))
+    return parse_budget(typer.prompt(question, default=str(suggested_budget(estimate)), err=True))
 
 
 def launch(

@@ -89,11 +89,7 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
 def way_on(run: Summary, server: str | None) -> str:
     """The command that resumes it, with the option that its message asks for."""
     wanted = [f" {option} {value}" for option, value in _CURES.items() if option in run.message]
-    return resume_command(run.run, server) + "".join(wanted)
-
-
-def resume_command(run_id: str, server: str | None) -> str:
-    return f"strategy-search resume {run_id}" + (f" --server {server}" if server else "")
+    return f"strategy-search resume {run.run}" + (f" --server {server}" if server else "") + "".join(wanted)
 
 
 def _details(run: Report) -> list[str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Request
-from pydantic import ValidationError
 from sqlalchemy.exc import IntegrityError
 
 from strategy_search.budget.money import usd
@@ -16,9 +15,9 @@ from strategy_search.budget.plan import AUTO_TEST_ITEMS
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Model, Role
-from strategy_search.executors.errors import BadInput, explain
+from strategy_search.executors.errors import BadInput
 from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.strategy import Strategy
+from strategy_search.executors.strategy import strategy_from
 from strategy_search.export import Export, build_export
 from strategy_search.export.provenance import without_places
 from strategy_search.metrics import is_builtin
@@ -152,7 +151,9 @@ class Desk:
         config = config.model_copy(update={"task": config.task.model_copy(update=changes)})
         folder = self.uploads.folder(submission.upload) if submission.upload else None
         try:
-            starts = [_strategy(fields, folder) for fields in submission.strategies]
+            starts = [
+                strategy_from(fields, folder, "a starting strategy is not valid") for fields in submission.strategies
+            ]
             if submission.task and folder and (_holds_items(folder) or not any(start.pictures for start in starts)):
                 raise BadInput("give a named `task` or an `upload` of your own items, not both")
             task = _task(submission, config.task, folder)
@@ -185,14 +186,6 @@ def _task(submission: Submission, settings: TaskSettings, folder: Path | None) -
     if (folder / parcel.MANIFEST).is_file():
         return parcel.unpack(folder, settings)
     return load_task(str(items_in(folder)), settings=settings, seed=submission.seed, confine_to=folder)
-
-
-def _strategy(given: Mapping[str, object], folder: Path | None) -> Strategy:
-    fields = {name: value for name, value in given.items() if name != "$schema"}
-    try:
-        return Strategy.model_validate(fields, context={"folder": folder})
-    except ValidationError as error:
-        raise BadInput(f"a starting strategy is not valid:\n{explain(error)}") from error
 
 
 def _profile(name: str, config: Config) -> Profile:

@@ -1,16 +1,14 @@
 """Where a run is heading, and what it was spared."""
 
-import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Self
 
-from strategy_search.budget.money import MAX_BUDGET_USD
+from strategy_search.budget.money import MAX_BUDGET_USD, suggested_budget
 from strategy_search.reports.summary import Report
 
 _PACE_EPISODES = 50
-_HEADROOM = Decimal("1.3")
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ def budget_to_offer(run: Report) -> Decimal | None:
     """For a resume: the same again, unless the budget is what stopped the run."""
     if run.budget_usd is None or run.status != "stopped" or "--budget" not in run.message:
         return run.budget_usd
-    return min(Decimal(math.ceil(max(_whole_cost(run), run.budget_usd) * _HEADROOM)), MAX_BUDGET_USD)
+    return min(suggested_budget(max(_whole_cost(run), run.budget_usd)), MAX_BUDGET_USD)
 
 
 def racing(run: Report) -> Racing | None:

@@ -2,19 +2,12 @@ import asyncio
 
 import pytest
 
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
-
-
-@pytest.fixture(scope="session")
-def shared_sandboxes():
-    sandboxes = Sandboxes(SandboxSettings())
-    yield sandboxes
-    asyncio.run(sandboxes.close())
+from strategy_search.executors.sandbox import SandboxSettings
 
 
 @pytest.fixture
 def sandboxes(shared_sandboxes):
-    """One fork server serves every test, each of which may change the settings."""
+    """One fork server serves all of a file's tests, each of which may change the settings."""
     shared_sandboxes.settings = SandboxSettings()
     return shared_sandboxes
 
