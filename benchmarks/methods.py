@@ -12,10 +12,10 @@ from pathlib import Path
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits.edit import stitch
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.storage.store import Store
 from tests.support import methods
 

@@ -7,8 +7,8 @@ from contextlib import AsyncExitStack
 import psutil
 from PIL import Image, ImageDraw
 
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
+from strategy_search.kernel.pictures import Picture
 
 CELLS = {
     "started": "pass",

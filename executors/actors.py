@@ -13,11 +13,11 @@ from pydantic import SecretStr
 from strategy_search.executors import backends
 from strategy_search.executors.calls import Backend, Fault, Model, Reply, Request, Role
 from strategy_search.executors.cluster import REAL_HOME
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.frozen import fingerprint
 from strategy_search.executors.gateway import CallFailed, Gateway, Record, Ticket
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import Workbench
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.frozen import fingerprint
 
 Ask = tuple[int, str, tuple[Any, ...]]
 """A number to answer to, the name of a `Ledger` method, and its arguments."""

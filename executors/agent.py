@@ -10,15 +10,15 @@ from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Reply, Request
 from strategy_search.executors.conversation import Conversation, split_reply
 from strategy_search.executors.environments import open_environment
-from strategy_search.executors.episode import Episode, Outcome, Step
 from strategy_search.executors.framing import Setup
-from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.gateway import CallFailed
-from strategy_search.executors.item import Item
 from strategy_search.executors.sandbox import SandboxUnavailable, Session
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.toolkits.catalogue import ENVIRONMENT_TOOLKIT, TOOLKITS
 from strategy_search.executors.workbench import Workbench, all_settled
+from strategy_search.kernel.episode import Episode, Outcome, Step
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.strategy import Strategy
 
 # Leaves room for the draws within one episode, so that two samples of an episode share no call.
 _DRAWS_PER_SAMPLE = 10_000

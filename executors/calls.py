@@ -6,8 +6,8 @@ from typing import Any, Literal, Protocol
 
 from pydantic import Field, JsonValue, field_validator
 
-from strategy_search.executors.frozen import Frozen, encodable, fingerprint
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.frozen import Frozen, encodable, fingerprint
+from strategy_search.kernel.pictures import Picture
 
 Role = Literal["reasoner", "generator", "judge", "proposer", "specialist"]
 Part = str | Picture

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from strategy_search.executors.errors import RunStopped
+from strategy_search.kernel.errors import RunStopped
 
 # Ray reads some of these at import, so they are set first.
 _ALWAYS = {

@@ -9,9 +9,9 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from strategy_search.executors.calls import Message, Part, Reply
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Example, Framing, Strategy, Turn
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Example, Framing, Strategy, Turn
 
 _CODE_BLOCK = re.compile(r"```(?:python3?|py|tool_code)[ \t]*\r?\n(.*?)```", re.IGNORECASE | re.DOTALL)
 

@@ -10,11 +10,11 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Model, Request
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.specialists import Specialists
-from strategy_search.executors.strategy import Framing, Strategy
 from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, TOOLKITS, available_toolkits, require_toolkit
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.strategy import Framing, Strategy
 
 _PROMPTS = Path(__file__).with_name("prompts")
 

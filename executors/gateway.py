@@ -9,8 +9,8 @@ from typing import Protocol
 
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Backend, Fault, Model, Reply, Request, Role
-from strategy_search.executors.errors import RunStopped
-from strategy_search.executors.frozen import Frozen
+from strategy_search.kernel.errors import RunStopped
+from strategy_search.kernel.frozen import Frozen
 
 MAX_FAULTS = {"transient": 6, "throttled": 30}
 FIRST_RETRY_SECONDS = 0.25

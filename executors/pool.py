@@ -13,10 +13,10 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from strategy_search.executors.actors import Ask, Worker, usable_cores
 from strategy_search.executors.calls import Fault, Model
-from strategy_search.executors.errors import RunStopped
 from strategy_search.executors.gateway import Ledger
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import P, T, Workbench, WorkerLost
+from strategy_search.kernel.errors import RunStopped
 
 EPISODES_PER_WORKER = 32
 # A message costs about as much as the ledger's own work, but a long one would keep the worker waiting.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from strategy_search.executors import backends
 from strategy_search.executors.backends.options import canvas, openai_quality
 from strategy_search.executors.calls import Message, Model, Price, Request, Role, Usage
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from strategy_search.executors.frozen import Frozen
+from strategy_search.kernel.frozen import Frozen
 
 
 class Specialists(Frozen):

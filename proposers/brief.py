@@ -6,12 +6,12 @@ from itertools import count
 from pydantic import JsonValue
 
 from strategy_search.executors.calls import Model
-from strategy_search.executors.episode import Episode
 from strategy_search.executors.framing import Setup
-from strategy_search.executors.frozen import Frozen
-from strategy_search.executors.item import Item
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.workbench import Workbench
+from strategy_search.kernel.episode import Episode
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.strategy import Strategy
 
 
 class Trace(Frozen):

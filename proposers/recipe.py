@@ -7,9 +7,9 @@ from optuna import Trial
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from PIL import Image
 
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.toolkits import edit
 from strategy_search.executors.toolkits.colours import HUES
+from strategy_search.kernel.strategy import Strategy
 
 MAX_STEPS = 3
 _COLOUR = CategoricalDistribution([*HUES, "vivid", "black"])

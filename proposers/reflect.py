@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic_core import from_json
 
 from strategy_search.executors.calls import Message, Reply
-from strategy_search.executors.errors import BadInput, RunStopped, explain
 from strategy_search.executors.framing import pin
-from strategy_search.executors.item import content_hash
-from strategy_search.executors.strategy import Example, Strategy, Turn
 from strategy_search.executors.workbench import Workbench
+from strategy_search.kernel.errors import BadInput, RunStopped, explain
+from strategy_search.kernel.item import content_hash
+from strategy_search.kernel.strategy import Example, Strategy, Turn
 from strategy_search.proposers.brief import Brief, Candidate, Proposal, renamed_apart
 from strategy_search.proposers.reflect_prompt import MAX_EXAMPLES, first_request, known_methods
 

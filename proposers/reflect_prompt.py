@@ -7,9 +7,9 @@ from pathlib import Path
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Part, Request
 from strategy_search.executors.framing import render
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy, load_strategy
 from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, TOOLKITS
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy, load_strategy
 from strategy_search.proposers.brief import Brief, Trace, Tried
 
 MAX_EXAMPLES = 2

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from itertools import zip_longest
 from typing import TypeVar
 
-from strategy_search.executors.frozen import fingerprint
+from strategy_search.kernel.frozen import fingerprint
 
 TRACES_A_ROUND = 6
 

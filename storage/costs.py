@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import BaseModel
 from sqlalchemy import func, select
 
-from strategy_search.executors.frozen import Dollars
+from strategy_search.kernel.frozen import Dollars
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import CallRow, SpendRow
 

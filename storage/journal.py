@@ -6,10 +6,10 @@ from typing import NamedTuple
 from sqlalchemy import bindparam, delete, func, insert, select, update
 from sqlalchemy.orm import Session, aliased
 
-from strategy_search.executors.episode import Episode, Step
-from strategy_search.executors.item import Item, content_hash
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.episode import Episode, Step
+from strategy_search.kernel.item import Item, content_hash
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import (
     CandidateRow,

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 from sqlalchemy import func, select, update
 
-from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.storage import calls
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow, Status, now

@@ -18,8 +18,8 @@ from sqlalchemy import URL, Connection, Executable, Row, create_engine, event
 from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.pictures import Picture
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
         search_async,
     )
     from strategy_search.applying import Answer
-    from strategy_search.executors.errors import BadInput, RunStopped
-    from strategy_search.executors.strategy import Strategy, load_strategy
+    from strategy_search.kernel.errors import BadInput, RunStopped
+    from strategy_search.kernel.strategy import Strategy, load_strategy
     from strategy_search.reports.summary import Report
 
 __all__ = [
@@ -42,11 +42,11 @@ __all__ = [
 # Imported on first use, since the command line and every sandbox import this package too.
 _HOMES = {
     "Answer": "applying",
-    "BadInput": "executors.errors",
+    "BadInput": "kernel.errors",
     "Report": "reports.summary",
-    "RunStopped": "executors.errors",
-    "Strategy": "executors.strategy",
-    "load_strategy": "executors.strategy",
+    "RunStopped": "kernel.errors",
+    "Strategy": "kernel.strategy",
+    "load_strategy": "kernel.strategy",
 }
 
 if not TYPE_CHECKING:

@@ -16,9 +16,9 @@ from strategy_search import applying
 from strategy_search.applying import Answer, ImageSource
 from strategy_search.budget.money import parse_budget, usd
 from strategy_search.config import Config, api_keys, load_config
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.strategy import Strategy, load_strategy, strategy_from
 from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Strategy, load_strategy, strategy_from
 from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.drafts import Draft, EvalSplit, draft_evaluation, draft_search

@@ -15,14 +15,14 @@ from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.backends.downloads import fetch_weights
-from strategy_search.executors.episode import Episode, Outcome, Step
-from strategy_search.executors.errors import BadInput, explain
 from strategy_search.executors.framing import pin
-from strategy_search.executors.frozen import Dollars, Frozen
-from strategy_search.executors.item import Item
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.workbench import check_sandbox
 from strategy_search.export.provenance import departures
+from strategy_search.kernel.episode import Episode, Outcome, Step
+from strategy_search.kernel.errors import BadInput, explain
+from strategy_search.kernel.frozen import Dollars, Frozen
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics.choice import Choice, options_of, read_choice
 from strategy_search.metrics.exact import Exact
 from strategy_search.metrics.reading import answer_text, tagged

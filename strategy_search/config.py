@@ -14,11 +14,11 @@ from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validat
 from strategy_search.configs import profiles
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Model, Role
-from strategy_search.executors.errors import BadInput, explain
 from strategy_search.executors.framing import Setup
-from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.specialists import Specialists
+from strategy_search.kernel.errors import BadInput, explain
+from strategy_search.kernel.frozen import Frozen
 from strategy_search.tasks.task import TaskSettings
 
 MAX_FILE_BYTES = 2**20

@@ -14,12 +14,12 @@ from pydantic import Field
 
 from strategy_search.applying import Applier, open_applier, question_item
 from strategy_search.config import Config
-from strategy_search.executors.errors import BadInput, RunStopped
 from strategy_search.executors.framing import pin
-from strategy_search.executors.frozen import Dollars, Frozen
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
 from strategy_search.export.prompt import fill
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.frozen import Dollars, Frozen
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.brief import renamed_apart
 
 Images = Annotated[Sequence[str], Field(description="The pictures, each an absolute file path or a data: URL.")]

@@ -5,7 +5,7 @@ from pathlib import Path
 from strategy_search.config import Config
 from strategy_search.executors.calls import Model, Role
 from strategy_search.executors.framing import Setup
-from strategy_search.executors.frozen import Frozen
+from strategy_search.kernel.frozen import Frozen
 
 MAX_SAMPLES = 100
 

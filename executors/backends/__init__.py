@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from strategy_search.executors.backends import options
 from strategy_search.executors.calls import Backend, Model, Role
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import base64
 
 from strategy_search.executors.calls import Message, Part
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 
 
 def text_of(message: Message) -> str:

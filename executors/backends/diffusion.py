@@ -10,7 +10,7 @@ from PIL import Image
 from strategy_search.executors.backends.content import text_of
 from strategy_search.executors.backends.options import canvas, seed
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Usage
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 
 # These take one picture, and would read a list as a batch of separate edits.
 _ONE_PICTURE = ("QwenImageEditPipeline", "FluxKontextPipeline")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from strategy_search.executors.calls import Model
-from strategy_search.executors.errors import RunStopped
+from strategy_search.kernel.errors import RunStopped
 
 # Repositories often hold several other copies of their weights, for other runtimes.
 _NEEDED = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]

@@ -9,7 +9,7 @@ from transformers import AttentionInterface, AutoModelForImageTextToText, AutoPr
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from strategy_search.executors.calls import Part, Reply, Request, Usage
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 
 _STOP = "</answer>"
 _REMEMBERED_PICTURES = 1024

@@ -3,7 +3,7 @@
 from PIL import Image
 
 from strategy_search.executors.calls import Model, Reply, Request, Usage
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 
 
 class Noop:

@@ -5,7 +5,7 @@ import re
 from strategy_search.executors.backends.content import data_url, parts_of, text_of
 from strategy_search.executors.backends.openai_client import Json, OpenAIClient, given, read_usage
 from strategy_search.executors.calls import Fault, Part, Reply, Request
-from strategy_search.executors.frozen import fingerprint
+from strategy_search.kernel.frozen import fingerprint
 
 _FIRST_WITH_BREAKPOINTS = (5, 6)
 _BLOCKED = ("invalid_prompt", "image_content_policy_violation", "context_length_exceeded")

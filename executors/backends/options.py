@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from strategy_search.executors.calls import Model, Request, Role
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 
 GEMINI_SIZES = ("512", "1K", "2K", "4K")
 GEMINI_EFFORTS = ("minimal", "low", "medium", "high", "xhigh")

@@ -17,7 +17,7 @@ from PIL import Image
 
 from strategy_search.executors.backends.content import text_of
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Usage
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 
 MAX_SEGMENTS = 30
 _LEAST_CONFIDENCE = 0.3

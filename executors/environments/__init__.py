@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from strategy_search.executors.environments.environment import Environment
 from strategy_search.executors.environments.jigsaw import Jigsaw
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 
 ENVIRONMENTS: dict[str, Callable[[Item], Environment]] = {"jigsaw": Jigsaw}
 

@@ -6,8 +6,8 @@ import re
 from PIL import Image
 
 from strategy_search.executors.environments.environment import Point
-from strategy_search.executors.frozen import Frozen
-from strategy_search.executors.item import Item
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.item import Item
 
 ATTEMPTS = 20
 SNAP = 0.5

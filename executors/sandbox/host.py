@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from strategy_search.executors.pictures import Picture, flatten
 from strategy_search.executors.sandbox import wire
+from strategy_search.kernel.pictures import Picture, flatten
 
 
 class ToolError(Exception):

@@ -6,13 +6,13 @@ import sysconfig
 from pathlib import Path
 
 _HERE = Path(__file__).resolve().parent
+_PACKAGE = Path(__file__).parents[2]
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/usr/share/fonts")
 
 
 def command(module: str, *arguments: str) -> list[str]:
     # -S skips .pth files, which put users' editable projects on the path; -P does as much for the script's folder.
-    package = Path(__file__).parents[2]
-    return [sys.executable, "-S", "-P", str(_HERE / "boot.py"), str(package), module, *arguments]
+    return [sys.executable, "-S", "-P", str(_HERE / "boot.py"), str(_PACKAGE), module, *arguments]
 
 
 def environment() -> dict[str, str]:
@@ -36,7 +36,7 @@ def environment() -> dict[str, str]:
 
 def code_folders() -> list[Path]:
     """Never a prefix as a whole: a virtual environment may be the user's project folder itself."""
-    return [*_package_folders(), Path(sysconfig.get_path("stdlib")), _HERE.parent]
+    return [*_package_folders(), Path(sysconfig.get_path("stdlib")), _HERE.parent, _PACKAGE / "kernel"]
 
 
 def readable() -> list[Path]:

@@ -10,9 +10,9 @@ import psutil
 from PIL import Image
 from pydantic import Field, ValidationError, model_validator
 
-from strategy_search.executors.frozen import Frozen
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import wire
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.pictures import Picture
 
 _TICK_SECONDS = 0.2
 # Shared libraries count as resident too.

@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
 from strategy_search.executors.sandbox.session import Session
 from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings
 from strategy_search.executors.toolkits.toolkit import Service
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 
 
 class Sandboxes:

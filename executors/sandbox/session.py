@@ -5,14 +5,14 @@ import signal
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import Frozen
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import wire
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
 from strategy_search.executors.sandbox.process import Gone, Message, OverLimit, Process
 from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings
 from strategy_search.executors.toolkits.toolkit import Service, ToolError
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.pictures import Picture
 
 _START_SECONDS = 120
 # Confined code cannot send signals, so these were someone else's.

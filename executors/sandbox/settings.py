@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from strategy_search.executors.frozen import Frozen
+from strategy_search.kernel.frozen import Frozen
 
 OPT_OUT = "To run model-written code with all your own rights instead, set `[sandbox] unconfined = true` in the config."
 

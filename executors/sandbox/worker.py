@@ -10,9 +10,9 @@ import sys
 import matplotlib.pyplot as plt
 from PIL import Image
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import cell, confinement, host, namespace, wire
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 
 _LIBC = ctypes.CDLL(None)
 

@@ -2,7 +2,6 @@
 
 from importlib.util import find_spec
 
-from strategy_search.executors.errors import BadInput
 from strategy_search.executors.toolkits import (
     draw_host,
     environment_host,
@@ -11,6 +10,7 @@ from strategy_search.executors.toolkits import (
     specialists_host,
 )
 from strategy_search.executors.toolkits.toolkit import Toolkit
+from strategy_search.kernel.errors import BadInput
 
 _HERE = "strategy_search.executors.toolkits"
 _MODULE_OF_EXTRA = {"local": "transformers"}

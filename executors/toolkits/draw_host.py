@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from strategy_search.executors.calls import Message, Part, Request
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.toolkits import generate_host
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, ToolError, only_picture
+from strategy_search.kernel.pictures import Picture
 
 MAX_CHECKS = 3
 _SHOWN_CHARACTERS = 1500

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, point_in
+from strategy_search.kernel.pictures import Picture
 
 
 def services(scope: Scope) -> Mapping[str, Service]:

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from strategy_search.executors.calls import Message, Part, Request
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, ToolError
+from strategy_search.kernel.pictures import Picture
 
 MAX_CALLS = 12
 MAX_INPUTS = 14

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.toolkits.specialists_host import consult
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, only_picture, point_in
+from strategy_search.kernel.pictures import Picture
 
 MAX_SEGMENTS = 200
 

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from strategy_search.executors.calls import Message, Model, Reply, Request
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, ToolError, only_picture
+from strategy_search.kernel.pictures import Picture
 
 MAX_CALLS = 60
 # The networks look at about this many pixels, whatever they are given.

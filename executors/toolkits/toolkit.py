@@ -10,10 +10,10 @@ from pydantic import JsonValue
 
 from strategy_search.executors.calls import Model, Reply, Request
 from strategy_search.executors.environments.environment import Environment, Point
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.specialists import Specialists
-from strategy_search.executors.strategy import Framing, Strategy
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Framing, Strategy
 
 WITH_A_GENERATOR = "With a generator:"
 """What follows this in a tool's docstring is told only to a model that has one."""

@@ -13,8 +13,8 @@ from weakref import WeakValueDictionary
 from strategy_search.budget.lane import Lane
 from strategy_search.budget.money import usd
 from strategy_search.executors.calls import Fault
-from strategy_search.executors.errors import RunStopped
 from strategy_search.executors.gateway import Record, Ticket
+from strategy_search.kernel.errors import RunStopped
 from strategy_search.storage import calls, runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.store import Store

@@ -3,7 +3,7 @@
 import math
 from decimal import Decimal, InvalidOperation
 
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 
 MAX_BUDGET_USD = Decimal(1_000_000)
 

@@ -9,7 +9,7 @@ from strategy_search.budget.money import usd
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Model, Request
-from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.proposers.traces import TRACES_A_ROUND
 from strategy_search.selection import make_selector
 from strategy_search.selection.paper import full_episodes

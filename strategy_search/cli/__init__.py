@@ -23,7 +23,7 @@ def main() -> None:
         app(prog_name="strategy-search")
     except Exception as error:
         from strategy_search.cli.output import say
-        from strategy_search.executors.errors import BadInput, RunStopped
+        from strategy_search.kernel.errors import BadInput, RunStopped
 
         if not isinstance(error, BadInput | RunStopped):
             raise

@@ -31,7 +31,7 @@ def apply(
     from strategy_search.budget.money import parse_budget, usd
     from strategy_search.cli.launching import ask_for_budget, chosen_config
     from strategy_search.cli.output import line, print_json, say
-    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.kernel.strategy import load_strategy
 
     recipe, item = load_strategy(strategy), applying.question_item(question, images or (), choice or ())
     settings, cap = chosen_config(config), parse_budget(budget)
@@ -72,8 +72,8 @@ def mcp(
     from strategy_search.budget.money import parse_budget, usd
     from strategy_search.cli.launching import chosen_config
     from strategy_search.cli.output import say
-    from strategy_search.executors.errors import BadInput
-    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.kernel.errors import BadInput
+    from strategy_search.kernel.strategy import load_strategy
     from strategy_search.mcp_server import serve
 
     recipes, settings, cap = list(map(load_strategy, strategies)), chosen_config(config), parse_budget(budget)
@@ -90,7 +90,7 @@ def mcp(
 def _make_folder(folder: Path) -> None:
     from tempfile import TemporaryFile
 
-    from strategy_search.executors.errors import BadInput
+    from strategy_search.kernel.errors import BadInput
 
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -12,8 +12,8 @@ from strategy_search.cli.output import line, print_json, say
 from strategy_search.cli.views import plan_lines, print_report, way_on
 from strategy_search.cli.watching import drive_in_view
 from strategy_search.config import Config, api_keys, default_profile, load_config
-from strategy_search.executors.errors import BadInput, RunStopped
 from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.drafts import Draft
 from strategy_search.spec import TaskOrigin

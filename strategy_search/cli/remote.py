@@ -12,9 +12,9 @@ from strategy_search.cli.launching import ask_for_budget, conclude
 from strategy_search.cli.output import line, print_json, say
 from strategy_search.cli.views import plan_lines
 from strategy_search.cli.watching import REFRESH_SECONDS, live_view
-from strategy_search.executors.errors import BadInput, RunStopped, explain
-from strategy_search.executors.strategy import load_strategy
 from strategy_search.export import check_destination, default_folder, write_files
+from strategy_search.kernel.errors import BadInput, RunStopped, explain
+from strategy_search.kernel.strategy import load_strategy
 from strategy_search.reports.summary import Report
 from strategy_search.service.client import Client
 from strategy_search.service.messages import Estimate, Submission

@@ -44,7 +44,7 @@ def search(
         return
 
     from strategy_search.cli.launching import chosen_config, launch, task_origin
-    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.kernel.strategy import load_strategy
     from strategy_search.running.drafts import draft_search
     from strategy_search.tasks import load_task
 
@@ -78,7 +78,7 @@ def evaluate(
 ) -> None:
     """Score the named strategies side by side."""
     from strategy_search.cli.launching import chosen_config, launch, task_origin
-    from strategy_search.executors.strategy import load_strategy
+    from strategy_search.kernel.strategy import load_strategy
     from strategy_search.running.drafts import draft_evaluation
     from strategy_search.tasks import load_task
 

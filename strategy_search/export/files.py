@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from pydantic import ValidationError
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import Frozen
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import Frozen
 
 MANIFEST = ".export.json"
 STRATEGY, PROMPT, REPORT = "strategy.json", "prompt.md", "report.html"

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
 from strategy_search.export.files import PROMPT, REPORT, STRATEGY, write_files
 from strategy_search.export.page import report_page
 from strategy_search.export.prompt import prompt_text
 from strategy_search.export.provenance import Provenance, cheapest_within_noise, provenance_of
 from strategy_search.export.skill import skill_files
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.reports.summary import Report, report
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs

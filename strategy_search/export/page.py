@@ -8,12 +8,12 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from strategy_search.budget.money import usd
-from strategy_search.executors.episode import Episode
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
 from strategy_search.export.prompt import TEMPLATES
 from strategy_search.export.provenance import Provenance, cheapest_within_noise, without_places
+from strategy_search.kernel.episode import Episode
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.reports.summary import Report
 from strategy_search.running.drafts import BASELINE
 from strategy_search.storage.costs import spend_by

@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 from strategy_search.executors.framing import render
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.toolkits.catalogue import TOOLKITS
 from strategy_search.export.provenance import Provenance
+from strategy_search.kernel.strategy import Strategy
 
 TEMPLATES = Path(__file__).with_name("templates")
 

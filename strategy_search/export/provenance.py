@@ -10,8 +10,8 @@ from pydantic import JsonValue
 
 from strategy_search.config import Config
 from strategy_search.executors.calls import Model, Role
-from strategy_search.executors.frozen import Dollars, Frozen, fingerprint
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.reports.held_out import HeldOut
 from strategy_search.reports.summary import Contender, Report
 from strategy_search.spec import RunSpec

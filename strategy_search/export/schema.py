@@ -4,7 +4,7 @@ import json
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.strategy import Strategy
 
 
 def schema_text() -> str:

@@ -8,10 +8,10 @@ from importlib.metadata import PackageNotFoundError, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.toolkits.catalogue import TOOLKITS
 from strategy_search.export.prompt import fill
 from strategy_search.export.provenance import Provenance
+from strategy_search.kernel.strategy import Strategy
 
 _PACKAGE = "strategy_search"
 _RUNNER = f"{_PACKAGE}.export.standalone"

@@ -18,12 +18,12 @@ from PIL import Image
 from strategy_search.executors.backends.content import chat_message
 from strategy_search.executors.calls import Reply
 from strategy_search.executors.conversation import Conversation, split_reply
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import cell, host, namespace, wire
 from strategy_search.executors.sandbox.settings import SandboxSettings
-from strategy_search.executors.strategy import Framing, Strategy, Turn, load_strategy
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Framing, Strategy, Turn, load_strategy
 
 NEEDS_A_MODEL = 3
 # What a host with no environment and no segmenter answers. The tools then do without.

@@ -11,10 +11,10 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy import URL
 from sqlalchemy.exc import DatabaseError
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.strategy import Strategy
 from strategy_search.export.folder import searched
 from strategy_search.export.provenance import without_places
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.recipe import SPACE
 from strategy_search.reports.summary import Contender
 from strategy_search.storage.journal import Journal

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.choice import Choice, gold_letter, options_of
 from strategy_search.metrics.errors import Error
 from strategy_search.metrics.exact import Exact, is_quantity

@@ -3,7 +3,7 @@
 import re
 from string import ascii_uppercase
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.letters import chosen_label, letters_in
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import normalise, quoted

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.metric import AskJudge, Grade
 from strategy_search.metrics.numbers import Number, number_fault, parse_number, read_number, written
 

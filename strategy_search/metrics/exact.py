@@ -5,7 +5,7 @@ The gold decides only what kind of answer is looked for: an option, a yes or no,
 
 import re
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.choice import Choice
 from strategy_search.metrics.letters import read_letter
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade

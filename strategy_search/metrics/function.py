@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade, Metric
 from strategy_search.metrics.reading import answer_text
 

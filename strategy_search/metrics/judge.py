@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import normalise
 from strategy_search.metrics.reading import answer_text

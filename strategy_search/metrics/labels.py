@@ -2,7 +2,7 @@
 
 import re
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.exact import Exact
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import TRUTH, normalise, quoted

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 
 AskJudge = Callable[[str], Awaitable[str]]
 """Sends a prompt to the judge model, under the run's budget, and returns its reply."""

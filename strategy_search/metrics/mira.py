@@ -2,7 +2,7 @@
 
 import re
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.exact import Exact, is_quantity
 from strategy_search.metrics.judge import agrees
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade

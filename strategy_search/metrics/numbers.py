@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import words
 from strategy_search.metrics.reading import answer_text, is_denied, plain, read_one, sentences

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from statistics import mean, stdev
 
-from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.selection.verdict import Verdict, compare
 from strategy_search.spec import RunSpec
 from strategy_search.storage.journal import EpisodeKey

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from statistics import mean
 
-from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.selection.verdict import Verdict, compare
 from strategy_search.spec import MetricFacts
 from strategy_search.storage.journal import EpisodeKey

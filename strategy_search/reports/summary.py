@@ -5,7 +5,7 @@ from datetime import datetime
 from pathlib import Path
 
 from strategy_search.budget.plan import Plan
-from strategy_search.executors.frozen import Dollars, Frozen
+from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.held_out import HeldOut, in_words
 from strategy_search.spec import MetricFacts

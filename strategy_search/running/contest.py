@@ -5,7 +5,7 @@ from dataclasses import asdict
 from decimal import Decimal
 
 from strategy_search.budget.plan import least_bound
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.running.drafts import BASELINE
 from strategy_search.running.run import Run
 from strategy_search.selection import make_selector

@@ -15,11 +15,11 @@ from strategy_search.config import Config, default_profile, load_config
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Message, Model, Request, Role
 from strategy_search.executors.cluster import ray_running
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.gateway import CallFailed
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import Sandboxes, SandboxSettings, SandboxUnavailable
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.pictures import Picture
 from strategy_search.running.in_process import open_account
 from strategy_search.storage.store import Store
 

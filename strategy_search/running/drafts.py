@@ -13,12 +13,12 @@ from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Model, Request, Role
 from strategy_search.executors.conversation import Conversation
-from strategy_search.executors.errors import BadInput
 from strategy_search.executors.framing import Setup, pin, unpin
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.item import Item, content_hash
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.item import Item, content_hash
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.brief import renamed_apart
 from strategy_search.spec import MAX_SAMPLES, MetricFacts, RunSpec, TaskOrigin
 from strategy_search.storage import runs

@@ -11,8 +11,8 @@ from strategy_search.budget.plan import Plan
 from strategy_search.config import api_keys
 from strategy_search.executors.backends.downloads import fetch_weights
 from strategy_search.executors.cluster import ray_running
-from strategy_search.executors.errors import BadInput, RunStopped
 from strategy_search.executors.workbench import WorkerLost, check_sandbox
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.metrics import Metric, metric_named
 from strategy_search.running.held_out import evaluate
 from strategy_search.running.run import Run

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from strategy_search.executors.errors import RunStopped
+from strategy_search.kernel.errors import RunStopped
 from strategy_search.reports.evaluation import evaluation_result
 from strategy_search.reports.held_out import held_out_result
 from strategy_search.running.drafts import BASELINE, PLAIN

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 
-from strategy_search.executors.errors import RunStopped
-from strategy_search.executors.frozen import Frozen
 from strategy_search.executors.gateway import CallFailed
 from strategy_search.executors.workbench import WorkerLost
+from strategy_search.kernel.errors import RunStopped
+from strategy_search.kernel.frozen import Frozen
 from strategy_search.proposers import proposer_named
 from strategy_search.proposers.brief import Brief, Proposal, Trace, Tried, renamed_apart
 from strategy_search.proposers.traces import contrasting

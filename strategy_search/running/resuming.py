@@ -7,7 +7,7 @@ from strategy_search.budget.plan import Given, Plan, plan_search
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Role
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from strategy_search.running.drafts import check_episode_cap
 from strategy_search.spec import RunSpec
 from strategy_search.storage import calls, runs

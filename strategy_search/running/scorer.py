@@ -9,13 +9,13 @@ from functools import cache, lru_cache, partial
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Message, Request
-from strategy_search.executors.episode import Episode
-from strategy_search.executors.errors import RunStopped
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.gateway import CallFailed
-from strategy_search.executors.item import Item
-from strategy_search.executors.strategy import Strategy
 from strategy_search.executors.workbench import Executor, WorkerLost, all_settled, call_model
+from strategy_search.kernel.episode import Episode
+from strategy_search.kernel.errors import RunStopped
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import Metric
 from strategy_search.running.drafts import without_generation
 from strategy_search.spec import RunSpec

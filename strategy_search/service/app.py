@@ -9,8 +9,8 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from strategy_search.executors.errors import BadInput, RunStopped
 from strategy_search.export.provenance import without_places
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.service import api, monitoring
 from strategy_search.service.access import Gate, wants_a_page
 from strategy_search.service.archives import TooLarge

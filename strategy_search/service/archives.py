@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 
 MAX_FILES = 50_000
 _DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)

@@ -12,11 +12,11 @@ from urllib.parse import quote
 import httpx2
 from pydantic import TypeAdapter, ValidationError
 
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.pictures import Picture
 from strategy_search.export import Export
 from strategy_search.export.files import STRATEGY
 from strategy_search.export.provenance import Provenance
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.pictures import Picture
 from strategy_search.reports.summary import Report, Summary
 from strategy_search.service import parcel
 from strategy_search.service.archives import unzipped

@@ -15,11 +15,11 @@ from strategy_search.budget.plan import AUTO_TEST_ITEMS
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Model, Role
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.strategy import strategy_from
 from strategy_search.export import Export, build_export
 from strategy_search.export.provenance import without_places
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.strategy import strategy_from
 from strategy_search.metrics import is_builtin
 from strategy_search.reports import summary
 from strategy_search.running.drafts import Draft, draft_search

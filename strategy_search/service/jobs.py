@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
-from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.running.driver import drive
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads

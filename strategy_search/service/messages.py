@@ -9,8 +9,8 @@ from pydantic import Field, JsonValue, field_validator
 
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import Dollars, Frozen, fingerprint
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.reports.summary import Summary
 from strategy_search.tasks.task import TaskSettings
 

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from strategy_search.executors.episode import Outcome
+from strategy_search.kernel.episode import Outcome
 from strategy_search.service.desk import AtDesk, Desk
 from strategy_search.storage import browsing, runs, tallies
 from strategy_search.storage.costs import spend_by

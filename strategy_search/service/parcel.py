@@ -10,10 +10,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 from pydantic import Field, JsonValue, ValidationError
 
-from strategy_search.executors.errors import BadInput, explain
-from strategy_search.executors.frozen import Frozen
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import BadInput, explain
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.metrics import is_builtin, metric_named
 from strategy_search.metrics.metric import ChecksGold
 from strategy_search.service.messages import Profile

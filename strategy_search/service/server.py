@@ -11,7 +11,7 @@ import uvicorn
 from filelock import FileLock, Timeout
 
 from strategy_search.executors.cluster import ray_is_alive, ray_running
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from strategy_search.service.app import create_app
 from strategy_search.service.jobs import working_the_queue
 from strategy_search.service.settings import Settings

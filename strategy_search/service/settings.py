@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from strategy_search.config import Config, api_keys, load_config
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from strategy_search.service.messages import given_token
 from strategy_search.storage.calls import Cap
 

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from starlette.concurrency import run_in_threadpool
 
-from strategy_search.executors.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.service.archives import unzip
 from strategy_search.tasks.tables import FORMATS
 

@@ -6,8 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 from strategy_search.metrics import Metric, metric_from_function, metric_named
 from strategy_search.tasks.named import Named, Request, TaskInfo
 from strategy_search.tasks.own import file_source, items_file, memory_source

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks.formats import Unshown
 
 MAX_TEXT_CHARACTERS = 100_000

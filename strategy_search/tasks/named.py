@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from strategy_search.executors.frozen import Frozen
+from strategy_search.kernel.frozen import Frozen
 
 
 class TaskInfo(Frozen):

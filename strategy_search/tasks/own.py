@@ -8,8 +8,8 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item, Split
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item, Split
 from strategy_search.tasks.cells import PictureReader, label_of, list_of, looks_like_picture, required_text, text_of
 from strategy_search.tasks.rows import Row, Source
 from strategy_search.tasks.tables import FORMATS, column_key, read_table

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.item import Item
 from strategy_search.metrics import is_multiple_choice, metric_for
 from strategy_search.metrics.metric import ChecksGold, Metric
 from strategy_search.tasks.task import Entry, Task

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import get_args
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import Frozen, fingerprint
-from strategy_search.executors.item import Split
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import Frozen, fingerprint
+from strategy_search.kernel.item import Split
 from strategy_search.tasks.task import Entry
 
 USUAL_TEST_ITEMS = 50

@@ -12,8 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TextIO
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import MAX_BYTES
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import MAX_BYTES
 from strategy_search.tasks.cells import looks_like_picture
 from strategy_search.tasks.formats import shown
 from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count

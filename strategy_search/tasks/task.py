@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
-from strategy_search.executors.frozen import Frozen, fingerprint
-from strategy_search.executors.item import Item, Split
+from strategy_search.kernel.frozen import Frozen, fingerprint
+from strategy_search.kernel.item import Item, Split
 from strategy_search.metrics.metric import Metric
 
 

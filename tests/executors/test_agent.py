@@ -7,12 +7,12 @@ from PIL import Image
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Model
 from strategy_search.executors.conversation import split_reply
-from strategy_search.executors.errors import BadInput
 from strategy_search.executors.framing import Setup, pin
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import SandboxSettings
-from strategy_search.executors.strategy import Example, Strategy, Turn
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Example, Strategy, Turn
 from strategy_search.running.in_process import open_account
 from strategy_search.storage.store import Store
 from tests.support.provider import KEY, Provider

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from strategy_search.configs import profiles
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Model, Usage
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from tests.support.provider import WIRES, Provider, echo
 from tests.support.provider_client import assistant, picture, request_to, send, user
 

@@ -1,11 +1,11 @@
 import pytest
 
 from strategy_search.executors.calls import Model
-from strategy_search.executors.episode import Episode, Step
 from strategy_search.executors.framing import Setup, pin
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.episode import Episode, Step
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.brief import Brief, Trace, Tried
 
 

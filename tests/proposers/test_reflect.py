@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from strategy_search.executors.calls import Reply
-from strategy_search.executors.errors import RunStopped
+from strategy_search.kernel.errors import RunStopped
 from strategy_search.proposers.reflect import MAX_ASKS, propose
 
 ONE, TWO = ({"name": name, "guidance": f"Do {name}."} for name in ("one", "two"))

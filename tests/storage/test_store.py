@@ -9,12 +9,12 @@ from PIL import Image
 from sqlalchemy import text
 
 from strategy_search.executors.calls import Model, Reply
-from strategy_search.executors.episode import Episode, Step
-from strategy_search.executors.errors import BadInput, RunStopped
 from strategy_search.executors.gateway import Record, Ticket
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.episode import Episode, Step
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.storage import calls, runs
 from strategy_search.storage.costs import spend_over_time, total_spend
 from strategy_search.storage.journal import Entry, EpisodeKey, Journal, Sampled

@@ -3,7 +3,7 @@ from decimal import Decimal
 import pytest
 
 from strategy_search.config import default_profile, load_config
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 
 OWN_SERVER = """
 # Größe: a comment that is not ASCII

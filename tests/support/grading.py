@@ -2,7 +2,7 @@
 
 import asyncio
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics import metric_named
 
 

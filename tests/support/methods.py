@@ -22,12 +22,12 @@ from scipy.optimize import linear_sum_assignment
 
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Model
-from strategy_search.executors.episode import Episode
 from strategy_search.executors.framing import Setup, pin
 from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
 from strategy_search.executors.specialists import Specialists
-from strategy_search.executors.strategy import Strategy, load_strategy
 from strategy_search.executors.workbench import Workbench
+from strategy_search.kernel.episode import Episode
+from strategy_search.kernel.strategy import Strategy, load_strategy
 from strategy_search.metrics import metric_named
 from strategy_search.running.in_process import open_account
 from strategy_search.tasks.named import Request

@@ -6,7 +6,7 @@ from PIL import Image
 
 from strategy_search.executors import backends
 from strategy_search.executors.calls import Message, Model, Request
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 from tests.support.provider import KEY
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi import Path as InPath
 from fastapi.responses import FileResponse
 
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 from strategy_search.service.desk import AtDesk
 
 router = APIRouter()

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics import BUILTIN_NAMES
 from strategy_search.reports.summary import Report
 from strategy_search.service.dashboard import charts, comparison, lineage, outlook

@@ -9,7 +9,7 @@ from typing import Any
 
 from PIL import ImageFont
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.registry import GENERATED_ITEMS
 from strategy_search.tasks.rows import Row, Source
 

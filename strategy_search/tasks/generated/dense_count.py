@@ -5,8 +5,8 @@ import random
 
 from PIL import Image, ImageDraw
 
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks.generated import seeded_source
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.rows import Source

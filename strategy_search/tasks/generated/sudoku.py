@@ -2,7 +2,7 @@
 
 import random
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.generated import seeded_source
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.rows import Source

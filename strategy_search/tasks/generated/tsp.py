@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.generated import seeded_source
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.rows import Source

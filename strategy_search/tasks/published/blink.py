@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, list_of, required_text, text_of
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import choose, files_in, locate

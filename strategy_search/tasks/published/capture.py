@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import required_text, text_of
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import Copy, choose, locate

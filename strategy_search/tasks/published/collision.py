@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.metrics.exact import is_quantity
 from strategy_search.metrics.phrases import TRUTH
 from strategy_search.tasks.cells import PictureReader, required_text, text_of

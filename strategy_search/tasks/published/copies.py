@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture, check_bytes
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture, check_bytes
 from strategy_search.tasks.cells import PictureReader
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.rows import Row

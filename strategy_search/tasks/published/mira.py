@@ -8,8 +8,8 @@ from typing import Any
 
 from pydantic import JsonValue
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, required_text
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import choose, files_in, locate

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, required_text, text_of
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import files_in, locate

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any
 
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks.cells import required_text
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import Copy, choose, locate

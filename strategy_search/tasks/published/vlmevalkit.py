@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from strategy_search.executors.item import Item
+from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, required_text, text_of
 from strategy_search.tasks.own import read_item
 from strategy_search.tasks.rows import Row, Source

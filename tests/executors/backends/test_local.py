@@ -10,7 +10,7 @@ from strategy_search.executors.backends.downloads import fetch_weights
 from strategy_search.executors.backends.local import LocalReasoner
 from strategy_search.executors.backends.local_engine import Engine, _attend_head_by_head
 from strategy_search.executors.calls import Fault, Message, Model, Request
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.pictures import Picture
 
 MODEL = Model(provider="local", model="HuggingFaceTB/SmolVLM-500M-Instruct", max_output_tokens=12)
 

@@ -6,7 +6,7 @@ import pytest
 from strategy_search.executors import backends
 from strategy_search.executors.backends.options import canvas, check_openai
 from strategy_search.executors.calls import Model
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from tests.support.provider_client import picture, request_to, send, user
 
 

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 from PIL import Image
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.sandbox import SandboxUnavailable, wire
 from strategy_search.executors.toolkits.toolkit import ToolError
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 
 RED = Picture.from_image(Image.new("RGB", (30, 20), "red"))
 ASK = "from strategy_search.executors.sandbox.host import ask_host\n"

@@ -5,8 +5,8 @@ import socket
 
 import pytest
 
-from strategy_search.executors.errors import BadInput
 from strategy_search.executors.sandbox import SandboxSettings, wire
+from strategy_search.kernel.errors import BadInput
 
 QUICK = {"cell_seconds": 0.2}
 LOST = "variables are lost"

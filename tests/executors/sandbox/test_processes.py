@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from strategy_search.executors.errors import BadInput
 from strategy_search.executors.sandbox import Sandboxes, SandboxSettings, SandboxUnavailable, installation
+from strategy_search.kernel.errors import BadInput
 
 PID = "import os; os.getpid()"
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from strategy_search.executors.item import Item
 from strategy_search.executors.toolkits.draw.pens import Turtle
+from strategy_search.kernel.item import Item
 from tests.support import methods
 from tests.support.methods import generated, in_turn, play
 

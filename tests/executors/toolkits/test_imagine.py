@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from tests.support import methods
 from tests.support.methods import generated, in_turn, objects_in, play
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from matplotlib.cbook import get_sample_data
 
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.item import Item
-from strategy_search.executors.pictures import Picture
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits import catalogue
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from tests.support import methods, tiny_specialists
 from tests.support.methods import generated, in_turn, objects_in, play, turn
 

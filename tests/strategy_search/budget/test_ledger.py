@@ -10,9 +10,9 @@ from PIL import Image
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Message, Model, Request
-from strategy_search.executors.errors import RunStopped
 from strategy_search.executors.gateway import CallFailed, Gateway, Record
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import RunStopped
+from strategy_search.kernel.pictures import Picture
 from strategy_search.storage import runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.costs import total_spend

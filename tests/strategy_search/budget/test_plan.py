@@ -4,7 +4,7 @@ import pytest
 
 from strategy_search.budget.money import parse_budget
 from strategy_search.config import load_config
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from strategy_search.running.drafts import draft_search
 from strategy_search.tasks import task_from_items
 from tests.support.scenario import dot_items

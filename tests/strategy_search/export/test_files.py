@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from strategy_search.executors.errors import BadInput
 from strategy_search.export import check_destination, write_files
+from strategy_search.kernel.errors import BadInput
 
 FIRST = {"strategy.json": b"one", "images/a.png": b"a", "skills/old/SKILL.md": b"old"}
 SECOND = {"strategy.json": b"two", "images/b.png": b"b"}

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from strategy_search.executors.errors import BadInput, RunStopped
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.item import Item
 from strategy_search.metrics import Grade, is_builtin, metric_from_function, metric_named
 from tests.support.grading import grade
 

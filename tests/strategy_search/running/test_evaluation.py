@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from strategy_search.executors.strategy import Strategy, load_strategy
+from strategy_search.kernel.strategy import Strategy, load_strategy
 from strategy_search.reports.summary import report
 from strategy_search.running.drafts import draft_evaluation
 from strategy_search.running.driver import drive

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.strategy import Example, Strategy
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Example, Strategy
 from strategy_search.running.drafts import draft_evaluation, draft_search
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items

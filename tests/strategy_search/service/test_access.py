@@ -4,7 +4,7 @@ import stat
 import pytest
 from fastapi.testclient import TestClient
 
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from strategy_search.service import access
 from strategy_search.service.settings import load_profiles, token_for
 from tests.support.service import TOKEN

@@ -5,7 +5,7 @@ import pytest
 import typer
 
 from strategy_search.cli import remote
-from strategy_search.executors.errors import RunStopped
+from strategy_search.kernel.errors import RunStopped
 from strategy_search.service.client import Client
 from tests.support.service import TOKEN, submit_dots
 

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from strategy_search.executors.errors import RunStopped
+from strategy_search.kernel.errors import RunStopped
 from strategy_search.service import jobs
 from strategy_search.service.jobs import working_the_queue
 from strategy_search.storage import browsing, runs

@@ -10,7 +10,7 @@ from urllib.parse import urljoin
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from strategy_search.executors.strategy import Strategy
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.reports.summary import EpisodeCounts, report
 from strategy_search.running.drafts import draft_evaluation
 from strategy_search.running.driver import drive

@@ -8,7 +8,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from strategy_search.executors.strategy import load_strategy
+from strategy_search.kernel.strategy import load_strategy
 from tests.support import scenario
 from tests.support.provider import Provider
 from tests.support.scenario import SMALL, WINNER, Cli, write_items

@@ -8,8 +8,8 @@ from zipfile import ZipFile
 import pytest
 from PIL import Image
 
-from strategy_search.executors.frozen import fingerprint
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.pictures import Picture
 from strategy_search.running.drafts import draft_search
 from strategy_search.service import parcel
 from strategy_search.service.archives import unzipped, zipped

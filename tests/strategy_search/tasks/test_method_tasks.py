@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from strategy_search.executors.environments import open_environment
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 from strategy_search.tasks import TaskSettings, load_task
 from tests.support.grading import grade, grade_item
 from tests.support.methods import generated, objects_in

@@ -12,8 +12,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from strategy_search.cli.inspecting import tasks
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.item import Item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 from strategy_search.tasks import TaskSettings, load_task, rows, task_from_items
 from tests.support.grading import grade_item
 from tests.support.layouts import encoded, picture, write, write_jsonl, write_parquet

@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from strategy_search.configs import stock_strategies
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture
-from strategy_search.executors.strategy import load_strategy
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import load_strategy
 from strategy_search.metrics import is_builtin
 from strategy_search.tasks import catalogue, is_named, load_task
 from strategy_search.tasks.splits import independent_units

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps
 
-from strategy_search.executors import pictures
-from strategy_search.executors.errors import BadInput
-from strategy_search.executors.pictures import Picture, flatten
+from strategy_search.kernel import pictures
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture, flatten
 
 RED, BLUE, WHITE = (255, 0, 0), (0, 0, 255), (255, 255, 255)
 

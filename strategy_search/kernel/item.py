@@ -6,8 +6,8 @@ from typing import Literal
 
 from pydantic import Field, JsonValue
 
-from strategy_search.executors.frozen import Frozen, fingerprint
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.frozen import Frozen, fingerprint
+from strategy_search.kernel.pictures import Picture
 
 Split = Literal["train", "dev", "test"]
 

@@ -16,7 +16,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms
 from pydantic_core import core_schema
 
-from strategy_search.executors.errors import BadInput
+from strategy_search.kernel.errors import BadInput
 
 MAX_PIXELS = 120_000_000
 MAX_BYTES = 200 * 2**20

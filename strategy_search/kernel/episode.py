@@ -3,8 +3,8 @@
 from decimal import Decimal
 from typing import Literal
 
-from strategy_search.executors.frozen import Frozen
-from strategy_search.executors.strategy import Turn
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.strategy import Turn
 
 Outcome = Literal["scored", "failed", "errored"]
 

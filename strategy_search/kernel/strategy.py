@@ -10,9 +10,9 @@ from typing import Literal
 from pydantic import Field, JsonValue, ValidationError, ValidationInfo, field_validator
 
 from strategy_search.configs import stock_strategies
-from strategy_search.executors.errors import BadInput, explain
-from strategy_search.executors.frozen import Frozen, fingerprint
-from strategy_search.executors.pictures import Picture
+from strategy_search.kernel.errors import BadInput, explain
+from strategy_search.kernel.frozen import Frozen, fingerprint
+from strategy_search.kernel.pictures import Picture
 
 FORMAT = 1
 MAX_FILE_BYTES = 2**21
