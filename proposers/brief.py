@@ -54,12 +54,16 @@ class Brief(Frozen):
     traces: tuple[Trace, ...]
     tried: tuple[Tried, ...]
     """Best first, the baseline among them."""
+    train: tuple[Item, ...] = ()
+    """Train items, answers included, to try openings on."""
 
 
 class Proposal(Frozen):
     diagnosis: str = ""
     candidates: tuple[Candidate, ...]
     """Pinned, uniquely named, and none a duplicate. There may be fewer than were wanted."""
+    read: tuple[str, ...] = ()
+    """The items of `Brief.train` that were looked at. They can no longer rank candidates."""
 
 
 Proposer = Callable[[Workbench, Brief], Awaitable[Proposal]]

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from charset_normalizer import from_bytes
 from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
@@ -22,6 +22,7 @@ from strategy_search.kernel.frozen import Frozen
 from strategy_search.tasks.task import TaskSettings
 
 MAX_FILE_BYTES = 2**20
+MAX_HINTS, MAX_HINT_CHARACTERS = 20, 4000
 _PROPOSER_OUTPUT_TOKENS = 16_000
 
 
@@ -32,7 +33,11 @@ class Reasoner(Model):
 
 
 class Proposer(Model):
-    kind: Literal["reflect", "optuna"] = "reflect"
+    kind: Literal["reflect", "optuna", "external"] = "reflect"
+    hints: tuple[Annotated[str, Field(max_length=MAX_HINT_CHARACTERS)], ...] = Field((), max_length=MAX_HINTS)
+    """What the user knows or suspects about the task. Every brief holds them."""
+    experiments: int = Field(3, ge=0, le=20)
+    """How many times a round `reflect` may run openings and look at them before it submits."""
 
 
 class SearchSettings(Frozen):
@@ -68,10 +73,12 @@ class Config(Frozen):
     def _default_to_the_reasoner(cls, sections: Any) -> Any:
         if not isinstance(sections, dict) or not isinstance(reasoner := sections.get("reasoner"), dict):
             return sections
-        proposer = _inherit(sections.get("proposer", {}), reasoner)
-        if isinstance(proposer, dict) and "max_output_tokens" not in reasoner:
-            # Five strategies and the thinking behind them take far more than one turn of an episode.
-            proposer = {"max_output_tokens": _PROPOSER_OUTPUT_TOKENS} | proposer
+        # Five strategies and the thinking behind them take far more than one turn of an episode.
+        turn = reasoner.get("max_output_tokens")
+        room = max(turn if isinstance(turn, int) else 0, _PROPOSER_OUTPUT_TOKENS)
+        proposer = sections.get("proposer", {})
+        if isinstance(proposer, dict):
+            proposer = _inherit({"max_output_tokens": room} | proposer, reasoner)
         if isinstance(proposer, dict) and proposer.get("provider") == "local" and not reasoner.get("writes_code"):
             proposer = {"kind": "optuna"} | proposer
         return sections | {"proposer": proposer, "judge": _inherit(sections.get("judge", {}), reasoner)}

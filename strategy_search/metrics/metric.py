@@ -15,6 +15,8 @@ class Grade:
     score: float
     answer: str | None
     """What was read out of the reply, in a form that a majority vote can count. None when unparsed."""
+    feedback: str = ""
+    """The metric's own words on what was wrong. On train items they reach the proposer."""
 
 
 class Metric(Protocol):

@@ -109,6 +109,7 @@ def _brief(run: Run, number: int, evidence: _Evidence) -> Brief:
         seed=run.spec.seed,
         traces=tuple(traces),
         tried=tuple(tried),
+        train=tuple(journal.item(row.id) for row in journal.items() if row.split == "train"),
     )
 
 
