@@ -101,6 +101,8 @@ class Reply(Frozen):
     """None where the provider reported nothing."""
     replay: JsonValue = None
     """The provider's own form of this reply (signatures, encrypted reasoning), to send back on later turns."""
+    seconds: float | None = None
+    """The model's own time for this request, where the back end knows it: no waiting, and only its share of a batch."""
 
     @field_validator("replay")
     @classmethod
@@ -116,14 +118,15 @@ class Reply(Frozen):
 class Fault(Exception):
     """The infrastructure's doing: an attempt that gave no reply.
 
-    `throttled` and `transient` are retried. `fatal` (a bad key, an unknown model, spent credit) stops the run, and its
-    message names the cure. `billed` is the usage that the provider reported, False where the attempt is known to
-    be free, or None where nobody knows.
+    `throttled` and `transient` are retried. `rejected` means that the server turned down this one request, unbilled:
+    asking again is of no use, but other requests may pass. `fatal` (a bad key, an unknown model, spent credit) stops
+    the run, and its message names the cure. `billed` is the usage that the provider reported, False where the attempt
+    is known to be free, or None where nobody knows.
     """
 
     def __init__(
         self,
-        kind: Literal["throttled", "transient", "fatal"],
+        kind: Literal["throttled", "transient", "rejected", "fatal"],
         message: str,
         billed: Usage | Literal[False] | None = None,
         retry_after: float | None = None,

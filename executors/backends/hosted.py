@@ -58,6 +58,18 @@ _TOO_LARGE = _any_of(
     "maximum number of images",
     "array_above_max_length",
 )
+# Words that only a key of the config can have caused. A bare "size" or "quality" may be about one item's picture.
+_SETTING = _any_of(
+    r"max_?(output_?|completion_)?tokens",
+    r"effort\b",
+    r"thinking[ _]?level",
+    r"service[ _]?tier",
+    r"\bflex\b",
+    r"media[ _]?resolution",
+    r"image_?config",
+    r'"param":\s*"(size|quality)"',
+    r"(unsupported|unknown|unrecognized) (parameter|value|request argument)",
+)
 
 
 class Hosted(ABC):
@@ -133,7 +145,7 @@ class Hosted(ABC):
             cure = "The daily quota is used up: wait until it resets, or raise it in the provider's console"
         elif status == 429:
             return Fault("throttled", said, False, _delay(response))
-        elif status == 413 or _TOO_LARGE.search(body) or _BLOCKED.search(body):
+        elif _TOO_LARGE.search(body) or _BLOCKED.search(body):
             return Reply(text=said, finish="refused", usage=Usage())
         elif status == 404 or _UNKNOWN_MODEL.search(body):
             cure = "Set model to one that the provider serves today, and check base_url"
@@ -141,8 +153,12 @@ class Hosted(ABC):
             cure = f"The key or region may lack access to this model. {self._key_cure()}"
         elif status < 400:
             cure = "Redirects are not followed: set base_url to the final address"
-        else:
+        elif _SETTING.search(body):
             cure = "Change the setting that the provider names in this model's section of the config"
+        elif status in (400, 413, 415, 422):
+            return Fault("rejected", said, False)
+        else:
+            cure = "Check provider and base_url"
         return Fault("fatal", f"{said}. {cure}", False)
 
     def _key_cure(self) -> str:

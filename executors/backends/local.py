@@ -1,6 +1,7 @@
 """A transformers model in this process, on the best hardware that there is."""
 
 import asyncio
+import time
 
 from strategy_search.executors.backends.local_engine import Engine
 from strategy_search.executors.calls import Fault, Model, Reply, Request
@@ -58,7 +59,10 @@ class LocalReasoner:
 
     def _generate(self, requests: list[Request]) -> list[Reply]:
         self._engine = self._engine or Engine(self._name)
-        return self._engine.generate(requests)
+        started = time.monotonic()
+        replies = self._engine.generate(requests)
+        share = (time.monotonic() - started) / len(requests)
+        return [reply.model_copy(update={"seconds": share}) for reply in replies]
 
 
 def _shape(request: Request) -> tuple[int, ...]:

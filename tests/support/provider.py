@@ -36,7 +36,7 @@ PASSING_FAULTS = (
 )
 MODEL_FAULTS = ("blocked", "refusal", "overflow", "cut_off", "no_image")
 BILLING_FAULTS = ("overbill", "no_usage")
-FAULTS = (*FATAL_FAULTS, *PASSING_FAULTS, *MODEL_FAULTS, *BILLING_FAULTS)
+FAULTS = (*FATAL_FAULTS, *PASSING_FAULTS, "rejected", *MODEL_FAULTS, *BILLING_FAULTS)
 
 _REJECTIONS = (*FATAL_FAULTS, "throttle", "server_error", "unavailable", "overflow")
 _ROUTES = {
@@ -205,6 +205,7 @@ class Provider:
             assert call.fault in (None, *FAULTS), f"no fault is called {call.fault!r}"
             if call.fault in _REJECTIONS:
                 raise Rejection(call.fault)
+            require(call.fault != "rejected", "The image's aspect ratio must be smaller than 200.")
             if call.fault == "bad_gateway":
                 return 502, {"content-type": "text/html"}, b"<html>502 Bad Gateway</html>"
             answer = await self._answer(call, wire)

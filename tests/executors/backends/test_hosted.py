@@ -81,6 +81,7 @@ def test_an_open_generator_gets_a_seed_for_each_sample(provider):
         ("unknown_model", "fatal", "no", "Set model"),
         ("no_credit", "fatal", "no", "Add credit"),
         ("daily_quota", "fatal", "no", "daily quota"),
+        ("rejected", "rejected", "no", "aspect ratio must be smaller than 200$"),
         ("throttle", "throttled", "no", "429"),
         ("server_error", "transient", "no", "500"),
         ("unavailable", "transient", "no", "503"),

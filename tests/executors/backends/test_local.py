@@ -1,6 +1,7 @@
 """These run the real small model, which the first run downloads."""
 
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from strategy_search.executors.backends.downloads import fetch_weights
 from strategy_search.executors.backends.local import LocalReasoner
 from strategy_search.executors.backends.local_engine import Engine, _attend_head_by_head
-from strategy_search.executors.calls import Fault, Message, Model, Request
+from strategy_search.executors.calls import Fault, Message, Model, Reply, Request
 from strategy_search.kernel.pictures import Picture
 
 MODEL = Model(provider="local", model="HuggingFaceTB/SmolVLM-500M-Instruct", max_output_tokens=12)
@@ -48,6 +49,27 @@ def test_requests_are_batched_by_shape_and_a_picture_is_encoded_once(monkeypatch
     assert generate([request("word " * 9000)])[0].finish == "refused"
     tokens = engine._tokenizer(["so <answer>B</answer>", "so <answer>B"], padding=True, return_tensors="pt")
     assert engine._answered(tokens["input_ids"], None).tolist() == [True, False]
+
+
+def test_a_reply_takes_its_share_of_the_batch_and_none_of_the_loading(monkeypatch):
+    clock = SimpleNamespace(now=0)
+
+    class SlowEngine:
+        def __init__(self, name):
+            clock.now += 100
+
+        def generate(self, requests):
+            clock.now += 6
+            return [Reply() for _ in requests]
+
+    monkeypatch.setattr("strategy_search.executors.backends.local.Engine", SlowEngine)
+    monkeypatch.setattr("strategy_search.executors.backends.local.time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    async def main():
+        reasoner = LocalReasoner(MODEL)
+        return await asyncio.gather(*map(reasoner.send, [*map(request, "abc"), request("d", "K")]))
+
+    assert [reply.seconds for reply in asyncio.run(main())] == [2, 2, 2, 6]
 
 
 def test_attention_head_by_head_is_ordinary_attention():
