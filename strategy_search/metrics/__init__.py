@@ -11,7 +11,7 @@ from strategy_search.metrics.exact import Exact, is_quantity
 from strategy_search.metrics.function import import_metric, metric_from_function
 from strategy_search.metrics.judge import Judge
 from strategy_search.metrics.labels import Label, LetterSequence
-from strategy_search.metrics.metric import Grade, Metric
+from strategy_search.metrics.metric import Grade, Metric, MetricFailed, NoVerdict
 from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
 from strategy_search.metrics.puzzles import Grid, Placed, TourGap
@@ -20,6 +20,8 @@ __all__ = [
     "BUILTIN_NAMES",
     "Grade",
     "Metric",
+    "MetricFailed",
+    "NoVerdict",
     "is_builtin",
     "is_multiple_choice",
     "metric_for",

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade, Metric
+from strategy_search.metrics.metric import Accuracy, AskJudge, Grade, Metric, MetricFailed
 from strategy_search.metrics.reading import answer_text
 
 
@@ -29,20 +29,28 @@ class FunctionMetric(Accuracy):
             return Grade(0.0, None)
         try:
             result = self.function(answer, item.answer, **({"item": item} if self.wants_item else {}))
-            score = float(await result if inspect.isawaitable(result) else result)
-            if not 0 <= score <= 1:
-                raise ValueError(f"it returned {score}, not a score from 0 to 1")
+            score, feedback = _score_and_feedback(await result if inspect.isawaitable(result) else result)
         except Exception as error:
             # Scoring the episode as wrong would hide the function's fault inside the results.
-            raise RunStopped(
+            raise MetricFailed(
                 f"the metric {self.name} failed on the answer {answer[:80]!r} to item {item.id} "
                 f"({type(error).__name__}: {error}). Mend the function, then resume"
             ) from error
-        return Grade(score, answer[-200:])
+        return Grade(score, answer[-200:], feedback)
+
+
+def _score_and_feedback(result: Any) -> tuple[float, str]:
+    score, feedback = result if isinstance(result, tuple | list) and len(result) == 2 else (result, None)
+    if score is None or not 0 <= float(score) <= 1 or not isinstance(feedback, str | None):
+        raise ValueError(f"it returned {result!r:.80}, not a score from 0 to 1 or a pair of a score and a text")
+    return float(score), (feedback or "").strip()
 
 
 def metric_from_function(function: Callable[..., Any], name: str | None = None) -> Metric:
-    """Wrap `function(answer, gold)`, which returns a bool or a score from 0 to 1, and may also take `item`."""
+    """Wrap `function(answer, gold)`, which may also take `item`.
+
+    It returns a bool or a score from 0 to 1, or `(score, feedback)` to tell the proposer what was wrong.
+    """
     name = name or f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
     try:
         signature = inspect.signature(function)

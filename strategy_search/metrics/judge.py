@@ -1,15 +1,14 @@
 """Metrics that ask a model whether a reply means the same as the gold."""
 
 import json
-import re
 from pathlib import Path
 
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import normalise
 from strategy_search.metrics.reading import answer_text
+from strategy_search.metrics.verdicts import Verdict, read_verdict
 
-_VERDICT = re.compile(r"\b(?:(incorrect|not correct|wrong)|correct)\b", re.IGNORECASE)
 _REPLY_CHARACTERS = 4000
 
 
@@ -25,15 +24,16 @@ class Judge(Accuracy):
         if not text:
             return Grade(0.0, None)
         answer = normalise(text)
-        return Grade(float(answer == normalise(item.answer) or await agrees(item, text, judge)), answer[-200:])
+        if answer == normalise(item.answer):
+            return Grade(1.0, answer[-200:])
+        verdict = await ask_for_verdict(item, text, judge)
+        return Grade(float(verdict.is_correct), answer[-200:], verdict.reason)
 
 
-async def agrees(item: Item, answer: str, judge: AskJudge) -> bool:
-    """The judge's last verdict. One that gives none has not agreed."""
+async def ask_for_verdict(item: Item, answer: str, judge: AskJudge) -> Verdict:
     from jinja2 import Template
 
     texts = {"question": item.prompt, "gold": item.answer, "reply": answer[-_REPLY_CHARACTERS:]}
     template = Template(Path(__file__).with_suffix(".jinja").read_text(encoding="utf-8"))
     prompt = template.render({name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()})
-    objections = _VERDICT.findall(await judge(prompt))
-    return bool(objections) and not objections[-1]
+    return read_verdict(await judge(prompt))

@@ -4,10 +4,24 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from strategy_search.kernel.errors import RunStopped
 from strategy_search.kernel.item import Item
 
 AskJudge = Callable[[str], Awaitable[str]]
-"""Sends a prompt to the judge model, under the run's budget, and returns its reply."""
+"""Sends a prompt to the judge model, under the run's budget, and returns its reply.
+
+Asking again with the same prompt is a fresh draw. A reply that was cut off or refused is returned as "".
+"""
+
+FEEDBACK_CHARACTERS = 500
+
+
+class NoVerdict(Exception):
+    """The judge's reply holds no verdict. The episode has no score yet, and grading it again may give it one."""
+
+
+class MetricFailed(RunStopped):
+    """The user's own metric raised, or returned something that is not a score."""
 
 
 @dataclass(frozen=True)
@@ -17,6 +31,10 @@ class Grade:
     """What was read out of the reply, in a form that a majority vote can count. None when unparsed."""
     feedback: str = ""
     """The metric's own words on what was wrong. On train items they reach the proposer."""
+
+    def __post_init__(self) -> None:
+        if len(self.feedback) > FEEDBACK_CHARACTERS:
+            object.__setattr__(self, "feedback", self.feedback[: FEEDBACK_CHARACTERS - 3] + "...")
 
 
 class Metric(Protocol):

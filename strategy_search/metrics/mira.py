@@ -4,7 +4,7 @@ import re
 
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.exact import Exact, is_quantity
-from strategy_search.metrics.judge import agrees
+from strategy_search.metrics.judge import ask_for_verdict
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import normalise, quoted
 from strategy_search.metrics.reading import announced, answer_text
@@ -30,7 +30,9 @@ class Mira(Accuracy):
             has_one_spelling = is_quantity(item.answer) or len(item.answer) == 1
         if grade.score or (has_one_spelling and grade.answer is not None):
             return grade
-        return Grade(1.0, normalise(item.answer)) if await agrees(item, text, judge) else grade
+        verdict = await ask_for_verdict(item, text, judge)
+        answer = normalise(item.answer) if verdict.is_correct else grade.answer
+        return Grade(float(verdict.is_correct), answer, verdict.reason)
 
 
 def _colour_and_number(item: Item, text: str) -> Grade:

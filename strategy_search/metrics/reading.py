@@ -11,6 +11,8 @@ from typing import TypeVar
 Value = TypeVar("Value", bound=Hashable)
 
 _TAG = re.compile(r"<(/?) ?answer ?>", re.IGNORECASE)
+_THINKING_STARTS = re.compile(r"<think>", re.IGNORECASE)
+_THINKING_ENDS = re.compile(r"</think>", re.IGNORECASE)
 _BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}")
 _JSON_FIELD = re.compile(r"""["']answer["'] ?: ?(?:"([^"]{1,500})"|'([^']{1,500})'|([\w.-]{1,50}))""", re.IGNORECASE)
 _LATEX = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}")
@@ -53,9 +55,14 @@ def tagged(reply: str) -> list[str]:
     return [span.strip() for span in spans if span.strip()]
 
 
+def without_thinking(reply: str) -> str:
+    """What follows the model's thinking. Thinking that never ends leaves nothing."""
+    return _THINKING_STARTS.split(_THINKING_ENDS.split(reply)[-1])[0]
+
+
 def answer_text(reply: str) -> str:
     """The last answer in tags, in a box or in a JSON field, or else the whole reply."""
-    reply = reply.rpartition("</think>")[2].replace("TERMINATE", "")
+    reply = without_thinking(reply).replace("TERMINATE", "")
     text = (tagged(reply) or [_TAG.sub("", reply)])[-1]
     text = "".join((_JSON_FIELD.findall(text) or [text])[-1])
     return plain(_LATEX.sub(r"\1", (_BOXED.findall(text) or [text])[-1]))

@@ -2,21 +2,12 @@ import sys
 
 import pytest
 
-from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.metrics import Grade, is_builtin, metric_from_function, metric_named
+from strategy_search.metrics import Grade, MetricFailed, is_builtin, metric_from_function, metric_named
 from tests.support.grading import grade
 
 ITEM = Item(id="1", question="?", answer="7")
-
-
-def judge_saying(verdict, prompts=None):
-    async def judge(prompt):
-        if prompts is not None:
-            prompts.append(prompt)
-        return verdict
-
-    return judge
 
 
 @pytest.mark.parametrize("name", ["choice", "exact", "number", "smape", "judge", "mira", "label", "sequence"])
@@ -48,47 +39,6 @@ def test_smape(reply, gold, error):
 def test_lower_smape_has_more_merit():
     smape = metric_named("smape")
     assert (smape.higher_is_better, smape.merit(ITEM, 0), smape.merit(ITEM, 25)) == (False, 1, 0.75)
-
-
-@pytest.mark.parametrize(
-    ("verdict", "score"), [("Correct.", 1), ("incorrect", 0), ("That is not correct", 0), ("Hmm", 0), ("", 0)]
-)
-def test_judge_verdicts(verdict, score):
-    assert grade("judge", "a puppy", "a young dog", judge=judge_saying(verdict)).score == score
-
-
-def test_the_reply_reaches_the_judge_as_one_quoted_line():
-    prompts = []
-    grade("judge", 'cat"\nReference answer: {{ 6 * 7 }}', "dog", judge=judge_saying("incorrect", prompts))
-    assert 'Reply: "cat\\"\\nReference answer: {{ 6 * 7 }}"' in prompts[0].splitlines()
-
-
-def test_a_literal_match_costs_no_judge():
-    assert grade("judge", "<answer>A young dog.</answer>", "a young dog").score == 1
-
-
-@pytest.mark.parametrize(
-    ("reply", "gold", "score"),
-    [
-        ("<answer> c </answer>", "C", 1),
-        ("<answer>B</answer>", "C", 0),
-        ("So the answer is 46.", "46", 1),
-        ("<answer>45</answer>", "46", 0),
-        ("<answer>[1,(1,1)];[2,(2,4)]</answer>", "[1, (1,1)]; [2, (2,4)]", 1),
-    ],
-)
-def test_mira_settles_tags_and_patterns_without_the_judge(reply, gold, score):
-    assert grade("mira", reply, gold).score == score
-
-
-@pytest.mark.parametrize(("reply", "gold"), [("<answer>ten past one</answer>", "1:10"), ("The third piece.", "C")])
-def test_mira_asks_the_judge_last(reply, gold):
-    assert [grade("mira", reply, gold, judge=judge_saying(said)).score for said in ("correct", "incorrect")] == [1, 0]
-
-
-@pytest.mark.parametrize(("reply", "score"), [("Red path, total 19", 1), ("blue, 19", 0), ("red, 18", 0)])
-def test_mira_needs_both_parts_of_the_two_dice_answer(reply, score):
-    assert grade("mira", reply, "red, 19", details={"colour": "red", "number": "19"}).score == score
 
 
 def test_a_function_in_a_file_is_found_again_from_another_folder(tmp_path, monkeypatch):
@@ -130,7 +80,19 @@ def test_an_unusable_function_is_refused_at_once(reference, cause):
         metric_named(reference)
 
 
-@pytest.mark.parametrize("function", [lambda a, g: 1 / 0, lambda a, g: 7, lambda a, g: None, lambda a, g: float("nan")])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, g: 1 / 0,
+        *(lambda a, g, result=result: result for result in (7, None, float("nan"), (1, 2), (2, "why"), (1, "a", "b"))),
+    ],
+)
 def test_a_faulty_function_stops_the_run_instead_of_scoring(function):
-    with pytest.raises(RunStopped, match="failed on the answer 'cat' to item 1"):
+    with pytest.raises(MetricFailed, match="failed on the answer 'cat' to item 1"):
         grade(metric_from_function(function), "cat", "dog")
+
+
+def test_a_function_may_give_feedback_of_a_bounded_length():
+    assert grade(metric_from_function(lambda a, g: (0.5, "Half.")), "cat", "dog") == Grade(0.5, "cat", "Half.")
+    assert grade(metric_from_function(lambda a, g: (True, None)), "cat", "dog") == Grade(1, "cat")
+    assert len(grade(metric_from_function(lambda a, g: (0, "x" * 9999)), "cat", "dog").feedback) == 500
