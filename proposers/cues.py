@@ -10,6 +10,7 @@ from PIL import Image
 
 from strategy_search.executors.toolkits import edit
 from strategy_search.executors.toolkits.colours import HUES, background, colour_mask, distance
+from strategy_search.executors.toolkits.edit.reframe import has_mark
 from strategy_search.proposers.recipe import Recipe
 
 _WORTH_TRYING = 0.1
@@ -38,8 +39,9 @@ def _cue(step: str, reason: str, **settings: Any) -> Cue:
 
 
 def _colour_cues(picture: Image.Image) -> Iterator[tuple[float, Cue]]:
-    shares = {colour: float(colour_mask(picture, colour).mean()) for colour in (*HUES, "vivid")}
-    present = [colour for colour, share in shares.items() if _VISIBLE_SHARE < share < 0.5]
+    masks = {colour: colour_mask(picture, colour) for colour in (*HUES, "vivid")}
+    shares = {colour: float(mask.mean()) for colour, mask in masks.items()}
+    present = [colour for colour, share in shares.items() if _VISIBLE_SHARE < share < 0.5 and has_mark(masks[colour])]
     for colour in present:
         # A named hue is the safer choice where both would do.
         weight = 0.9 if colour == "vivid" else 1

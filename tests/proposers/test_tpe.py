@@ -6,11 +6,13 @@ import pytest
 from PIL import Image, ImageDraw
 
 from strategy_search.executors.toolkits import edit
+from strategy_search.kernel.pictures import flatten
 from strategy_search.proposers.brief import Tried
 from strategy_search.proposers.cues import cues
 from strategy_search.proposers.recipe import MAX_STEPS, STEPS, Recipe
 from strategy_search.proposers.tpe import propose
 from strategy_search.proposers.traces import contrasting
+from tests.support.odd_pictures import odd_pictures
 
 
 def page(ink=0, paper=255, mark=None, grain=0):
@@ -82,3 +84,10 @@ def test_traces_are_balanced_and_prefer_items_that_were_read_before():
 def test_under_a_graded_metric_the_better_episodes_are_the_successes():
     assert contrasting({("a", "1"): 0.7, ("a", "2"): 0.85}, (), 0) == {("a", "1"): False, ("a", "2"): True}
     assert contrasting({("a", "1"): 0.0, ("a", "2"): 0.0}, (), 0) == {("a", "1"): False, ("a", "2"): False}
+
+
+@pytest.mark.parametrize("kind", odd_pictures())
+def test_no_picture_breaks_the_cues(kind):
+    picture = flatten(odd_pictures()[kind])
+    for cue in cues([picture]):
+        assert cue.recipe.apply(picture).mode == "RGB"
