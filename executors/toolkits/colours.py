@@ -1,6 +1,7 @@
 """Which pixels a person would call red, or blue, or the background."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -42,8 +43,28 @@ def colour_mask(image: Image.Image, colour: Colour) -> Mask:
     if name is None or not name[0].isalpha() or "(" in name:
         return distance(pixels, rgb) <= _RGB_TOLERANCE
     # "Navy" or "gold" means the family that it belongs to.
+    return _named(pixels, colour_name(rgb))
+
+
+@lru_cache(maxsize=4096)
+def colour_name(rgb: RGB) -> str:
     swatch = np.array([[rgb]], np.uint8)
-    return _named(pixels, next(family for family in COLOURS if _named(swatch, family).all()))
+    return next(family for family in COLOURS if _named(swatch, family).all())
+
+
+def ink_mask(image: Image.Image) -> Mask:
+    """What stands out from the background, even faintly or under grain."""
+    pixels = np.asarray(image)
+    step = max(1, max(image.size) // 96)
+    if np.median(np.abs(np.diff(pixels[::step, :, 1].astype(np.int16), append=0))) > 2:
+        pixels = np.asarray(cv2.GaussianBlur(pixels, (0, 0), 1.2))
+    # A broad rim, since a table's frame can fill a narrow one, and one large shape can fill most of the picture.
+    red, green, blue = np.median(rim(pixels, 7), axis=0)
+    strength = distance(pixels, (int(red), int(green), int(blue)))
+    split, _ = cv2.threshold(strength, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
+    grain = 3 * float(np.median(strength[::step, ::step]))
+    # Beside black, a pale mark would fall under the best split.
+    return strength > max(min(split, _RGB_TOLERANCE), min(grain, split), 3)
 
 
 def to_rgb(colour: Colour) -> RGB:
@@ -62,9 +83,9 @@ def background(pixels: NDArray[np.uint8]) -> RGB:
     return int(red), int(green), int(blue)
 
 
-def rim(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def rim(pixels: NDArray[np.uint8], narrowness: int = 40) -> NDArray[np.uint8]:
     """The pixels of a band around the edge, wide enough to outvote a thin frame."""
-    band = max(1, min(pixels.shape[:2]) // 40)
+    band = max(1, min(pixels.shape[:2]) // narrowness)
     step = max(1, band // 8)
     sides = (pixels[:band], pixels[-band:], pixels[:, :band], pixels[:, -band:])
     return np.concatenate([side[::step, ::step].reshape(-1, *pixels.shape[2:]) for side in sides])

@@ -1,7 +1,26 @@
-"""General picture editing. Each tool returns a new RGB image, and its docstring is what a model reads."""
+"""General picture editing and measuring. No tool changes its input, and its docstring is what a model reads."""
 
-from strategy_search.executors.toolkits.edit.compose import draw, grid, overlay, stitch, subtract
-from strategy_search.executors.toolkits.edit.reframe import crop, crop_to_colour, flip, pad, rotate, trim, zoom
+from strategy_search.executors.toolkits.edit.compose import draw, grid, overlay, stitch, subtract, text_card
+from strategy_search.executors.toolkits.edit.measure import (
+    colour_shares,
+    count_contacts,
+    count_crossings,
+    count_lines,
+    count_regions,
+)
+from strategy_search.executors.toolkits.edit.pieces import components, mark_components
+from strategy_search.executors.toolkits.edit.reframe import (
+    crop,
+    crop_to_colour,
+    deskew,
+    flip,
+    pad,
+    resize,
+    rotate,
+    tiles,
+    trim,
+    zoom,
+)
 from strategy_search.executors.toolkits.edit.retouch import (
     close_gaps,
     contrast,
@@ -10,12 +29,15 @@ from strategy_search.executors.toolkits.edit.retouch import (
     invert,
     isolate_colour,
     remove_colour,
+    sharpen,
     thicken,
     threshold,
 )
 
 __all__ = [  # noqa: RUF022 - the order in which a model reads them
-    "crop", "zoom", "trim", "crop_to_colour", "pad", "rotate", "flip",
-    "isolate_colour", "remove_colour", "contrast", "invert", "denoise", "threshold", "close_gaps", "thicken", "inpaint",
-    "overlay", "subtract", "stitch", "grid", "draw",
+    "crop", "zoom", "trim", "crop_to_colour", "pad", "resize", "tiles", "rotate", "deskew", "flip",
+    "isolate_colour", "remove_colour", "contrast", "invert", "denoise", "sharpen", "threshold", "close_gaps", "thicken",
+    "inpaint", "overlay", "subtract", "stitch", "grid", "draw", "text_card",
+    "components", "mark_components", "count_regions", "count_lines", "count_crossings", "count_contacts",
+    "colour_shares",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """Checks on what a model passed, with errors that say what to pass instead."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
@@ -43,9 +43,24 @@ def values(name: str, given: Any, *parts: str) -> list[float]:
     return [fraction(part, value) for part, value in zip(parts, given, strict=True)]
 
 
-def pixel_box(image: Image.Image, box: object) -> Box:
-    """At least one pixel each way."""
-    left, top, right, bottom = values("a box", box, "left", "top", "right", "bottom")
+def box_of(*given: Any) -> list[float]:
+    """Left, top, right and bottom, from four numbers, one box, two corners, or something found that has a "box"."""
+    parts = [part for part in given if part is not None]
+    box: Any = parts[0] if len(parts) == 1 else tuple(parts)
+    if isinstance(box, Mapping):
+        box = box.get("box", box)
+    if _is_pair(box) and all(map(_is_pair, box)):
+        box = (*box[0], *box[1])
+    return values("a box", box, "left", "top", "right", "bottom")
+
+
+def _is_pair(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray) and len(value) == 2
+
+
+def pixel_box(image: Image.Image, *given: object) -> Box:
+    """Takes whatever `box_of` does. At least one pixel each way."""
+    left, top, right, bottom = box = tuple(box_of(*given))
     if left >= right or top >= bottom:
         raise ValueError(f"the box {box} is empty: left must be less than right, and top less than bottom")
     x, y = min(round(left * image.width), image.width - 1), min(round(top * image.height), image.height - 1)

@@ -1,5 +1,7 @@
 """Tools that combine pictures, or mark one."""
 
+import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +11,9 @@ from PIL import Image, ImageChops, ImageDraw, ImageFont
 from strategy_search.executors.sandbox.host import as_image
 from strategy_search.executors.toolkits.colours import RGB, Colour, to_rgb
 from strategy_search.executors.toolkits.edit.arguments import choice, number, pixel_box, spread, values
+
+_CARD_EDGE = 512
+_CARD_CHARACTERS = 1000
 
 
 def overlay(image: Image.Image, other: Image.Image, opacity: float = 0.5) -> Image.Image:
@@ -54,7 +59,7 @@ def grid(
         size = min(max(marked.size) / 32, min(width, height) / 3)
         for row, column in np.ndindex(rows, columns):
             corner = (column * width + 3 * stroke, row * height + 2 * stroke)
-            _write(pen, corner, f"{chr(ord('A') + column)}{row + 1}", rgb, size, "la")
+            write(pen, corner, f"{chr(ord('A') + column)}{row + 1}", rgb, size, "la")
     return marked
 
 
@@ -82,8 +87,26 @@ def draw(
         size = max(12, max(marked.size) / 30)
         x, y = spots[0]
         x = max(0, min(x, marked.width - pen.textlength(str(label), ImageFont.load_default(size))))
-        _write(pen, (x, max(y - 2 * stroke, 1.2 * size)), str(label), rgb, size, "ld")
+        write(pen, (x, max(y - 2 * stroke, 1.2 * size)), str(label), rgb, size, "ld")
     return marked
+
+
+def text_card(text: object) -> Image.Image:
+    """A square white card with this text in large black letters."""
+    words = str(text)
+    if len(words) > _CARD_CHARACTERS:
+        raise ValueError(f"a card holds {_CARD_CHARACTERS} characters at most, not {len(words)}")
+    # Letters are about twice as tall as wide, so this many to a line fill a square.
+    width = max(16, round(math.sqrt(2 * len(words))))
+    lines = "\n".join(textwrap.fill(line, width, break_long_words=width > 16) for line in words.splitlines())
+    card = Image.new("RGB", (_CARD_EDGE, _CARD_EDGE), "white")
+    pen = ImageDraw.Draw(card)
+    left, top, right, bottom = pen.multiline_textbbox((0, 0), lines, ImageFont.load_default(100))
+    size = min(_CARD_EDGE / 3, 100 * 0.85 * _CARD_EDGE / max(right - left, bottom - top, 1))
+    font = ImageFont.load_default(max(size, 4))
+    pen.multiline_text((_CARD_EDGE / 2, _CARD_EDGE / 2), lines, "black", font, "mm", size / 25, "center")
+    card.info["caption"] = words
+    return card
 
 
 def _matched(image: Image.Image, other: Image.Image) -> tuple[Image.Image, Image.Image]:
@@ -91,7 +114,7 @@ def _matched(image: Image.Image, other: Image.Image) -> tuple[Image.Image, Image
     return image, as_image(other).resize(image.size, Image.Resampling.LANCZOS)
 
 
-def _write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, rgb: RGB, size: float, anchor: str) -> None:
+def write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, rgb: RGB, size: float, anchor: str) -> None:
     # The halo keeps it legible on any background.
     halo = "black" if sum(rgb) > 500 else "white"
     font = ImageFont.load_default(max(9, size))

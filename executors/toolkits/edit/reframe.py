@@ -1,5 +1,7 @@
 """Tools that change what is in the frame."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +12,48 @@ from strategy_search.executors.toolkits.colours import COLOURS, Colour, Mask, ba
 from strategy_search.executors.toolkits.edit.arguments import Box, choice, fraction, number, pixel_box, pixels_of
 
 _SMALLEST_MARK = 5
+_LONGEST_SIDE = 8192
+_SKEW_EDGE = 400
+_SKEW_POINTS = 6000
 
 
-def crop(image: Image.Image, left: float, top: float, right: float, bottom: float) -> Image.Image:
-    """Cut out a box, in fractions from 0 to 1 of the width and height, measured from the top left."""
+def crop(
+    image: Image.Image,
+    left: float | Sequence[float],
+    top: float | None = None,
+    right: float | None = None,
+    bottom: float | None = None,
+) -> Image.Image:
+    """Cut out a box, in fractions from 0 to 1 of the width and height, measured from the top left. Give four numbers
+    or one box."""
     image = as_image(image)
-    return image.crop(pixel_box(image, (left, top, right, bottom)))
+    return image.crop(pixel_box(image, left, top, right, bottom))
+
+
+def resize(image: Image.Image, size: int | Sequence[int]) -> Image.Image:
+    """Scale up or down to `size` pixels on the longer side, or to (width, height)."""
+    image = as_image(image)
+    if isinstance(size, list | tuple) and len(size) == 2:
+        width, height = (round(number("a side in pixels", side, 1, _LONGEST_SIDE)) for side in size)
+    else:
+        scale = number("size, in pixels,", size, 8, _LONGEST_SIDE) / max(image.size)
+        width, height = (max(1, round(side * scale)) for side in image.size)
+    return image.resize((width, height), Image.Resampling.LANCZOS)
+
+
+def tiles(image: Image.Image, rows: int = 2, columns: int = 2, overlap: float = 0.1) -> list[Image.Image]:
+    """Cut into a list of parts in reading order, each reaching into its neighbours by a share of its own size."""
+    rows, columns = round(number("rows", rows, 1, 50)), round(number("columns", columns, 1, 50))
+    reach = number("overlap", overlap, 0, 1)
+    return [
+        crop(
+            image,
+            np.clip(
+                [(x - reach) / columns, (y - reach) / rows, (x + 1 + reach) / columns, (y + 1 + reach) / rows], 0, 1
+            ).tolist(),
+        )
+        for y, x in np.ndindex(rows, columns)
+    ]
 
 
 def zoom(image: Image.Image, factor: float = 2, x: float = 0.5, y: float = 0.5) -> Image.Image:
@@ -62,10 +100,45 @@ def rotate(image: Image.Image, degrees: float) -> Image.Image:
     return as_image(image).rotate(angle, Image.Resampling.BICUBIC, expand=True, fillcolor=background(pixels_of(image)))
 
 
+def deskew(image: Image.Image) -> Image.Image:
+    """Straighten text or lines that are tilted by up to 45 degrees."""
+    return rotate(image, skew(image))
+
+
+def skew(image: Image.Image) -> float:
+    """The turn that gathers the picture's edges into the fewest rows or columns; 0 where none clearly does."""
+    grey = as_image(image).convert("L")
+    grey.thumbnail((_SKEW_EDGE, _SKEW_EDGE))
+    ys, xs = np.nonzero(cv2.Canny(np.asarray(ImageOps.autocontrast(grey)), 80, 200))
+    if len(xs) < 20:
+        return 0
+    # Jittered, or the pixel grid itself would line up at 0 and 45 degrees.
+    chance = np.random.default_rng(0)
+    points = chance.permutation(np.column_stack([xs, ys]))[:_SKEW_POINTS]
+    xs, ys = (points + chance.uniform(-0.5, 0.5, points.shape)).T
+
+    def alignment(degrees: float) -> float:
+        sine, cosine = np.sin(np.radians(degrees)), np.cos(np.radians(degrees))
+        profiles = (
+            np.bincount((places + 2 * _SKEW_EDGE).astype(int))
+            for places in (ys * cosine - xs * sine, xs * cosine + ys * sine)
+        )
+        return float(sum((profile**2).sum() for profile in profiles))
+
+    rough = max(range(-45, 46), key=alignment)
+    best = max((rough + tenths / 10 for tenths in range(-8, 9, 2)), key=alignment)
+    return best if abs(best) >= 0.5 and alignment(best) > 1.05 * alignment(0) else 0
+
+
 def flip(image: Image.Image, direction: str = "horizontal") -> Image.Image:
     """Mirror: "horizontal" swaps left and right, "vertical" top and bottom."""
     sideways = choice("direction", direction, "horizontal", "vertical") == "horizontal"
     return (ImageOps.mirror if sideways else ImageOps.flip)(as_image(image))
+
+
+def has_mark(mask: Mask) -> bool:
+    """Whether a mask holds more than specks, so that there is something to crop to."""
+    return _extent(mask) is not None
 
 
 def _content(pixels: NDArray[np.uint8]) -> Mask:

@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
 from strategy_search.executors.sandbox.host import as_image
 from strategy_search.executors.toolkits.colours import RGB, Colour, Mask, background, colour_mask, distance, rim
@@ -69,9 +69,19 @@ def denoise(image: Image.Image, strength: int = 3) -> Image.Image:
     return Image.fromarray(cv2.bilateralFilter(pixels, 5, 30 + 15 * size, 2))
 
 
-def threshold(image: Image.Image, level: float | None = None) -> Image.Image:
-    """Pure black and white, split at a brightness from 0 to 255. With no level, the best split is found."""
+def sharpen(image: Image.Image, radius: float = 2) -> Image.Image:
+    """Crisp up edges that are blurred over about `radius` pixels."""
+    return as_image(image).filter(ImageFilter.UnsharpMask(number("radius", radius, 0.1, 50), 200, 2))
+
+
+def threshold(image: Image.Image, level: float | None = None, local: bool = False) -> Image.Image:
+    """Pure black and white, split at a brightness from 0 to 255. With no level, the best split is found. `local` first
+    evens out shadows behind dark ink."""
     grey = np.asarray(as_image(image).convert("L"))
+    if local:
+        window = (max(15, max(grey.shape) // 12) | 1,) * 2
+        paper = cv2.morphologyEx(cv2.blur(grey, (3, 3)), cv2.MORPH_CLOSE, np.ones(window, np.uint8))
+        grey = cv2.divide(grey, np.maximum(paper, 1), scale=255)
     if level is None:
         _, split = cv2.threshold(grey, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
     elif 0 < number("level", level, 0, 255) < 1:
@@ -84,10 +94,11 @@ def threshold(image: Image.Image, level: float | None = None) -> Image.Image:
 def close_gaps(image: Image.Image, size: int = 5) -> Image.Image:
     """Join dashed lines across gaps of up to `size` pixels. They keep their colours and get a little bolder."""
     image = as_image(image)
-    reach = round(number("size", size, 1, 99)) // 2 + 2
-    edge = reach + 2
+    # Widening the ink, below, takes a pixel from each end of a gap.
+    length = max(1, round(number("size", size, 1, 99)) - 1)
+    edge = length // 2 + 4
     # A disc would not do: it closes holes, but erodes the bridge between two thin dashes again.
-    lines = [_line(reach, math.pi * step / _DIRECTIONS) for step in range(_DIRECTIONS)]
+    lines = [_line(length, math.pi * step / _DIRECTIONS) for step in range(_DIRECTIONS)]
     square, nib = np.ones((2 * edge + 1,) * 2, np.uint8), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
     pixels = pixels_of(image)
     ground = background(pixels)
@@ -97,7 +108,7 @@ def close_gaps(image: Image.Image, size: int = 5) -> Image.Image:
         ink = np.pad(strength * mask, edge)
         # Widened first, or a slanted hairline slips between the kernel's pixels.
         wide = cv2.dilate(ink, nib)
-        joined = reduce(cv2.max, (cv2.morphologyEx(wide, cv2.MORPH_CLOSE, line) for line in lines))
+        joined = reduce(cv2.max, (cv2.erode(cv2.dilate(wide, line), cv2.flip(line, -1)) for line in lines))
         joined, fullest = (plane[edge:-edge, edge:-edge] for plane in (joined, cv2.dilate(ink, square)))
         opacity = cv2.divide(joined, fullest, scale=255) * (joined // 2 > strength)
         paint = _reink(_painted(image, ~mask, ground), lambda plane: cv2.dilate(plane, square))
@@ -166,9 +177,10 @@ def _inks(pixels: NDArray[np.uint8], ground: RGB, strength: NDArray[np.uint8]) -
     return (mask for kind in range(1, 8) if (mask := kinds == kind).any())
 
 
-def _line(reach: int, angle: float) -> NDArray[np.uint8]:
+def _line(length: int, angle: float) -> NDArray[np.uint8]:
+    reach = length // 2
     kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.uint8)
-    steps = np.linspace(-reach, reach, 2 * reach + 1)
+    steps = np.arange(length) - reach
     kernel[
         reach + np.rint(steps * math.sin(angle)).astype(int), reach + np.rint(steps * math.cos(angle)).astype(int)
     ] = 1

@@ -1,4 +1,6 @@
 import io
+import json
+import re
 
 import cv2
 import numpy as np
@@ -7,6 +9,8 @@ from PIL import Image, ImageColor, ImageDraw
 
 from strategy_search.executors.toolkits import edit
 from strategy_search.executors.toolkits.colours import COLOURS, colour_mask
+from strategy_search.executors.toolkits.edit.reframe import skew
+from tests.support.odd_pictures import odd_pictures
 
 RING = (200, 60, 260, 140)
 SQUARE = (60, 100, 100, 140)
@@ -60,10 +64,25 @@ CALLS = {
     "overlay": (scene(),),
     "subtract": (scene(),),
     "draw": ("box", (0.1, 0.1, 0.5, 0.5), "blue", "here"),
+    "resize": (64,),
+    "count_contacts": ("red", "black"),
 }
+TAKE_PICTURES = [name for name in edit.__all__ if name != "text_card"]
+EDITS = [name for name in TAKE_PICTURES if getattr(edit, name).__annotations__["return"] is Image.Image]
 
 
-@pytest.mark.parametrize("name", edit.__all__)
+@pytest.mark.parametrize("name", TAKE_PICTURES)
+def test_no_picture_breaks_a_tool(name):
+    for kind, image in odd_pictures().items():
+        try:
+            result = getattr(edit, name)(image, *CALLS.get(name, ()))
+        except ValueError as error:
+            assert re.match("nothing in the picture is red|that would erase the whole", str(error)), kind
+        else:
+            assert result.mode == "RGB" if name in EDITS else name == "tiles" or json.dumps(result), kind
+
+
+@pytest.mark.parametrize("name", EDITS)
 def test_every_tool_returns_a_new_rgb_image(name):
     tool, arguments = getattr(edit, name), CALLS.get(name, ())
     odd = [Image.new("RGB", size, "red") for size in ((9, 1), (1, 9), (3, 3))]
@@ -167,7 +186,53 @@ def test_close_gaps_joins_hairlines_at_any_angle_and_no_wider_gaps(degrees):
     way = np.array([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])
     for start in range(-80, 70, 25):
         ImageDraw.Draw(image).line([tuple((100 + step * way).round()) for step in (start, start + 12)], "red")
-    assert [pieces(colour_mask(edit.close_gaps(image, size), "red")) for size in (2, 13)] == [6, 1]
+    assert [pieces(colour_mask(edit.close_gaps(image, size), "red")) for size in (9, 14)] == [6, 1]
+
+
+@pytest.mark.parametrize("size", [3, 4, 9, 10, 23])
+def test_close_gaps_bridges_its_size_and_not_a_pixel_more(size):
+    for gap, expected in ((size, 1), (size + 1, 2)):
+        image = Image.new("RGB", (120, 40), "white")
+        image.paste("black", (10, 19, 110, 22))
+        image.paste("white", (50, 0, 50 + gap, 40))
+        assert pieces(colour_mask(edit.close_gaps(image, size), "black")) == expected
+
+
+@pytest.mark.parametrize(
+    "box",
+    [[(0.5, 0.2, 1, 0.5)], [(0.5, 0.2), (1, 0.5)], [np.array([[0.5, 0.2], [1, 0.5]])], [{"box": [0.5, 0.2, 1, 0.5]}]],
+)
+def test_a_box_may_come_in_any_form(box):
+    assert edit.crop(scene(), *box) == edit.crop(scene(), left=0.5, top=0.2, right=1, bottom=0.5)
+
+
+@pytest.mark.parametrize("degrees", [-30, -4, 0, 12])
+def test_deskew_undoes_a_tilt(degrees):
+    page = edit.text_card("Lines of text lie level on a page, and so do the rules of a table.")
+    assert skew(edit.rotate(page, degrees)) == pytest.approx(-degrees, abs=1)
+    assert skew(edit.deskew(edit.rotate(page, degrees))) == pytest.approx(0, abs=1)
+
+
+def test_resizing_tiling_and_sharpening():
+    assert (edit.resize(scene(), 800).size, edit.resize(scene(), (10, 20)).size) == ((800, 600), (10, 20))
+    assert edit.tiles(scene(), 3, 2, 0)[3] == scene().crop((200, 100, 400, 200))
+    assert [tile.size for tile in edit.tiles(scene(), 1, 2, 0.1)] == [(220, 300)] * 2
+    blurred = cv2.GaussianBlur(np.asarray(scene()), (0, 0), 2)
+    soft, crisp = (np.abs(np.diff(np.asarray(one, int), axis=1)).max() for one in (blurred, edit.sharpen(blurred)))
+    assert crisp > 1.3 * soft
+
+
+def test_a_local_threshold_sees_through_a_shadow():
+    shaded = (np.asarray(edit.text_card("1 2 3 4 5 6 7")) * np.linspace(0.15, 1, 512)[:, None]).astype(np.uint8)
+    assert len(edit.components(edit.threshold(shaded, local=True))) == 7 != len(edit.components(edit.threshold(shaded)))
+
+
+@pytest.mark.parametrize("text", [7, "30885909173823", "two\nlines", "word " * 200, "x" * 1000])
+def test_a_card_holds_all_of_its_text(text):
+    card = edit.text_card(text)
+    assert card.info["caption"] == str(text)
+    left, top, right, bottom = edit.invert(card).getbbox()
+    assert 0 < min(left, top) < max(right, bottom) < 512
 
 
 @pytest.mark.parametrize("kind", ["clean", "dark"])
@@ -213,6 +278,9 @@ def test_combining_and_marking():
     [
         ("crop", (10, 10, 200, 200), "not pixels"),
         ("crop", (0.6, 0, 0.4, 1), "left must be less than right"),
+        ("crop", (0.1, 0.2), "left, top, right, bottom"),
+        ("resize", (0.5,), "in pixels"),
+        ("resize", (30_000,), "to 8192"),
         ("zoom", (0,), "factor must be a number from 1"),
         ("zoom", (float("nan"),), "factor must be"),
         ("flip", ("up",), "'horizontal' or 'vertical'"),
