@@ -83,6 +83,9 @@ class _Agent:
             images=self.item.images,
             services={name: service for toolkit in toolkits for name, service in toolkit.services(self).items()},
             seed=self._job.sample,
+            question=self.item.question,
+            choices=self.item.choices,
+            revision=self.framing.revision,
         )
 
     async def steps(self, session: Session) -> AsyncIterator[Step]:

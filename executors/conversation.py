@@ -87,8 +87,7 @@ class Conversation:
         yield _assistant(*thoughts, f"<answer>{example.answer}</answer>", ending)
 
     def _user(self, *parts: Part) -> Message:
-        edge = self._framing.image_edge
-        scaled = (part.for_provider(edge) if isinstance(part, Picture) else part for part in parts if part)
+        scaled = (self._framing.as_sent(part) if isinstance(part, Picture) else part for part in parts if part)
         return Message(role="user", parts=tuple(scaled))
 
 

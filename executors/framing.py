@@ -14,7 +14,7 @@ from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, TOOLKITS, available_toolkits, require_toolkit
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
-from strategy_search.kernel.strategy import Framing, Strategy
+from strategy_search.kernel.strategy import REVISION, Framing, Strategy
 
 _PROMPTS = Path(__file__).with_name("prompts")
 
@@ -64,6 +64,7 @@ def pin(strategy: Strategy, setup: Setup) -> Strategy:
         image_edge=setup.image_edge,
         tools_offered=offered,
         phrases=_phrases(),
+        revision=REVISION,
     )
     framing = framing.model_copy(update={"phrases": _phrases() | framing.phrases})
     return strategy.model_copy(update={"toolkits": toolkits, "framing": framing})

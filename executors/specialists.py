@@ -1,5 +1,7 @@
 """The config's [specialists] table: the vision models behind the `specialists` toolkit and `focus`."""
 
+from importlib.util import find_spec
+
 from pydantic import Field
 
 from strategy_search.kernel.frozen import Frozen
@@ -9,6 +11,10 @@ class Specialists(Frozen):
     """Each is a name on the Hugging Face hub, or a folder. None is loaded until a tool asks for it."""
 
     detector: str = Field(default="facebook/detr-resnet-50", min_length=1)
-    segmenter: str = "facebook/sam-vit-base"
-    """A SAM. When empty, `focus` uses OpenCV and `segment_and_mark` is refused."""
+    segmenter: str = Field(default_factory=lambda: "facebook/sam-vit-base" if find_spec("transformers") else "")
+    """A SAM. When empty, as without the `local` extra, `focus` goes by colour and `segment_and_mark` is refused."""
+    tracker: str = Field(default_factory=lambda given: "facebook/sam2.1-hiera-tiny" if given["segmenter"] else "")
+    """A SAM2, for `focus` in a Gaussian scene. When empty, as without a segmenter, `focus` goes by colour."""
+    phrase_detector: str = Field(default="google/owlvit-base-patch32", min_length=1)
+    """An OWL-ViT or OWLv2, which finds whatever a phrase describes."""
     depth: str = Field(default="depth-anything/Depth-Anything-V2-Small-hf", min_length=1)

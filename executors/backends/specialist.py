@@ -57,7 +57,11 @@ class Specialist:
         self._network.cache_clear()
 
     def _look(self, request: Request) -> Reply:
-        import torch
+        try:
+            import torch
+        except ImportError as error:
+            cure = 'Install the `local` extra on every node, or set [specialists] segmenter = "" to do without'
+            raise Fault("fatal", f"cannot load {self._name}: {error}. {cure}", False) from error
 
         arguments = json.loads(text_of(request.messages[-1]))
         kind, task = _TASKS[arguments.pop("task")]

@@ -8,12 +8,13 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from strategy_search.executors.sandbox.installation import libraries
     from strategy_search.executors.sandbox.launcher import SandboxUnavailable
     from strategy_search.executors.sandbox.sandboxes import Sandboxes
     from strategy_search.executors.sandbox.session import Output, Session
     from strategy_search.executors.sandbox.settings import SandboxSettings
 
-__all__ = ["Output", "SandboxSettings", "SandboxUnavailable", "Sandboxes", "Session"]
+__all__ = ["Output", "SandboxSettings", "SandboxUnavailable", "Sandboxes", "Session", "libraries"]
 
 # Imported on first use: both sides live under this package, and neither should load the other.
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "SandboxUnavailable": "launcher",
     "Sandboxes": "sandboxes",
     "Session": "session",
+    "libraries": "installation",
 }
 
 if not TYPE_CHECKING:

@@ -11,6 +11,7 @@ from PIL import Image
 
 from strategy_search.executors.sandbox import wire
 from strategy_search.kernel.pictures import Picture, flatten
+from strategy_search.kernel.strategy import REVISION
 
 
 class ToolError(Exception):
@@ -25,6 +26,8 @@ class Link:
     shown: list[Image.Image] = field(default_factory=list)
     overflowed: bool = False
     calls: int = 0
+    revision: int = REVISION
+    """The strategy's `Framing.revision`. A tool whose results have changed keeps the old ones for an older one."""
 
 
 link = Link()
@@ -69,7 +72,13 @@ def ask_host(name: str, /, *images: object, **arguments: object) -> tuple[Any, l
 
 
 def pack(header: dict[str, Any], images: list[Image.Image]) -> list[bytes]:
-    return wire.pack({**header, "sizes": [image.size for image in images]}, [image.tobytes() for image in images])
+    described = {"sizes": [image.size for image in images], "captions": list(map(caption_of, images))}
+    return wire.pack(header | described, [image.tobytes() for image in images])
+
+
+def caption_of(picture: object) -> str:
+    caption = picture.info.get("caption") if isinstance(picture, Image.Image) else None
+    return caption[: wire.MAX_TEXT].encode(errors="replace").decode() if isinstance(caption, str) else ""
 
 
 def is_picture(value: object) -> bool:
@@ -103,7 +112,10 @@ def render(picture: object) -> Image.Image:
     image = as_image(picture)
     scale = min(1, wire.MAX_EDGE / max(image.size))
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
-    return image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
+    snapshot = image.resize(size, Image.Resampling.LANCZOS, reducing_gap=2)
+    if caption := caption_of(picture):
+        snapshot.info["caption"] = caption
+    return snapshot
 
 
 def _plain(value: object) -> object:

@@ -3,11 +3,14 @@
 import os
 import sys
 import sysconfig
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 _HERE = Path(__file__).resolve().parent
 _PACKAGE = Path(__file__).parents[2]
 _SYSTEM = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/etc/ld.so.cache", "/usr/share/fonts")
+# Being installed is not enough: torch, for one, needs threads and files. A test imports each of these confined.
+_WORK_CONFINED = ("numpy", "PIL", "cv2", "scipy", "matplotlib", "networkx", "shapely", "sympy", "zxingcpp")
 
 
 def command(module: str, *arguments: str) -> list[str]:
@@ -37,6 +40,16 @@ def environment() -> dict[str, str]:
 def code_folders() -> list[Path]:
     """Never a prefix as a whole: a virtual environment may be the user's project folder itself."""
     return [*_package_folders(), Path(sysconfig.get_path("stdlib")), _HERE.parent, _PACKAGE / "kernel"]
+
+
+def libraries() -> list[str]:
+    """What sandboxed code can import here besides the standard library, by the names that it imports."""
+    return list(filter(is_installed, _WORK_CONFINED))
+
+
+def is_installed(name: str) -> bool:
+    """Whether a sandbox would find this top-level module. Nothing is imported."""
+    return name in sys.stdlib_module_names or bool(PathFinder.find_spec(name, list(map(str, _package_folders()))))
 
 
 def readable() -> list[Path]:

@@ -3,6 +3,7 @@
 import importlib
 import random
 import sys
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
@@ -11,19 +12,36 @@ import numpy as np
 from PIL import Image
 
 from strategy_search.executors.sandbox import host
+from strategy_search.executors.sandbox.settings import Start
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.pictures import Picture
 
 
-def variables(modules: list[str]) -> dict[str, Any]:
+def variables(start: Start, pictures: Sequence[Picture]) -> dict[str, Any]:
+    host.link.revision = start.revision
     # A real module, because dataclasses and pickle look a class's module up by name.
     sys.modules["__main__"] = ModuleType("__main__")
     names = vars(sys.modules["__main__"])
     names.update(np=np, Image=Image, display=host.display, exit=sys.exit, quit=sys.exit)
-    for module in map(importlib.import_module, modules):
+    for module in map(importlib.import_module, start.modules):
         names.update({name: getattr(module, name) for name in module.__all__})
+    images = [_opened(picture, f"image_{number}") for number, picture in enumerate(pictures, 1)]
+    names.update({f"image_{number}": image for number, image in enumerate(images, 1)}, images=images)
+    names.update(question=start.question, choices=list(start.choices))
+    _seed(start.seed)
     return names
 
 
-def seed(number: int) -> None:
+def _opened(picture: Picture, name: str) -> Image.Image:
+    try:
+        return picture.open()
+    except BadInput as error:
+        raise BadInput(f"{name}: {error}") from error
+    except MemoryError as error:
+        raise BadInput(f"{name}: the picture needs a higher `[sandbox] memory_mib`") from error
+
+
+def _seed(number: int) -> None:
     random.seed(number)
     np.random.seed(number % 2**32)
     cv2.setRNGSeed(number % 2**31)

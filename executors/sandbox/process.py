@@ -36,11 +36,12 @@ class Message(Frozen):
     service: str = Field(default="", max_length=200)
     arguments: dict[str, Any] = Field(default_factory=dict)
     sizes: list[tuple[_Edge, _Edge]] = Field(default_factory=list, max_length=wire.MAX_PICTURES)
+    captions: list[Annotated[str, Field(max_length=wire.MAX_TEXT)]] = Field(default_factory=list)
     blobs: list[int]
 
     @model_validator(mode="after")
     def _blobs_are_pixels(self) -> Self:
-        if self.blobs != [3 * width * height for width, height in self.sizes]:
+        if self.blobs != [3 * width * height for width, height in self.sizes] or len(self.captions) != len(self.sizes):
             raise ValueError("the blobs do not fit the sizes")
         return self
 
@@ -83,7 +84,7 @@ class Process:
             if talk.cancel():
                 await asyncio.wait([talk])
         message, blobs = talk.result()
-        return message, await asyncio.to_thread(_encode, message.sizes, blobs) if blobs else []
+        return message, await asyncio.to_thread(_encode, message, blobs) if blobs else []
 
     def _check(self) -> None:
         if self._system is None:
@@ -135,5 +136,8 @@ class Process:
                 await asyncio.sleep(0.01)
 
 
-def _encode(sizes: list[tuple[int, int]], blobs: list[bytearray]) -> list[Picture]:
-    return [Picture.from_image(Image.frombytes("RGB", size, blob)) for size, blob in zip(sizes, blobs, strict=True)]
+def _encode(message: Message, blobs: list[bytearray]) -> list[Picture]:
+    return [
+        Picture.from_image(Image.frombytes("RGB", size, blob), caption)
+        for size, blob, caption in zip(message.sizes, blobs, message.captions, strict=True)
+    ]

@@ -9,10 +9,11 @@ from pathlib import Path
 
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
 from strategy_search.executors.sandbox.session import Session
-from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings
+from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings, Start
 from strategy_search.executors.toolkits.toolkit import Service
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import REVISION
 
 
 class Sandboxes:
@@ -29,11 +30,13 @@ class Sandboxes:
         images: Sequence[Picture] = (),
         services: Mapping[str, Service] | None = None,
         seed: int = 0,
+        question: str = "",
+        choices: Sequence[str] = (),
+        revision: int = REVISION,
     ) -> Session:
         """For `async with`. Nothing is started until the first cell runs."""
-        return Session(
-            self._launcher, self.settings, modules=modules, images=images, services=services or {}, seed=seed
-        )
+        start = Start(modules=tuple(modules), seed=seed, question=question, choices=tuple(choices), revision=revision)
+        return Session(self._launcher, self.settings, start, images=images, services=services or {})
 
     async def self_test(self) -> None:
         """Raise `BadInput` unless code runs and, where it should be confined, is."""

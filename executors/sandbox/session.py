@@ -8,7 +8,7 @@ from typing import Any, Self
 from strategy_search.executors.sandbox import wire
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
 from strategy_search.executors.sandbox.process import Gone, Message, OverLimit, Process
-from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings
+from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings, Start
 from strategy_search.executors.toolkits.toolkit import Service, ToolError
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
@@ -32,18 +32,16 @@ class Session:
         self,
         launcher: Launcher,
         settings: SandboxSettings,
+        start: Start,
         *,
-        modules: Sequence[str],
         images: Sequence[Picture],
         services: Mapping[str, Service],
-        seed: int,
     ) -> None:
         self._launcher = launcher
         self._settings = settings
-        self._modules = list(modules)
+        self._begins_with = start
         self._images = images
         self._services = services
-        self._seed = seed
         self._key: int | None = None
         self._process: Process | None = None
 
@@ -73,10 +71,12 @@ class Session:
 
     async def _start(self) -> Process:
         self._key = next(_keys)
-        pid, channel = await self._launcher.start(self._key, self._modules, unconfined=self._settings.unconfined)
+        pid, channel = await self._launcher.start(
+            self._key, self._begins_with.modules, unconfined=self._settings.unconfined
+        )
         process = self._process = Process(pid, channel, memory_mib=self._settings.memory_mib)
         process.allow(_START_SECONDS)
-        setup = {**self._settings.model_dump(), "modules": self._modules, "seed": self._seed}
+        setup = {**self._settings.model_dump(), "start": self._begins_with.model_dump()}
         try:
             message, _ = await process.exchange(setup, self._images)
         except (Gone, OverLimit) as error:

@@ -1,4 +1,4 @@
-"""The config's [sandbox] table."""
+"""The config's [sandbox] table, and what one sandbox starts with."""
 
 from pydantic import Field
 
@@ -14,3 +14,13 @@ class SandboxSettings(Frozen):
     """What one episode's code may allocate, its input pictures included."""
     unconfined: bool = False
     """Leave files, network and subprocesses open to the code. The other limits stay."""
+
+
+class Start(Frozen):
+    """All that decides what an episode's code finds, apart from the input pictures."""
+
+    modules: tuple[str, ...]
+    seed: int
+    question: str
+    choices: tuple[str, ...]
+    revision: int

@@ -11,6 +11,7 @@ import matplotlib.pyplot as plt
 from PIL import Image
 
 from strategy_search.executors.sandbox import cell, confinement, host, namespace, wire
+from strategy_search.executors.sandbox.settings import Start
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 
@@ -71,7 +72,7 @@ def _release_memory() -> None:
 
 def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
     setup, blobs = stream.receive()
-    variables = namespace.variables(setup["modules"])
+    start = Start.model_validate(setup["start"])
     confinement.limit_resources(setup["memory_mib"])
     try:
         if not setup["unconfined"]:
@@ -79,14 +80,10 @@ def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
     except Exception as error:
         stream.send(wire.pack({"kind": "unconfinable", "text": f"{type(error).__name__}: {error}"}))
         return None
-    for number, blob in enumerate(blobs, 1):
-        try:
-            variables[f"image_{number}"] = Picture.from_bytes(blob).open()
-        except (BadInput, MemoryError) as error:
-            cause = error if isinstance(error, BadInput) else "the picture needs a higher `[sandbox] memory_mib`"
-            stream.send(wire.pack({"kind": "unreadable", "text": f"image_{number}: {cause}"}))
-            return None
-    variables["images"] = [variables[f"image_{number}"] for number in range(1, len(blobs) + 1)]
-    namespace.seed(setup["seed"])
+    try:
+        variables = namespace.variables(start, list(map(Picture.from_bytes, blobs)))
+    except BadInput as error:
+        stream.send(wire.pack({"kind": "unreadable", "text": str(error)[: wire.MAX_TEXT]}))
+        return None
     stream.send(wire.pack({"kind": "ready"}))
     return cell.Notebook(variables, seconds=setup["cell_seconds"], memory_mib=setup["memory_mib"])

@@ -24,7 +24,7 @@ def services(scope: Scope) -> Mapping[str, Service]:
         nonlocal checks
         if (checks := checks + 1) > MAX_CHECKS:
             raise ToolError(f"one question allows {MAX_CHECKS} checks, and they are used up")
-        phrases, drawing = scope.framing.phrases, only_picture(pictures).for_provider(scope.framing.image_edge)
+        phrases, drawing = scope.framing.phrases, scope.framing.as_sent(only_picture(pictures))
         # Without the problem, or the model would describe what ought to be there.
         description = await ask(phrases["describe_drawing"], drawing)
         verdict = await ask(phrases["check_drawing"], f"Problem:\n{scope.item.prompt}", f"Description:\n{description}")

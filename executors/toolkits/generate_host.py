@@ -29,7 +29,7 @@ def services(scope: Scope) -> Mapping[str, Service]:
         if draws.total() >= MAX_CALLS * samples:
             raise ToolError(f"one question allows {MAX_CALLS} calls of generate_image, and they are used up")
 
-        inputs = [picture.for_provider(scope.framing.image_edge) for picture in pictures]
+        inputs = list(map(scope.framing.as_sent, pictures))
         message = Message(role="user", parts=(prompt, *inputs))
         # Asking again for the same picture means wanting another draw.
         numbers = range(draws[message], draws[message] + samples)
@@ -50,7 +50,7 @@ async def _closest(scope: Scope, prompt: str, inputs: Sequence[Picture], drawn: 
     for number, picture in enumerate(inputs, 1):
         parts += [f"Original {number}:", picture]
     for number, picture in enumerate(drawn, 1):
-        parts += [f"Sample {number}:", picture.for_provider(scope.framing.image_edge)]
+        parts += [f"Sample {number}:", scope.framing.as_sent(picture)]
     (reply,) = await scope.call(
         Request(role="judge", model=scope.reasoner, messages=(Message(role="user", parts=tuple(parts)),))
     )

@@ -19,7 +19,7 @@ from strategy_search.executors.backends.content import chat_message
 from strategy_search.executors.calls import Reply
 from strategy_search.executors.conversation import Conversation, split_reply
 from strategy_search.executors.sandbox import cell, host, namespace, wire
-from strategy_search.executors.sandbox.settings import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings, Start
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
@@ -56,15 +56,12 @@ class _Host(wire.Stream):
 
 
 class _Desk:
-    def __init__(self, modules: list[str], images: Sequence[Picture], drawn: Sequence[Picture]) -> None:
+    def __init__(self, start: Start, images: Sequence[Picture], drawn: Sequence[Picture]) -> None:
         matplotlib.use("agg")
         matplotlib.rcdefaults()
         cell.redirect_viewers()
         host.link.stream = self.host = _Host(drawn)
-        opened = [picture.open() for picture in images]
-        variables = namespace.variables(modules)
-        variables.update({f"image_{number}": image for number, image in enumerate(opened, 1)}, images=opened)
-        namespace.seed(0)
+        variables = namespace.variables(start, images)
         limits = SandboxSettings()
         self._notebook = cell.Notebook(variables, seconds=limits.cell_seconds, memory_mib=limits.memory_mib)
         self.raised = False
@@ -76,7 +73,7 @@ class _Desk:
             text, self.raised = self._notebook.run(code)
         if self.host.unmet:
             raise _NeedsAModel(*self.host.unmet)
-        images = tuple(map(Picture.from_image, host.link.shown))
+        images = tuple(Picture.from_image(image, host.caption_of(image)) for image in host.link.shown)
         return Turn(code=code, observation=text.encode(errors="replace").decode(), images=images)
 
 
@@ -88,14 +85,22 @@ def main(skill: Path, modules: list[str]) -> int:
             raise BadInput("strategy.json has lost its `framing`: export it again")
         images, drawn = ([Picture.from_file(path) for path in paths] for paths in (options.images, options.drawn))
         blocks = [path.read_text(encoding="utf-8-sig") for path in options.code]
-        desk = _Desk(modules, images, drawn)
+        question = options.question if options.chat is None else options.chat
+        start = Start(
+            modules=tuple(modules),
+            seed=0,
+            question=question,
+            choices=options.choice,
+            revision=strategy.framing.revision,
+        )
+        desk = _Desk(start, images, drawn)
         opening = desk.run(strategy.opening) if strategy.opening else None
         if options.chat is not None:
             item = Item(id="", question=options.chat, answer="", images=tuple(images), choices=options.choice)
             print(json.dumps(_next_messages(strategy, strategy.framing, item, opening, desk, json.load(sys.stdin))))
             return 0
         last = [opening or Turn(), *map(desk.run, blocks)][-1]
-        paths = _save([picture.for_provider(strategy.framing.image_edge) for picture in last.images], options.out)
+        paths = _save(list(map(strategy.framing.as_sent, last.images)), options.out)
         print(json.dumps({"observation": last.observation, "images": paths}, indent=2))
         return int(desk.raised)
     except _NeedsAModel as need:
@@ -159,5 +164,6 @@ def _options() -> argparse.ArgumentParser:
         help="read the model's replies so far as a JSON list on stdin, and print the Chat Completions messages to "
         "send next, or null when the last reply is the answer",
     )
-    add("--choice", action="append", default=[], metavar="TEXT", help="an option of that question; repeatable")
+    add("--question", default="", metavar="TEXT", help="the code's variable `question`, which --chat also sets")
+    add("--choice", action="append", default=[], metavar="TEXT", help="an option of the question; repeatable")
     return parser

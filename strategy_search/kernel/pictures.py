@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 from pydantic_core import core_schema
 
 from strategy_search.kernel.errors import BadInput
@@ -22,6 +22,9 @@ MAX_PIXELS = 120_000_000
 MAX_BYTES = 200 * 2**20
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 _SENT_AS_IS_BYTES = 2**20
+_CAPTION = "strategy-search caption"
+# Servers of open models refuse a side shorter than one patch of 28 or 32 pixels, and sides in a ratio above 200.
+_LEAST_SIDE, _MOST_RATIO, _STRIP_RATIO = 32, 100, 8
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -84,11 +87,19 @@ class Picture:
             raise BadInput(f"{path}: {error}") from error
 
     @classmethod
-    def from_image(cls, image: Image.Image) -> Self:
+    def from_image(cls, image: Image.Image, caption: str = "") -> Self:
         if not image.width or not image.height:
             raise BadInput("the picture has no pixels")
+        texts = PngImagePlugin.PngInfo()
+        if caption:
+            texts.add_itxt(_CAPTION, caption)
         with _decoding():
-            return cls.from_bytes(_encode(_as_seen(image), "PNG", compress_level=3))
+            return cls.from_bytes(_encode(_as_seen(image), "PNG", compress_level=3, pnginfo=texts))
+
+    @property
+    def caption(self) -> str:
+        """What the picture says, where the code that displayed it told so, as for a text card. Otherwise empty."""
+        return str(Image.open(io.BytesIO(self.data), formats=_FORMATS).info.get(_CAPTION, ""))
 
     @property
     def mime(self) -> str:
@@ -115,6 +126,15 @@ class Picture:
         It carries no EXIF, so the place where a photo was taken does not leave with it.
         """
         return _for_provider(self, max_edge)
+
+    def padded(self) -> "Picture":
+        """A strip too thin for a provider, with white added below it or to its right. Any other picture as it is."""
+        short, long = sorted((self.width, self.height))
+        least = max(_LEAST_SIDE, long // _MOST_RATIO)
+        if short >= least or long <= _STRIP_RATIO * short:
+            return self
+        margins = (0, 0, max(0, least - self.width), max(0, least - self.height))
+        return self.from_image(ImageOps.expand(self.open(), margins, "white"))
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
@@ -208,7 +228,7 @@ def _why_unreadable(data: bytes) -> str:
     return f"not a picture in a known format ({', '.join(_FORMATS)})" if data else "the picture is empty (0 bytes)"
 
 
-def _encode(image: Image.Image, kind: str, **options: int) -> bytes:
+def _encode(image: Image.Image, kind: str, **options: object) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()

@@ -15,6 +15,8 @@ from strategy_search.kernel.frozen import Frozen, fingerprint
 from strategy_search.kernel.pictures import Picture
 
 FORMAT = 1
+REVISION = 2
+"""Of the loop and its tools. Raise it with any change that would alter what an existing strategy sends."""
 MAX_FILE_BYTES = 2**21
 
 
@@ -49,6 +51,20 @@ class Framing(Frozen):
     """Whether the reasoner's own code is run. The opening runs either way."""
     phrases: dict[str, str]
     """The loop's fixed wording, by name."""
+    # Left out of the JSON at its default, so that the strategies from before it keep their identity.
+    revision: int = Field(1, ge=1, exclude_if=lambda revision: revision == 1)
+    """Which behaviour of the loop and its tools the strategy was scored with, and keeps."""
+
+    @field_validator("revision")
+    @classmethod
+    def _revision_is_known(cls, revision: int) -> int:
+        if revision > REVISION:
+            raise ValueError(f"is {revision}, but this release goes up to {REVISION}: upgrade it")
+        return revision
+
+    def as_sent(self, picture: Picture) -> Picture:
+        scaled = picture.for_provider(self.image_edge)
+        return scaled.padded() if self.revision > 1 else scaled
 
 
 class Strategy(Frozen):

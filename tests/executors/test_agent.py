@@ -90,6 +90,18 @@ def test_the_opening_joins_the_first_message(play, show_inputs, sizes):
     assert [step.opening for step in episode.steps] == [True, False]
 
 
+def test_the_opening_sees_the_question_and_its_choices(play):
+    episode, _ = play([DONE], opening="print(question, choices)")
+    assert episode.steps[0].observation == "Which colour? ['red', 'blue']"
+
+
+@pytest.mark.parametrize(("size", "sent"), [((200, 16000), (32, 1536)), ((900, 1), (900, 32)), ((90, 30), (90, 30))])
+def test_a_thin_strip_is_padded(play, size, sent):
+    item = ITEM.model_copy(update={"images": (Picture.from_image(Image.new("RGB", size, "red")),)})
+    _, (call,) = play([DONE], item=item)
+    assert (call.images[0].size, call.images[0].getpixel((0, 0))) == (sent, (255, 0, 0))
+
+
 def test_when_the_opening_crashes_the_inputs_are_shown_after_all(play):
     episode, (call,) = play([DONE], opening="display(crop_to_colour(image_1, 'green'))", show_inputs=False)
     assert (episode.outcome, episode.opening_crashed, len(call.images)) == ("scored", True, 1)

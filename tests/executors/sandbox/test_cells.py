@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from PIL import Image
 
-from strategy_search.executors.sandbox import SandboxUnavailable, wire
+from strategy_search.executors.sandbox import SandboxUnavailable, libraries, wire
 from strategy_search.executors.toolkits.toolkit import ToolError
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
@@ -69,6 +69,18 @@ def test_ways_to_show_a_picture(run, code, sizes):
 def test_arrays_are_scaled_as_they_were_meant(run, values, expected):
     (output,) = run(f"display(np.array([{values}]))")
     assert list(output.pictures[0].open().convert("L").tobytes()) == expected
+
+
+def test_the_libraries_that_a_proposer_is_told_of_can_be_imported(run):
+    assert {"numpy", "cv2", "PIL"} <= set(libraries())
+    assert run(f"import {', '.join(libraries())}\n'all there'")[0].text == "'all there'"
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "RGBA"])
+def test_a_caption_stays_with_its_picture(run, mode):
+    code = f"card = Image.new({mode!r}, (3000, 9))\ncard.info['caption'] = '七 rows'\ndisplay(image_1)\ncard"
+    plain, card = run(code, images=[RED])[0].pictures
+    assert (plain, plain.caption, Picture.from_bytes(card.data).caption) == (RED, "", "七 rows")
 
 
 def test_a_displayed_picture_is_a_snapshot(run):
