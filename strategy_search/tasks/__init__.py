@@ -8,12 +8,14 @@ from typing import Any
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.metrics import Metric, metric_from_function, metric_named
+from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
+from strategy_search.tasks.cells import PictureReader
+from strategy_search.tasks.fields import ItemReader, renaming
 from strategy_search.tasks.named import Named, Request, TaskInfo
-from strategy_search.tasks.own import file_source, items_file, memory_source
+from strategy_search.tasks.own import file_source, folder_source, items_file, memory_source
 from strategy_search.tasks.published.vlmevalkit import is_vlmevalkit, tsv_source
 from strategy_search.tasks.registry import GENERATED, NAMED
-from strategy_search.tasks.rows import build_task
+from strategy_search.tasks.rows import Progress, build_task
 from strategy_search.tasks.task import Task, TaskSettings
 
 __all__ = ["Task", "TaskInfo", "TaskSettings", "catalogue", "is_named", "load_task", "task_from_items"]
@@ -36,11 +38,13 @@ def load_task(
     seed: int = 0,
     hints: bool = False,
     confine_to: Path | None = None,
+    progress: Progress | None = None,
 ) -> Task:
-    """A named task or the user's file, with every row checked.
+    """A named task or the user's file or folder, with every row checked.
 
     `data` is a local copy of a published benchmark, and `seed` draws a generated one. `hints` appends the gold
     intermediate pictures, which a search must never see. With `confine_to`, no picture outside that folder is read.
+    `progress` is called for each row, with the number read so far and the total if that is known.
     """
     named = _lookup(name_or_path)
     if hints and not (named and named.has_hints):
@@ -52,17 +56,20 @@ def load_task(
     if named:
         request = Request(named.variant or name_or_path.partition(":")[2], data, seed, hints, confine_to)
         source = import_module(f"{__name__}.{named.module}").source(request)
-        task = build_task(name_or_path + ("-hints" if hints else ""), source, metric)
+        task = build_task(name_or_path + ("-hints" if hints else ""), source, metric, settings, progress)
         return replace(task, licence=named.info.licence, non_commercial=named.non_commercial)
 
     path = Path(name_or_path).expanduser()
     if not path.exists():
         raise BadInput(f"{name_or_path} is neither a file nor a named task ({', '.join(NAMED)})")
-    path = items_file(path.absolute())
-    name = path.resolve().parent.name if path.stem == "items" else path.stem
-    if not settings.columns and is_vlmevalkit(path):
-        return build_task(name, tsv_source(path, confine_to), metric, settings.tolerance)
-    return build_task(name, file_source(path, settings.columns, confine_to), metric, settings.tolerance)
+    path = path.absolute()
+    file = items_file(path)
+    reader = _reader(PictureReader(file.parent if file else path, confine_to), settings, metric)
+    if file is None:
+        return build_task(path.resolve().name, folder_source(path, reader), metric, settings, progress)
+    source = tsv_source(file, reader) if not settings.columns and is_vlmevalkit(file) else file_source(file, reader)
+    name = file.resolve().parent.name if file.stem == "items" else file.stem
+    return build_task(name, source, metric, settings, progress)
 
 
 def task_from_items(
@@ -72,13 +79,26 @@ def task_from_items(
     name: str = "items",
     tolerance: float = 0,
     columns: Mapping[str, str] | None = None,
+    settings: TaskSettings = TaskSettings(),  # noqa: B008 (it is frozen)
 ) -> Task:
-    """A mapping has the fields of a file's row. Its images may be paths, bytes or Pillow images."""
+    """A mapping has the fields of a file's row. Its images may be paths, bytes or Pillow images.
+
+    `metric`, `tolerance` and `columns` win over those in `settings`.
+    """
+    changes = {"tolerance": tolerance or settings.tolerance, "columns": dict(columns or settings.columns)}
+    settings, metric = settings.model_copy(update=changes), metric or settings.metric
     if isinstance(metric, str):
-        metric = metric_named(metric, tolerance)
+        metric = metric_named(metric, settings.tolerance)
     elif callable(metric):
         metric = metric_from_function(metric)
-    return build_task(name, memory_source(items, columns or {}), metric, tolerance)
+    return build_task(
+        name, memory_source(items, _reader(PictureReader(Path.cwd()), settings, metric)), metric, settings
+    )
+
+
+def _reader(pictures: PictureReader, settings: TaskSettings, metric: Metric | None) -> ItemReader:
+    is_users_own = metric is not None and not is_builtin(metric.name)
+    return ItemReader(pictures, renaming(settings.columns), settings.question, lists_in_text=not is_users_own)
 
 
 def _lookup(name: str) -> Named | None:

@@ -11,22 +11,28 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from pydantic import JsonValue
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks.formats import Unshown
 
 MAX_TEXT_CHARACTERS = 100_000
+_DEEPEST = 30
+_LONGEST_PATH = 1000
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 _INVISIBLE = {0x00: None, 0xA0: " ", 0x200B: None, 0xFEFF: None}
-_PICTURE_NAME = re.compile(r"\.(?:png|jpe?g|webp|gif|bmp|tiff?|avif|heic)[\s'\"\]]{0,4}$", re.IGNORECASE)
+_SUFFIXES = "png|jpe?g|jfif|webp|gif|bmp|tiff?|avif|hei[cf]"
+_PICTURE_NAME = re.compile(rf"\.(?:{_SUFFIXES})[\s'\"\]]{{0,4}}$", re.IGNORECASE)
+_PDF_NAME = re.compile(r"\.pdf(?:#page=[\d-]+)?[\s'\"\]]{0,4}$", re.IGNORECASE)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 # How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
 _BASE64 = re.compile(r"(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk|SUkq|TU0A|AAAA)[A-Za-z0-9+/\r\n]{30}[^.]*")
 
@@ -53,7 +59,7 @@ def text_of(value: object, name: str) -> str:
             return str(value)
         case str() if len(value) > MAX_TEXT_CHARACTERS:
             raise BadInput(f"`{name}` is over the limit of {MAX_TEXT_CHARACTERS:,} characters")
-        case str() if re.search("[\ud800-\udfff]", value):
+        case str() if _SURROGATE.search(value):
             raise BadInput(f"`{name}` is not valid UTF-8 text. Save the file as UTF-8")
         case str():
             return unicodedata.normalize("NFC", value).replace("\r\n", "\n").translate(_INVISIBLE).strip()
@@ -90,11 +96,36 @@ def list_of(value: object, separators: str) -> list[object]:
     return [part.strip() for part in (text.split(separator) if separator else [text]) if part.strip()]
 
 
-def looks_like_picture(cell: object) -> bool:
+def json_of(value: object, name: str, depth: int = 0) -> JsonValue:
+    """A cell with its structure kept, in the types that JSON has."""
+    if depth > _DEEPEST:
+        raise BadInput(f"`{name}` is nested more than {_DEEPEST} levels deep")
+    match value:
+        case np.ndarray() | np.generic():
+            return json_of(value.tolist(), name, depth + 1)
+        case Unshown():
+            return json_of(value.value, name, depth)
+        case Mapping():
+            return {text_of(key, name): json_of(inner, name, depth + 1) for key, inner in value.items()}
+        case list() | tuple():
+            return [json_of(inner, name, depth + 1) for inner in value]
+        case float():
+            return value if math.isfinite(value) else None
+        case None | int():
+            return value
+    return text_of(value, name)
+
+
+def is_picture_name(name: str) -> bool:
+    return _PICTURE_NAME.search(name) is not None
+
+
+def looks_like_picture(cell: object, *, or_pdf: bool = False) -> bool:
     if isinstance(cell, list | tuple):
-        return bool(cell) and looks_like_picture(cell[0])
+        return bool(cell) and looks_like_picture(cell[0], or_pdf=or_pdf)
     if isinstance(cell, str | Path):
-        return _PICTURE_NAME.search(str(cell)[-20:]) is not None or _is_encoded(str(cell)[:200])
+        end = str(cell)[-30:]
+        return bool(_PICTURE_NAME.search(end) or (or_pdf and _PDF_NAME.search(end))) or _is_encoded(str(cell)[:200])
     return isinstance(cell, bytes | Picture | Image.Image) or (isinstance(cell, Mapping) and "bytes" in cell)
 
 
@@ -103,13 +134,22 @@ class PictureReader:
     folder: Path
     """Where relative paths start."""
     confine_to: Path | None = None
+    known: dict[str, list[Picture]] | None = None
+    """The pictures that each name has given, without their bytes."""
+
+    def remembering(self) -> "PictureReader":
+        """A reader that reads a file once, however many rows name it. From then on it gives no bytes."""
+        return replace(self, known={})
 
     def pictures(self, cell: object) -> list[Picture]:
+        return [picture for value in self.values(cell) for picture in self._remembered(value)]
+
+    def values(self, cell: object) -> list[object]:
+        """The names or contents that a cell lists."""
         # A separator may be part of a file's name, or of base64 text.
-        if isinstance(cell, str) and (_is_encoded(cell.strip()) or self._is_file(cell)):
-            return [self.picture(cell)]
-        values = list_of(cell, "\n|;,")
-        return [self.picture(value) for value in values if value is not None and not _is_blank(value)]
+        if isinstance(cell, str) and (cell in (self.known or ()) or _is_encoded(cell.strip()) or self._is_file(cell)):
+            return [cell]
+        return [value for value in list_of(cell, "\n|;,") if value is not None and not _is_blank(value)]
 
     def required(self, cell: object) -> tuple[Picture, ...]:
         if pictures := self.pictures(cell):
@@ -140,12 +180,20 @@ class PictureReader:
         name = name.strip().removeprefix('"').removesuffix('"')
         if re.match(r"https?://", name):
             raise BadInput(f"{name[:100]} is a web address: download the picture and give its path")
-        if len(name) > 1000 or "\0" in name:
+        if len(name) > _LONGEST_PATH or "\0" in name:
             raise BadInput(f"{name[:40]!r}... is neither a path nor a picture in base64")
         path = self.folder / name.replace("\\", "/")
         if self.confine_to and not Path(os.path.realpath(path)).is_relative_to(self.confine_to.resolve()):
             raise BadInput(f"the image {name!r} is outside the task's own folder")
         return path
+
+    def _remembered(self, value: object) -> list[Picture]:
+        if self.known is None or not isinstance(value, str) or len(value) > _LONGEST_PATH:
+            return [self.picture(value)]
+        if (pictures := self.known.get(value)) is None:
+            pictures = [self.picture(value)]
+            self.known[value] = [replace(picture, data=b"") for picture in pictures]
+        return pictures
 
     def _is_file(self, name: str) -> bool:
         try:

@@ -7,6 +7,7 @@ reads only those that were asked for. So memory follows the sample, not the sour
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -14,17 +15,23 @@ from typing import Any
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
-from strategy_search.metrics import is_multiple_choice, metric_for
+from strategy_search.kernel.pictures import Picture
+from strategy_search.metrics import is_multiple_choice, metric_for, metric_named
 from strategy_search.metrics.metric import ChecksGold, Metric
-from strategy_search.tasks.task import Entry, Task
+from strategy_search.tasks.task import Entry, Task, TaskSettings
 
 MAX_ROWS = 200_000
+_ENTRY_FIELDS = Entry.model_fields.keys() - {"id", "images"}
 _FAULTS_SHOWN = 200
 _ALIKE_SHOWN = 20
 _PLACES_SHOWN = 3
+_SKIP_HINT = "\nMend what is wrong, or go on with the other rows by adding --skip-bad-rows."
 
 Fault = tuple[str, str]
 """Where, and why."""
+Read = Callable[[Mapping[str, Any]], Item]
+Progress = Callable[[int, int | None], None]
+"""Is told how many rows have been read, and how many are expected if that is known."""
 
 
 @dataclass(frozen=True)
@@ -40,58 +47,112 @@ class Row:
 class Source:
     rows: Callable[[], Iterable[Row]]
     """Gives the same rows each time it is called."""
-    read: Callable[[Mapping[str, Any]], Item]
+    read: Read
     """Makes an item of a row's cells, or raises BadInput. An empty id is filled in from the item's content."""
-    unread: Callable[[Mapping[str, Any]], Iterable[str]] = lambda cells: ()
-    """The columns of a row that seem to hold pictures, and that `read` passes over."""
+    glance: Read | None = None
+    """A quicker `read` for the first pass. A picture that it has given before may come without its bytes."""
+    notes: Callable[[], Iterable[str]] = tuple
+    """Warnings, asked for once every row has been read."""
+    size: Callable[[], int | None] = lambda: None
+    """How many rows to expect."""
+    metric: str | None = None
+    """The metric that suits the source, where its golds would not tell."""
 
 
-def build_task(name: str, source: Source, metric: Metric | None, tolerance: float = 0) -> Task:
+@dataclass
+class _Survey:
+    """What the first pass keeps. All but the faults are by the item's id."""
+
+    entries: dict[str, Entry] = field(default_factory=dict)
+    places: dict[str, tuple[int, str]] = field(default_factory=dict)
+    without_pictures: dict[str, Item] = field(default_factory=dict)
+    faults: dict[int, Fault] = field(default_factory=dict)
+
+
+def build_task(
+    name: str, source: Source, metric: Metric | None, settings: TaskSettings, progress: Progress | None = None
+) -> Task:
     """Check every row and report all the bad ones at once. With no metric, one is chosen to suit the golds."""
-    faults: dict[int, Fault] = {}
-    entries: dict[str, Entry] = {}
-    places: dict[str, tuple[int, str]] = {}
-    without_pictures: list[Item] = []
-    copies: Counter[str] = Counter()
-    unread: set[str] = set()
-    for position, row in enumerate(source.rows()):
-        check_row_count(position + 1, name)
-        try:
-            item = _read(source, row)
-        except BadInput as error:
-            faults[position] = (row.where, str(error))
-            continue
-        # A row number would make the splits depend on the order of the rows.
-        key = item.id or _content_id(item, copies)
-        if key in entries:
-            faults[position] = (row.where, f"the id {key!r} is already used at {places[key][1]}")
-            continue
-        entries[key], places[key] = _entry(item, key), (position, row.where)
-        without_pictures.append(item.model_copy(update={"id": key, "images": ()}))
-        unread.update(source.unread(row.cells))
+    # A damaged picture can be skipped only if it is found before the splits are drawn.
+    survey = _survey(name, source, decode=settings.skip_bad_rows, progress=progress or (lambda read, total: None))
+    entries, places, items = survey.entries, survey.places, list(survey.without_pictures.values())
 
-    warnings = [
-        f"The column `{column}` seems to hold pictures, but is not read: list them in the image column."
-        for column in sorted(unread)
-    ]
+    warnings = list(source.notes())
     if 0 < len(bare := [places[key][1] for key, entry in entries.items() if not entry.images]) < len(entries):
         warnings.append(_lacking(bare, len(entries), "picture"))
     if metric is None:
-        metric = metric_for(without_pictures, tolerance)
-        if any(item.choices for item in without_pictures) and (
-            bare := [places[item.id][1] for item in without_pictures if not is_multiple_choice(item)]
+        metric = metric_named(source.metric) if source.metric else metric_for(items, settings.tolerance)
+        if any(item.choices for item in items) and (
+            bare := [places[item.id][1] for item in items if not is_multiple_choice(item)]
         ):
             warnings.append(f"{_lacking(bare, len(entries), 'choices')} So the metric is {metric.name}, not choice.")
     if isinstance(metric, ChecksGold):
-        for item in without_pictures:
+        for item in items:
             if fault := metric.gold_fault(item):
                 position, where = places[item.id]
-                faults[position] = (where, fault)
-    _report([faults[position] for position in sorted(faults)])
+                survey.faults[position] = (where, fault)
+                del entries[item.id]
+
+    if faults := [survey.faults[position] for position in sorted(survey.faults)]:
+        if not (settings.skip_bad_rows and entries):
+            raise BadInput(_listed(faults, "cannot be used") + (_SKIP_HINT if entries else ""))
+        warnings.append(_listed(faults, "skipped"))
     if not entries:
-        raise BadInput(f"the task {name!r} has no items: its file is empty, or has only a header")
+        raise BadInput(
+            " ".join([f"the task {name!r} has no items: its file is empty, or has only a header.", *warnings])
+        )
     load = partial(_load, source, entries, places)
+    metric = instructed(metric, settings.instruction)
     return Task(_folder_safe(name), metric, tuple(entries.values()), load, warnings=tuple(warnings))
+
+
+def instructed(metric: Metric, instruction: str | None) -> Metric:
+    """The same metric, asking for its answers in the user's words."""
+    if instruction is not None:
+        metric = copy(metric)
+        object.__setattr__(metric, "instruction", instruction.strip())
+    return metric
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _PLACES_SHOWN:,} more" if len(names) > _PLACES_SHOWN else ""
+    return ", ".join(names[:_PLACES_SHOWN]) + more
+
+
+def _survey(name: str, source: Source, *, decode: bool, progress: Progress) -> _Survey:
+    survey, total, count = _Survey(), source.size(), 0
+    copies: Counter[str] = Counter()
+    damage: dict[str, str] = {}
+    for position, row in enumerate(source.rows()):
+        progress(position, total if total and position < total else None)
+        check_row_count(count := position + 1, name)
+        try:
+            item = _read(source.glance or source.read, row)
+            for picture in item.images if decode else ():
+                _decode_once(picture, damage)
+            # A row number would make the splits depend on the order of the rows.
+            key = item.id or _content_id(item, copies)
+            if key in survey.entries:
+                raise BadInput(f"the id {key!r} is already used at {survey.places[key][1]}")
+        except BadInput as error:
+            survey.faults[position] = (row.where, str(error))
+            continue
+        survey.entries[key], survey.places[key] = _entry(item, key), (position, row.where)
+        details = {name: value for name, value in item.details.items() if name != "columns"}
+        survey.without_pictures[key] = item.model_copy(update={"id": key, "images": (), "details": details})
+    progress(count, count)
+    return survey
+
+
+def _decode_once(picture: Picture, damage: dict[str, str]) -> None:
+    if picture.digest not in damage:
+        try:
+            picture.check()
+            damage[picture.digest] = ""
+        except BadInput as error:
+            damage[picture.digest] = str(error)
+    if damage[picture.digest]:
+        raise BadInput(damage[picture.digest])
 
 
 def check_row_count(count: int, name: object) -> None:
@@ -110,7 +171,7 @@ def _load(
     for position, row in enumerate(source.rows()):
         if (key := wanted.pop(position, None)) is not None:
             try:
-                items[key] = _read(source, row).model_copy(update={"id": key})
+                items[key] = _read(source.read, row).model_copy(update={"id": key})
                 if _entry(items[key], key) != entries[key]:
                     raise BadInput("it changed while it was being read")
                 for picture in items[key].images:
@@ -119,18 +180,19 @@ def _load(
                 faults.append((row.where, str(error)))
         if not wanted:
             break
-    _report(faults + [(places[key][1], "it was removed while it was being read") for key in wanted.values()])
+    if faults := faults + [(places[key][1], "it was removed while it was being read") for key in wanted.values()]:
+        raise BadInput(_listed(faults, "cannot be used"))
     return [items[key] for key in ids]
 
 
-def _read(source: Source, row: Row) -> Item:
+def _read(read: Read, row: Row) -> Item:
     if row.fault:
         raise BadInput(row.fault)
-    return source.read(row.cells)
+    return read(row.cells)
 
 
 def _entry(item: Item, key: str) -> Entry:
-    fields = item.model_dump(exclude={"id", "images", "environment", "details"})
+    fields = {name: getattr(item, name) for name in _ENTRY_FIELDS}
     return Entry(id=key, images=tuple(picture.digest for picture in item.images), **fields)
 
 
@@ -141,15 +203,12 @@ def _content_id(item: Item, copies: Counter[str]) -> str:
 
 
 def _lacking(places: Sequence[str], total: int, what: str) -> str:
-    more = f" and {len(places) - _PLACES_SHOWN} more" if len(places) > _PLACES_SHOWN else ""
     verb = "has" if len(places) == 1 else "have"
-    return f"{len(places)} of {total} items {verb} no {what}: {', '.join(places[:_PLACES_SHOWN])}{more}."
+    return f"{len(places)} of {total} items {verb} no {what}: {some_of(places)}."
 
 
-def _report(faults: list[Fault]) -> None:
+def _listed(faults: list[Fault], fate: str) -> str:
     """A cause that many rows share takes one line, so that it does not bury the others."""
-    if not faults:
-        return
     sharing = Counter(cause for _, cause in faults)
     lines = []
     for where, cause in faults:
@@ -160,7 +219,7 @@ def _report(faults: list[Fault]) -> None:
     if len(lines) > _FAULTS_SHOWN:
         lines[_FAULTS_SHOWN:] = [f"and {len(lines) - _FAULTS_SHOWN} more"]
     count = "1 row" if len(faults) == 1 else f"{len(faults)} rows"
-    raise BadInput("\n  ".join([f"{count} cannot be used:", *lines]))
+    return "\n  ".join([f"{count} {fate}:", *lines])
 
 
 def _folder_safe(name: str) -> str:

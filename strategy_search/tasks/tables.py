@@ -7,7 +7,8 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TextIO
@@ -24,10 +25,12 @@ _DETECTED_BYTES = 2**25
 # Offered every code page, the detector mistakes one for another in a short file.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 _HEADER_WITHIN = 30
+_COLUMNS_SHOWN = 20
 _JSON_LISTS = ("items", "questions", "data", "rows", "records", "examples")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
 
-Header = Sequence[str]
+Header = Sequence[str | tuple[str, ...]]
+"""The columns that a table must have. Of the names in a tuple, any one will do."""
 
 
 def column_key(name: object) -> str:
@@ -53,7 +56,7 @@ def read_table(path: Path, *, header: Header, expected: Header = ()) -> Iterator
         raise BadInput(f"{path}: {error.strerror or error}") from error
     except UnicodeError as error:
         raise BadInput(f"{path} is not valid text ({error}). Save it as UTF-8") from error
-    if seen and (missing := [name for name in (*header, *expected) if name not in seen]):
+    if seen and (missing := _missing([*header, *expected], seen)):
         raise _no_column(path, missing, seen)
 
 
@@ -62,11 +65,37 @@ def read_tables(paths: Iterable[Path], *, header: Header) -> Iterator[Row]:
         yield from read_table(path, header=header)
 
 
-def _no_column(path: Path, missing: Header, found: Iterable[str]) -> BadInput:
-    names = ", ".join(name[:30] for name in islice(filter(None, found), 20)) or "none"
+def expected_rows(path: Path) -> int | None:
+    """A quick count for a progress bar. Blank lines and cells of several lines make it too high."""
+    reader = FORMATS.get(path.suffix.lower())
+    if reader in (_jsonl, _delimited) and path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            return max(0, _occurrences(b"\n", file) - (reader is _delimited))
+    if reader is _parquet:
+        import pyarrow.parquet
+
+        with suppress(OSError, pyarrow.ArrowException):
+            return int(pyarrow.parquet.read_metadata(path).num_rows)
+    return None
+
+
+def _missing(header: Header, names: Container[str]) -> list[str]:
+    spellings = ((wanted,) if isinstance(wanted, str) else wanted for wanted in header)
+    return list(dict.fromkeys(some[0] for some in spellings if not any(name in names for name in some)))
+
+
+def _no_column(path: Path, missing: Sequence[str], found: Iterable[str]) -> BadInput:
+    names = [name[:30] for name in found if name]
+    more = f" and {len(names) - _COLUMNS_SHOWN} more" if len(names) > _COLUMNS_SHOWN else ""
+    if fields := [name for name in missing if name in ("question", "answer", "images")]:
+        mapping = ", ".join(f'{name} = "your column"' for name in fields)
+        cure = f"Rename yours, or name it in the config: [task] columns = {{ {mapping} }}"
+        cure += ". If every row has the same question, give it with --question" * ("question" in fields)
+    else:
+        cure = "Check the name against the file, and against [task] columns if the config has it"
     return BadInput(
-        f"{path} has no column named {' or '.join(map(repr, dict.fromkeys(missing)))} (it has: {names}). "
-        'Rename the column, or map it in the config: [task] columns = { question = "Frage" }'
+        f"{path} has no column named {' and none named '.join(map(repr, missing))} "
+        f"(it has: {', '.join(names[:_COLUMNS_SHOWN]) or 'none'}{more}). {cure}"
     )
 
 
@@ -159,7 +188,8 @@ def _delimited(path: Path, header: Header) -> Iterator[Row]:
     def fit(delimiter: str) -> tuple[int, int]:
         """The right delimiter is the one that reveals the header."""
         lines = [next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []) for line in head]
-        return max(((len(set(header) & set(map(column_key, cells))), len(cells)) for cells in lines), default=(0, 0))
+        fits = ((-len(_missing(header, set(map(column_key, cells)))), len(cells)) for cells in lines)
+        return max(fits, default=(0, 0))
 
     delimiter = max(",;\t|", key=fit)
 
@@ -260,7 +290,7 @@ def _unmerged(
 
 
 def _is_header(cells: Sequence[object], header: Header) -> bool:
-    return set(header) <= set(map(column_key, cells))
+    return not _missing(header, set(map(column_key, cells)))
 
 
 def _under_header(
@@ -276,7 +306,7 @@ def _under_header(
     else:
         if not widest:
             return
-        raise _no_column(path, [name for name in header if name not in widest], widest)
+        raise _no_column(path, _missing(header, widest), widest)
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise BadInput(f"{path} has two columns named {repeated[0]!r}")
     for number, cells in records:

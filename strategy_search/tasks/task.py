@@ -16,6 +16,11 @@ class TaskSettings(Frozen):
     metric: str | None = None
     tolerance: float = Field(0, ge=0)
     columns: dict[str, str] = {}
+    question: str | None = None
+    """Asked of the items that have no question of their own."""
+    instruction: str | None = Field(None, max_length=2000)
+    """Tells the model what form of answer to give, in place of the metric's own words."""
+    skip_bad_rows: bool = False
 
 
 class Entry(Frozen):

@@ -5,6 +5,7 @@ from typing import Any
 
 from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, required_text, text_of
+from strategy_search.tasks.fields import ItemReader
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import files_in, locate
 from strategy_search.tasks.published.vlmevalkit import tsv_source
@@ -15,9 +16,9 @@ from strategy_search.tasks.tables import read_tables
 def source(request: Request) -> Source:
     data = locate(request, "RunsenXu/MMSI-Bench", ["MMSI_Bench.parquet"])
     files = files_in(data, "MMSI_Bench.parquet", "MMSI_bench.tsv", "data/test-*.parquet")
-    if files[0].suffix.lower() == ".tsv":
-        return tsv_source(files[0], request.confine_to)
     pictures = PictureReader(files[0].parent, request.confine_to)
+    if files[0].suffix.lower() == ".tsv":
+        return tsv_source(files[0], ItemReader(pictures))
 
     def read(cells: Mapping[str, Any]) -> Item:
         return Item(

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from strategy_search.kernel.item import Item
-from strategy_search.tasks.cells import PictureReader, required_text, text_of
-from strategy_search.tasks.own import read_item
+from strategy_search.kernel.errors import BadInput
+from strategy_search.tasks.cells import required_text, text_of
+from strategy_search.tasks.fields import ItemReader
 from strategy_search.tasks.rows import Row, Source
-from strategy_search.tasks.tables import read_table
+from strategy_search.tasks.tables import expected_rows, read_table
 
 _LONGEST_REFERENCE = 64
 
@@ -16,11 +16,14 @@ _LONGEST_REFERENCE = 64
 def is_vlmevalkit(path: Path) -> bool:
     if path.suffix.lower() != ".tsv":
         return False
-    columns = next((row.cells for row in read_table(path, header=["question"]) if not row.fault), {})
-    return "index" in columns and "id" not in columns and ("image" in columns or "image_path" in columns)
+    try:
+        columns = next((row.cells for row in read_table(path, header=["index", "question"]) if not row.fault), {})
+    except BadInput:
+        return False
+    return "id" not in columns and ("image" in columns or "image_path" in columns)
 
 
-def tsv_source(path: Path, confine_to: Path | None) -> Source:
+def tsv_source(path: Path, reader: ItemReader) -> Source:
     def rows() -> Iterator[Row]:
         return read_table(path, header=["index", "question", "answer"])
 
@@ -35,11 +38,10 @@ def tsv_source(path: Path, confine_to: Path | None) -> Source:
         for row in (rows() if references else ())
         if (index := _cell(row.cells, "index")) in references
     }
-    pictures = PictureReader(path.parent, confine_to)
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def plain(cells: Mapping[str, Any]) -> dict[str, Any]:
         image = _cell(cells, "image")
-        fields = {
+        return {
             **cells,
             "id": required_text(cells, "index"),
             "question": f"{text_of(cells.get('hint'), 'hint')}\n{required_text(cells, 'question')}",
@@ -48,9 +50,8 @@ def tsv_source(path: Path, confine_to: Path | None) -> Source:
             # In the toolkit's own files this names the part of the benchmark that the file was cut from.
             "split": cells.get("split") if "train" in splits else None,
         }
-        return read_item(fields, pictures=pictures, renamed={})
 
-    return Source(rows, read)
+    return Source(rows, lambda cells: reader(plain(cells)), size=lambda: expected_rows(path))
 
 
 def _cell(cells: Mapping[str, Any], name: str) -> str:

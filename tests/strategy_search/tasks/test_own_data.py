@@ -277,14 +277,14 @@ def test_all_bad_rows_are_reported_at_once(folder):
         ({"image": "bad.jsonl"}, "not a picture"),
         ({"split": "holdout"}, "train, dev or test"),
         ({"id": "first"}, "already used at bad.jsonl line 1"),
-        ({"answer": ["a"]}, "should be text"),
+        ({"question": ["a"]}, "should be text"),
         ({"choices": ["B", "A"]}, "one choice's letter and another's text"),
         ({"image": "https://example.invalid/a.png"}, "web address"),
         ({"question": "x" * 100_001}, "over the limit"),
     ]
     text = lines([{**good, "id": "first"}, *({**good, **fields} for fields, _ in bad)]) + "{oops\n7\n"
-    head, *reported = refusal(write(folder / "bad.jsonl", text)).splitlines()
-    assert head == "12 rows cannot be used:"
+    head, *reported, cure = refusal(write(folder / "bad.jsonl", text)).splitlines()
+    assert head == "12 rows cannot be used:" and "--skip-bad-rows" in cure
     causes = [*(cause for _, cause in bad), "not valid JSON", "should be an object"]
     for number, (line, cause) in enumerate(zip(reported, causes, strict=True), start=2):
         assert line.startswith(f"  bad.jsonl line {number}: ") and cause in line
@@ -323,7 +323,7 @@ def test_unusable_files(name, content, cause, tmp_path):
 
 
 def test_what_is_not_a_task(tmp_path):
-    assert "holds no items.jsonl" in refusal(tmp_path)
+    assert "holds no pictures" in refusal(tmp_path)
     assert "neither a file nor a named task (mmsi" in refusal("mmsii")
 
 

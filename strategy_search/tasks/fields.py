@@ -1,0 +1,196 @@
+"""Which column holds which of an item's fields, and how a row becomes an item."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from pydantic import JsonValue
+
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item, Split
+from strategy_search.tasks.cells import PictureReader, json_of, label_of, looks_like_picture, required_text, text_of
+from strategy_search.tasks.choices import check_unambiguous, choice_columns, choices_in_cell, choices_in_columns
+from strategy_search.tasks.golds import accepted_answers
+from strategy_search.tasks.tables import column_key
+
+FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
+IMAGE_COLUMNS = ("images", "image", "image_path", "image_paths")
+FILE_COLUMNS = ("file_name", "file_names", "filename", "pdf")
+"""These hold the pictures where no image column does."""
+ANSWER_COLUMNS = ("answer", "answers", "label")
+SPLITS: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("dev", "val", "valid", "validation"), "dev"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+ALIASES = {**dict.fromkeys(IMAGE_COLUMNS[1:], "images"), "options": "choices"}
+MAX_EXTRA_CHARACTERS = 20_000
+_NUMBERED_IMAGE = re.compile(r"image(?:_path)?_?(\d{1,3})")
+
+Cells = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """What a row's column names say, worked out once for all the rows that have them."""
+
+    columns: Mapping[str, tuple[str, ...]]
+    """For each field, the columns that may hold it. The first that is filled does."""
+    more_images: tuple[str, ...]
+    choices: Mapping[str, str]
+    extras: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ItemReader:
+    pictures: PictureReader
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """Our field for each of the user's column names."""
+    question: str | None = None
+    """For the rows that have none."""
+    lists_in_text: bool = True
+    """Whether the text `['a', 'b']` is two accepted answers. A user's own metric is given such a text whole."""
+    needs_answer: bool = True
+    remarks: dict[str, str] = field(default_factory=dict)
+    """A warning about each column that the rows read so far have lost."""
+
+    def __call__(self, row: Cells) -> Item:
+        layout = self._layout(row)
+        cells = _fields(row, layout)
+        choices, (answer, *others) = self._choices_and_answers(row, cells, layout)
+        details: dict[str, JsonValue] = {"also_accepted": [*others]} if others else {}
+        if extras := self._extras(row, layout):
+            details["columns"] = extras
+        return Item(
+            id=label_of(cells, "id"),
+            question=self._question(cells),
+            answer=answer,
+            images=tuple(picture for cell in _image_cells(row, layout) for picture in self.pictures.pictures(cell)),
+            choices=choices,
+            group=label_of(cells, "group") or None,
+            split=_split(text_of(cells.get("split"), "split")),
+            category=label_of(cells, "category") or None,
+            details=details,
+        )
+
+    def fields(self, row: Cells) -> dict[str, Any]:
+        """The row's cells under our field names, unread. `images` is a list of cells."""
+        layout = self._layout(row)
+        return _fields(row, layout) | {"images": list(_image_cells(row, layout))}
+
+    def _layout(self, row: Cells) -> _Layout:
+        files = tuple(name for name in FILE_COLUMNS if name in row and looks_like_picture(row[name], or_pdf=True))
+        return _layout(tuple(row), files, tuple(self.renamed.items()))
+
+    def _question(self, cells: Cells) -> str:
+        if self.question and not text_of(cells.get("question"), "question"):
+            cells = {"question": self.question}
+        if "question" not in cells:
+            raise BadInput("`question` is missing. Give one for all such items with --question")
+        return required_text(cells, "question")
+
+    def _choices_and_answers(self, row: Cells, cells: Cells, layout: _Layout) -> tuple[tuple[str, ...], list[str]]:
+        in_columns = layout.choices and _is_empty(cells.get("choices"))
+        if not self.needs_answer:
+            texts = (text_of(row[name], name) for name in layout.choices.values())
+            return tuple(filter(None, texts)) if in_columns else choices_in_cell(cells.get("choices")), [""]
+        answers = accepted_answers(cells, lists_in_text=self.lists_in_text)
+        if in_columns:
+            read = [choices_in_columns(row, layout.choices, answer) for answer in answers]
+            return read[0][0], [answer for _, answer in read]
+        choices = choices_in_cell(cells.get("choices"))
+        for answer in answers:
+            check_unambiguous(answer, choices)
+        return choices, answers
+
+    def _extras(self, row: Cells, layout: _Layout) -> dict[str, JsonValue]:
+        """The other columns, for a metric of the user's own."""
+        extras: dict[str, JsonValue] = {}
+        room = MAX_EXTRA_CHARACTERS
+        for name in layout.extras:
+            if looks_like_picture(row[name]):
+                self._pass_over(name, layout)
+            # Nothing else reads these cells, so one that has no JSON form does not spoil its row.
+            with suppress(BadInput):
+                value = json_of(row[name], name)
+                size = len(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+                if size <= room:
+                    extras[name], room = value, room - size
+        return extras
+
+    def _pass_over(self, name: str, layout: _Layout) -> None:
+        if "images" not in layout.columns and not layout.more_images:
+            # That would pay for a search in which the model sees no picture.
+            raise BadInput(
+                f"`{name}` seems to hold the picture. Rename it to `image`, or map it in the config: "
+                f'[task] columns = {{ images = "{name}" }}'
+            )
+        self.remarks[name] = (
+            f"The column `{name}` seems to hold pictures, but is not read: list them in the image column."
+        )
+
+
+def renaming(columns: Mapping[str, str]) -> dict[str, str]:
+    """Our field for each of the user's column names."""
+    renamed = {column_key(theirs): ALIASES.get(ours, ours) for ours, theirs in columns.items()}
+    if unknown := sorted(set(renamed.values()) - set(FIELDS)):
+        raise BadInput(
+            f'[task] columns has the key {unknown[0]!r}. Write field = "your column", with a field among '
+            + ", ".join(FIELDS)
+        )
+    return renamed
+
+
+@lru_cache(maxsize=256)
+def _layout(names: tuple[str, ...], files: tuple[str, ...], renamed: tuple[tuple[str, str], ...]) -> _Layout:
+    """A mapped column wins over the field's own name, and that over an alias."""
+    mapped = {ours: (theirs,) for theirs, ours in renamed}
+    free = set(filter(None, names)) - {theirs for theirs, _ in renamed}
+    numbered = sorted((int(found[1]), name) for name in free if (found := _NUMBERED_IMAGE.fullmatch(name)))
+    # A mapped image column stands alone.
+    more_images = () if "images" in mapped else tuple(name for _, name in numbered)
+    spellings = {"images": IMAGE_COLUMNS, "choices": ("choices", "options"), "answer": ANSWER_COLUMNS}
+    columns = {name: tuple(one for one in spellings.get(name, (name,)) if one in free) for name in FIELDS}
+    columns["answer"] = columns["answer"][:1]
+    if not columns["images"] and not more_images:
+        columns["images"] = tuple(name for name in files if name in free)[:1]
+    columns = {name: found for name, found in (columns | mapped).items() if found}
+    try:
+        choices = choice_columns(free)
+    except BadInput:
+        if "choices" not in columns:
+            raise
+        choices = {}
+    used = {*FIELDS, *ALIASES, *more_images, *choices.values(), *(one for found in columns.values() for one in found)}
+    return _Layout(columns, more_images, choices, tuple(name for name in names if name in free - used))
+
+
+def _fields(row: Cells, layout: _Layout) -> dict[str, Any]:
+    return {name: _first_filled(row, columns) for name, columns in layout.columns.items()}
+
+
+def _first_filled(row: Cells, columns: tuple[str, ...]) -> Any:
+    for name in columns:
+        if not _is_empty(cell := row.get(name)):
+            return cell
+    return None
+
+
+def _image_cells(row: Cells, layout: _Layout) -> Iterator[Any]:
+    """The pictures of `image_1`, `image2`, ... follow those of `image`."""
+    yield _first_filled(row, layout.columns.get("images", ()))
+    yield from (row[name] for name in layout.more_images)
+
+
+def _is_empty(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str | list) and not cell)
+
+
+def _split(text: str) -> Split | None:
+    if text and text.lower() not in SPLITS:
+        raise BadInput(f"`split` should be train, dev or test, not {text[:40]!r}")
+    return SPLITS.get(text.lower())

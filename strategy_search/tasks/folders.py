@@ -1,0 +1,127 @@
+"""Folders of pictures: their files in order, and the classes and splits that their names stand for."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Split
+from strategy_search.tasks.cells import is_picture_name, text_of
+from strategy_search.tasks.fields import SPLITS
+from strategy_search.tasks.rows import Row, check_row_count, some_of
+from strategy_search.tasks.tables import FORMATS
+
+# What operating systems, archivers and file servers leave behind.
+_LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
+
+Parts = tuple[str, ...]
+"""A file's path inside the folder."""
+
+
+def files_under(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file that is not hidden, sorted by path. Links are followed, unless they lead in a circle."""
+    if (real := folder.resolve()) in _above:
+        return
+    try:
+        with os.scandir(folder) as entries:
+            found = sorted((entry.name, entry.is_dir()) for entry in entries if not is_hidden(entry.name))
+    except OSError as error:
+        raise BadInput(f"{error.filename}: {error.strerror}") from error
+    for name, is_folder in found:
+        if is_folder:
+            yield from files_under(folder / name, _above | {real})
+        else:
+            yield folder / name
+
+
+def is_hidden(name: str) -> bool:
+    return name.startswith((".", "~$")) or name.lower() in _LITTER
+
+
+def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
+    """A row for each picture, whose answer is the name of its class folder, and notes on what was left out."""
+    pictures: list[Parts] = []
+    others: list[Parts] = []
+    top = len(folder.parts)
+    for file in files_under(folder):
+        (pictures if is_picture_name(file.name) else others).append(file.parts[top:])
+        check_row_count(max(len(pictures), len(others) // 10), folder)
+
+    start = _wrappers(pictures)
+    has_split_level = _is_split_level([parts[start:] for parts in pictures])
+    level = start + has_split_level
+    placed = {
+        parts: _split_named(parts[start] if has_split_level else parts[level + 1])
+        for parts in pictures
+        if len(parts) > level + 1 and (not has_split_level or _split_named(parts[start]))
+    }
+    classes = {name: text_of(name, "a folder's name") for name in {parts[level] for parts in placed}}
+    if len(classes) < 2:
+        raise BadInput(_why_no_task(folder, pictures, others))
+
+    splits, notes = usable_splits(placed.values())
+    rows = [
+        Row(
+            name := "/".join(parts),
+            {"id": name, "image": Path(name), "answer": classes[parts[level]], "split": splits.get(named)},
+        )
+        for parts, named in placed.items()
+    ]
+    left_out = {
+        "Pictures outside the class folders are left out": [parts for parts in pictures if parts not in placed],
+        "Files that are not pictures are left out": [parts for parts in others if len(parts) > level + 1],
+        "Pictures in deeper folders take the class of the folder above them": [
+            parts for parts, named in placed.items() if len(parts) > level + 2 + bool(named and not has_split_level)
+        ],
+    }
+    notes += [f"{what}: {some_of(['/'.join(one) for one in files])}." for what, files in left_out.items() if files]
+    return rows, notes + _alike(classes.values())
+
+
+def usable_splits(named: Iterable[Split | None]) -> tuple[dict[Split | None, Split], list[str]]:
+    """The split that each folder serves as, and a note if that is not its name. A search needs a train and a test."""
+    found = set(named)
+    if found == {"train", "dev"}:
+        return {"train": "train", "dev": "test"}, ["There is no test folder, so the validation folder is the test."]
+    if found == {"dev", "test"}:
+        return {"dev": "train", "test": "test"}, ["There is no train folder, so the validation folder serves as one."]
+    return {split: split for split in found if split and len(found) > 1}, []
+
+
+def _split_named(name: str) -> Split | None:
+    return SPLITS.get(name.lower())
+
+
+def _wrappers(pictures: Sequence[Parts]) -> int:
+    """How many levels hold one folder of pictures and no other, as an unpacked archive's do."""
+    depth = 0
+    while len({parts[depth] for parts in pictures if len(parts) > depth + 1}) == 1:
+        depth += 1
+    return depth
+
+
+def _is_split_level(pictures: Sequence[Parts]) -> bool:
+    """Beside `bus` and `car`, the folder `train` is a class."""
+    names = {parts[0] for parts in pictures if len(parts) > 1}
+    with_folders = {parts[0] for parts in pictures if len(parts) > 2}
+    splits = set(filter(_split_named, names))
+    return len(splits) > 1 or (bool(splits) and splits == with_folders)
+
+
+def _alike(classes: Iterable[str]) -> list[str]:
+    spellings = defaultdict(set)
+    for name in classes:
+        spellings[" ".join(name.casefold().replace("_", " ").split())].add(name)
+    alike = sorted(" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1)
+    return [f"These are separate classes, though their names are nearly the same: {some_of(alike)}."] if alike else []
+
+
+def _why_no_task(folder: Path, pictures: Sequence[Parts], others: Sequence[Parts]) -> str:
+    held = f"{len(pictures):,} pictures, but not in two or more class folders" if pictures else "no pictures"
+    if tables := ["/".join(parts) for parts in others if Path(parts[-1]).suffix.lower() in FORMATS.keys() - {".txt"}]:
+        return f"{folder} holds {held}. If one of its files lists your items, give that file's path: {some_of(tables)}"
+    return (
+        f"{folder} holds {held}. A search needs the right answers: sort the pictures into a folder for each answer, "
+        "or list them with their answers in a file such as items.csv"
+    )

@@ -1,0 +1,37 @@
+"""Reads the kinds of right answer: one text, a list of accepted texts, an object or a box."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from numbers import Real
+
+import numpy as np
+
+from strategy_search.kernel.errors import BadInput
+from strategy_search.tasks.cells import json_of, list_of, required_text, text_of
+
+_LIST_OF_TEXTS = re.compile(r"""\s*\[\s*['"].*['"]\s*,?\s*\]\s*""", re.DOTALL)
+
+
+def accepted_answers(cells: Mapping[str, object], *, lists_in_text: bool) -> list[str]:
+    """At least one. An object or a box is one answer, given as its JSON text."""
+    cell = cells.get("answer")
+    if lists_in_text and isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(cell):
+        with suppress(BadInput):
+            cell = list_of(cell, "")
+    if isinstance(cell, np.ndarray):
+        cell = cell.tolist()
+    if not isinstance(cell, Mapping | list | tuple):
+        return [required_text(cells, "answer")]
+    if cell and (
+        isinstance(cell, Mapping) or _is_box(cell) or any(isinstance(x, Mapping | list | tuple) for x in cell)
+    ):
+        return [text_of(json.dumps(json_of(cell, "answer"), ensure_ascii=False), "answer")]
+    if answers := list(dict.fromkeys(filter(None, (text_of(one, "answer") for one in cell)))):
+        return answers
+    raise BadInput("`answer` is empty")
+
+
+def _is_box(cell: list[object] | tuple[object, ...]) -> bool:
+    return len(cell) == 4 and all(isinstance(value, Real) and not isinstance(value, bool) for value in cell)
