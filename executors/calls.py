@@ -35,6 +35,8 @@ class Model(Frozen):
     service_tier: Literal["flex"] | None = None
     image_size: str | None = None
     quality: str | None = None
+    media_resolution: Literal["low", "medium", "high"] | None = None
+    """How many tokens Gemini spends on each picture that it is shown."""
     price: Price | None = None
 
     @field_validator("api_key_env")

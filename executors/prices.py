@@ -1,6 +1,6 @@
 """What a call costs, and the most that it can cost. Offline, in exact decimals."""
 
-import math
+import re
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
@@ -8,32 +8,22 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from strategy_search.executors import backends
-from strategy_search.executors.backends.options import canvas, openai_quality
-from strategy_search.executors.calls import Message, Model, Price, Request, Role, Usage
+from strategy_search.executors.backends import maker, price_list, tokens
+from strategy_search.executors.calls import Model, Price, Request, Role, Usage
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.pictures import Picture
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
 
 ZERO = Decimal(0)
 _MILLION = 1_000_000
-_TABLE_NAMES = {"gemini": "google", "openai": "openai"}
 # Published by OpenAI, but not yet in genai-prices.
-_NEWER_THAN_THE_TABLE = {("openai", "gpt-image-2.6-sunburst"): {"input": 5, "input_image": 8, "output": 30}}
-_OPENAI_CACHE_WRITE = Decimal("1.25")
-
-# Token limits behind the bound. docs/providers.md says which are published and which are assumed.
-_FRAMING_TOKENS = 16
-_GEMINI_PICTURE_IN = 2240
-_GEMINI_PICTURE_OUT = {"2K": 1680, "4K": 2520}
-_GEMINI_1K_PICTURE_OUT = 1120
-_OPENAI_PICTURE_IN = 3000
-_OPENAI_REFERENCE_IN = 6500
-_OPENAI_GRID_OUT = {"low": 34, "medium": 48, "high": 96, "xhigh": 128, "max": 192}
-_OPEN_MODEL_PICTURE_IN = 3400
-_OPEN_MODEL_PATCH = 28
-_TYPICAL_PICTURE_IN = 1120
+_NEWER_THAN_THE_TABLE = {"gpt-image-2.6-sunburst": {"input": 5, "input_image": 8, "output": 30}}
+# Google sells these models' flex tier at its batch rates. The table has the rates, but not the tier.
+_FLEX_AT_BATCH_RATES = re.compile(
+    r"gemini-(2\.5-(pro|flash(-lite)?)|3-flash-preview|3\.1-(pro-preview|flash-lite)|3\.8-flash)"
+)
+_CACHE_WRITE = Decimal("1.25")
 
 
 @dataclass(frozen=True)
@@ -63,25 +53,24 @@ def is_free(model: Model) -> bool:
     if not _is_served(model):
         return True
     if model.price is None:
-        return model.provider not in _TABLE_NAMES and backends.is_loopback(backends.address(model))
+        return not price_list(model) and backends.is_loopback(backends.address(model))
     price = model.price
     # A zero beside rates that come from the table does not make a model free.
-    complete = model.provider not in _TABLE_NAMES or (price.input == 0 and price.output == 0)
+    complete = not price_list(model) or (price.input == 0 and price.output == 0)
     return complete and set(price.model_dump(exclude_none=True).values()) == {ZERO}
 
 
 def bound(request: Request) -> Decimal:
-    """The most that one attempt can cost: no cache hit, the dearest input rate, output up to the cap."""
-    model = request.model
-    if is_free(model):
-        return ZERO
-    tokens_in = _most_tokens_in(request)
-    rates = _rates(model, request.role, tokens_in)
-    drawing = request.role == "generator"
-    # The images API writes no text.
-    tokens_out = 0 if drawing and model.provider != "gemini" else model.max_output_tokens
-    tokens = (tokens_in * rates.dearest_input + tokens_out * rates.output) / _MILLION
-    return tokens + (_picture_price(request, rates) if drawing else ZERO)
+    """The most that one attempt can cost: no cache hit, the dearest input rate, output up to the cap, one picture."""
+    return _ceiling(request, pictures=1)
+
+
+def reservation(request: Request) -> Decimal:
+    """What the budget holds back for one attempt: the bound, and any pictures that the model may draw unasked.
+
+    An episode's cap leaves those out, or a rare event would fail every episode beforehand.
+    """
+    return _ceiling(request, tokens.most_pictures(request.model))
 
 
 def cost(request: Request, usage: Usage | None, pictures: int) -> Decimal:
@@ -91,7 +80,7 @@ def cost(request: Request, usage: Usage | None, pictures: int) -> Decimal:
     rates = _rates(request.model, request.role, usage.input_tokens if usage else 0)
     if usage is None:
         by_the_picture = rates.image is not None and not (rates.dearest_input or rates.output)
-        return pictures * _picture_price(request, rates) if by_the_picture else bound(request)
+        return pictures * _picture_price(request, rates) if by_the_picture else reservation(request)
 
     cached = min(usage.cached_tokens, usage.input_tokens)
     written = min(usage.cache_write_tokens, usage.input_tokens - cached)
@@ -103,23 +92,39 @@ def cost(request: Request, usage: Usage | None, pictures: int) -> Decimal:
         drawn = usage.output_tokens - usage.thinking_tokens
     said = max(0, usage.output_tokens - drawn)
 
-    tokens = read * rates.input + cached * rates.cached + written * rates.cache_write + seen * rates.input_image
-    tokens += said * rates.output
+    prompt = read * rates.input + cached * rates.cached + written * rates.cache_write + seen * rates.input_image
+    usd = (prompt + said * rates.output) / _MILLION
     if rates.image is not None:
-        return tokens / _MILLION + max(pictures, bool(drawn)) * rates.image
+        # A reply keeps one picture, so only the tokens tell of any others.
+        counted = min(round(drawn / tokens.most_drawn(request)), tokens.most_pictures(request.model))
+        return usd + max(pictures, bool(drawn), counted) * rates.image
     if pictures and not drawn:
-        return tokens / _MILLION + pictures * _picture_price(request, rates)
-    return (tokens + drawn * rates.output_image) / _MILLION
+        return usd + pictures * _picture_price(request, rates)
+    return usd + drawn * rates.output_image / _MILLION
 
 
 def estimate(model: Model, role: Role, *, input_tokens: int, output_tokens: int, pictures_in: int) -> Decimal:
     """A typical call with no cache hit. The token counts are text alone; a generator also draws one picture."""
-    seen = pictures_in * _TYPICAL_PICTURE_IN
+    seen = pictures_in * tokens.typical_picture_in(model)
     rates = _rates(model, role, input_tokens + seen)
-    drawing = role == "generator"
-    said = 0 if drawing and model.provider != "gemini" else min(output_tokens, model.max_output_tokens)
-    tokens = (input_tokens * rates.input + seen * rates.input_image + said * rates.output) / _MILLION
-    return tokens + (_picture_price(Request(role=role, model=model, messages=()), rates) if drawing else ZERO)
+    said = min(output_tokens, _most_text_out(model, role))
+    usd = (input_tokens * rates.input + seen * rates.input_image + said * rates.output) / _MILLION
+    return usd + (_picture_price(Request(role=role, model=model, messages=()), rates) if role == "generator" else ZERO)
+
+
+def _ceiling(request: Request, pictures: int) -> Decimal:
+    model, role = request.model, request.role
+    if is_free(model):
+        return ZERO
+    tokens_in = tokens.most_in(request)
+    rates = _rates(model, role, tokens_in)
+    usd = (tokens_in * rates.dearest_input + _most_text_out(model, role) * rates.output) / _MILLION
+    return usd + (pictures * _picture_price(request, rates) if role == "generator" else ZERO)
+
+
+def _most_text_out(model: Model, role: Role) -> int:
+    """The images API writes no text."""
+    return 0 if role == "generator" and maker(model) != "google" else model.max_output_tokens
 
 
 def _is_served(model: Model) -> bool:
@@ -131,18 +136,18 @@ def _rates(model: Model, role: Role, input_tokens: int) -> Rates:
     if not _is_served(model) or (model.price is None and is_free(model)):
         return Rates()
     price = model.price or Price()
-    listed = _listed(model.provider, model.model, model.service_tier, datetime.now(UTC).date())
+    listed = _listed(price_list(model), model.model, model.service_tier, datetime.now(UTC).date())
     if listed is None and not _is_enough(price, model, role):
         raise BadInput(_how_to_price(model, role))
     rates = _at_length(listed, input_tokens) if listed else Rates()
     if price.input is not None:
-        write = price.input * (_OPENAI_CACHE_WRITE if model.provider == "openai" and role != "generator" else 1)
+        write = price.input * (_CACHE_WRITE if maker(model) in ("openai", "anthropic") and role != "generator" else 1)
         rates = replace(rates, input=price.input, cached=price.input, cache_write=write, input_image=price.input)
     if price.cached_input is not None:
         rates = replace(rates, cached=price.cached_input)
     if price.output is not None:
         # Gemini charges several times more for a picture's tokens than for text.
-        picture = rates.output_image if model.provider == "gemini" else price.output
+        picture = rates.output_image if maker(model) == "google" else price.output
         rates = replace(rates, output=price.output, output_image=picture)
     return replace(rates, image=price.image if role == "generator" else None)
 
@@ -151,7 +156,7 @@ def _is_enough(price: Price, model: Model, role: Role) -> bool:
     by_the_token = price.input is not None and price.output is not None
     if role != "generator":
         return by_the_token
-    return price.image is not None or (by_the_token and (model.provider != "gemini" or is_free(model)))
+    return price.image is not None or (by_the_token and (maker(model) != "google" or is_free(model)))
 
 
 def _how_to_price(model: Model, role: Role) -> str:
@@ -160,25 +165,26 @@ def _how_to_price(model: Model, role: Role) -> str:
     else:
         line, units = "price = { input = 2.0, output = 12.0 }", "USD per million tokens"
     what, cure = f"the price of {model.model}", "Check its name, or add"
-    if model.service_tier and _listed(model.provider, model.model, None, datetime.now(UTC).date()):
+    if model.service_tier and _listed(price_list(model), model.model, None, datetime.now(UTC).date()):
         what, cure = f"the flex price of {model.model}", "Remove service_tier, or add"
-    elif model.provider not in _TABLE_NAMES:
+    elif not price_list(model):
         cure = "Add"
     where = f"this line to [{role}], with the true figures (0 if it is free)"
     return f"{what} is not known. {cure} {where}:\n  {line}  # {units}"
 
 
 @lru_cache(maxsize=256)
-def _listed(provider: str, name: str, tier: str | None, day: date) -> "ModelPrice | None":
-    if provider not in _TABLE_NAMES:
+def _listed(table: str | None, name: str, tier: str | None, day: date) -> "ModelPrice | None":
+    if table is None:
         return None
     from genai_prices.data_snapshot import get_snapshot
     from genai_prices.types import ModelPrice
 
+    name = name.removeprefix("models/")
     try:
-        _, entry = get_snapshot().find_provider_model(name.removeprefix("models/"), None, _TABLE_NAMES[provider], None)
+        _, entry = get_snapshot().find_provider_model(name, None, table, None)
     except LookupError:
-        newer = None if tier else _NEWER_THAN_THE_TABLE.get((provider, name))
+        newer = None if tier else _NEWER_THAN_THE_TABLE.get(name)
         return ModelPrice(**{f"{key}_mtok": Decimal(rate) for key, rate in newer.items()}) if newer else None
     when = datetime.combine(day, time(), UTC)
     standard = entry.get_prices(when)
@@ -187,7 +193,9 @@ def _listed(provider: str, name: str, tier: str | None, day: date) -> "ModelPric
     if tier is None:
         return standard
     # For a tier that it does not know, the table answers with the standard prices.
-    discounted = entry.get_prices(when, {"service_tier": tier})
+    discounted = entry.get_prices(
+        when, {"processing": "batch"} if _FLEX_AT_BATCH_RATES.fullmatch(name) else {"service_tier": tier}
+    )
     return None if discounted == standard else discounted
 
 
@@ -212,38 +220,4 @@ def _at_length(listed: "ModelPrice", input_tokens: int) -> Rates:
 
 
 def _picture_price(request: Request, rates: Rates) -> Decimal:
-    if rates.image is not None:
-        return rates.image
-    if request.model.provider == "gemini":
-        tokens = _GEMINI_PICTURE_OUT.get(request.model.image_size or "", _GEMINI_1K_PICTURE_OUT)
-    else:
-        grid = _OPENAI_GRID_OUT.get(openai_quality(request.model), _OPENAI_GRID_OUT["max"])
-        tokens = math.ceil(grid**2 * (2_000_000 + math.prod(canvas(request))) / 4_000_000)
-    return tokens * rates.output_image / _MILLION
-
-
-def _most_tokens_in(request: Request) -> int:
-    """No token is shorter than a byte."""
-    messages = sum(_most_tokens_of(message, request) for message in request.messages)
-    return 2 * _FRAMING_TOKENS + _bytes(request.system) + messages
-
-
-def _most_tokens_of(message: Message, request: Request) -> int:
-    parts = (_bytes(part) if isinstance(part, str) else _most_tokens_seen(part, request) for part in message.parts)
-    visible = sum(parts) + len(message.parts)
-    # A replay brings back hidden reasoning too, which only the cap limited.
-    hidden = request.model.max_output_tokens if message.replay is not None else 0
-    return _FRAMING_TOKENS + max(visible, hidden)
-
-
-def _most_tokens_seen(picture: Picture, request: Request) -> int:
-    if request.model.provider == "gemini":
-        return _GEMINI_PICTURE_IN
-    if request.model.provider == "openai":
-        return _OPENAI_REFERENCE_IN if request.role == "generator" else _OPENAI_PICTURE_IN
-    patches = math.ceil(picture.width / _OPEN_MODEL_PATCH + 1) * math.ceil(picture.height / _OPEN_MODEL_PATCH)
-    return max(_OPEN_MODEL_PICTURE_IN, patches)
-
-
-def _bytes(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return tokens.most_drawn(request) * rates.output_image / _MILLION if rates.image is None else rates.image

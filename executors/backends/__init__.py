@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from ipaddress import ip_address
 from pkgutil import resolve_name
+from typing import Literal
 from urllib.parse import urlsplit
 
 from strategy_search.executors.backends import options
@@ -20,6 +21,12 @@ class Provider:
     generator: str | None = None
     specialist: str | None = None
     check_options: Callable[[Model, Role], None] | None = None
+    own_keys: tuple[str, ...] = ()
+    """Config keys that mean nothing to the providers that do not list them."""
+    maker: Literal["google", "openai", "anthropic"] | None = None
+    """Whose models it serves, which decides how their tokens are counted."""
+    price_list: str | None = None
+    """Its name in genai-prices."""
     url_variable: str | None = None
     """Set for providers that are reached over HTTP. Their classes take the key after the model."""
     default_url: str | None = None
@@ -37,6 +44,9 @@ PROVIDERS = {
         reasoner="gemini:Gemini",
         generator="gemini:Gemini",
         check_options=options.check_gemini,
+        own_keys=("media_resolution",),
+        maker="google",
+        price_list="google",
         url_variable="GOOGLE_GEMINI_BASE_URL",
         default_url="https://generativelanguage.googleapis.com",
         key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
@@ -45,6 +55,8 @@ PROVIDERS = {
         reasoner="openai_responses:Responses",
         generator="openai_images:Images",
         check_options=options.check_openai,
+        maker="openai",
+        price_list="openai",
         url_variable="OPENAI_BASE_URL",
         default_url="https://api.openai.com/v1",
         key_variables=("OPENAI_API_KEY",),
@@ -72,6 +84,9 @@ def check(model: Model, role: Role) -> None:
     provider = PROVIDERS[model.provider]
     if provider.needs_name and not model.model.strip():
         raise BadInput(f'[{role}] needs the name of a model: add model = "..."')
+    for name, other in PROVIDERS.items():
+        if foreign := [key for key in other.own_keys if getattr(model, key) and key not in provider.own_keys]:
+            raise BadInput(f"[{role}] {foreign[0]} is a setting of {name}, and not of {model.provider}: remove it")
     if provider.url_variable:
         _check_url(address(model), role)
     elif model.base_url or model.service_tier:
@@ -123,6 +138,14 @@ def is_loopback(url: str) -> bool:
 def is_resident(model: Model) -> bool:
     """Whether the model's weights live in the process that calls it."""
     return _provider(model).extra is not None
+
+
+def maker(model: Model) -> str | None:
+    return _provider(model).maker
+
+
+def price_list(model: Model) -> str | None:
+    return _provider(model).price_list
 
 
 def connect(model: Model, role: Role, api_key: str | None) -> Backend:

@@ -13,6 +13,8 @@ from strategy_search.executors.calls import Fault, Message, Model, Reply, Reques
 
 _CUT_OFF = ("MAX_TOKENS", "CONTINUATION")
 _UNSPECIFIED = "FINISH_REASON_UNSPECIFIED"
+# No tools are declared, but a model that is shown code sometimes tries to call one. Another draw seldom does.
+_STUMBLES = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MALFORMED_RESPONSE", "OTHER")
 _NOT_BLOCKED = ("STOP", "NO_IMAGE", "IMAGE_OTHER", _UNSPECIFIED, *_CUT_OFF)
 
 
@@ -49,8 +51,8 @@ class Gemini(Hosted):
         explained = self.quote(f"{reason} {candidate.finish_message or ''}")
         if reason == "PUP_LIMITED_DISABLED":
             raise Fault("fatal", f"Google has limited this account ({explained}). See its console", usage)
-        if reason == "MALFORMED_RESPONSE":
-            raise Fault("transient", f"the reply is malformed ({explained})", usage)
+        if reason in _STUMBLES:
+            raise Fault("transient", f"the reply broke off ({explained})", usage)
         if reason not in _NOT_BLOCKED:
             return Reply(text=f"The reply was stopped: {explained}", finish="refused", usage=usage)
 
@@ -96,6 +98,8 @@ def _config(request: Request) -> types.GenerateContentConfig:
     )
     if model.effort:
         config.thinking_config = types.ThinkingConfig(thinking_level=types.ThinkingLevel(model.effort.upper()))
+    if model.media_resolution:
+        config.media_resolution = types.MediaResolution(f"MEDIA_RESOLUTION_{model.media_resolution.upper()}")
     if model.service_tier:
         config.service_tier = types.ServiceTier(model.service_tier)
     if request.role == "generator":
@@ -108,13 +112,17 @@ def _config(request: Request) -> types.GenerateContentConfig:
 def _usage(reported: types.GenerateContentResponseUsageMetadata | None) -> Usage | None:
     if reported is None or reported.prompt_token_count is None:
         return None
-    thinking = reported.thoughts_token_count or 0
+    said = reported.candidates_token_count or 0
+    # A proxy may drop the count of the thinking, and keep it in the total.
+    thinking = max(
+        reported.thoughts_token_count or 0, (reported.total_token_count or 0) - reported.prompt_token_count - said
+    )
     return Usage(
         input_tokens=reported.prompt_token_count,
         cached_tokens=reported.cached_content_token_count or 0,
         input_image_tokens=_image_tokens(reported.prompt_tokens_details),
         # Unlike OpenAI, Gemini counts thinking on top of the reply.
-        output_tokens=(reported.candidates_token_count or 0) + thinking,
+        output_tokens=said + thinking,
         thinking_tokens=thinking,
         output_image_tokens=_image_tokens(reported.candidates_tokens_details),
     )

@@ -40,6 +40,10 @@ class Chat(OpenAIClient):
         text = _THINKING.sub("", content)
         if reason == "length":
             return Reply(text=text, finish="cut_off", usage=usage)
+        # A reasoning parser that never sees the thinking end takes the whole reply for thinking.
+        thought = message.get("reasoning_content") or message.get("reasoning")
+        if thought and not text.strip():
+            return Reply(text=thought, usage=usage)
         if not content:
             raise Fault("transient", "the reply is empty and gives no reason", usage)
         return Reply(text=text, usage=usage)

@@ -46,12 +46,16 @@ def read_usage(body: Json, inputs: str = "input_tokens", outputs: str = "output_
     if reported.get(inputs) is None or reported.get(outputs) is None:
         return None
     read, written = reported.get(f"{inputs}_details") or {}, reported.get(f"{outputs}_details") or {}
+    thinking = written.get("reasoning_tokens") or reported.get("reasoning_tokens") or 0
+    # Some servers count thinking beside the completion. The total shows it, or else a part larger than its whole.
+    by_total = (reported.get("total_tokens") or 0) - reported[inputs] - reported[outputs]
+    beside = max(by_total, thinking if thinking > reported[outputs] else 0)
     return Usage(
         input_tokens=reported[inputs],
         cached_tokens=read.get("cached_tokens") or 0,
         cache_write_tokens=read.get("cache_write_tokens") or 0,
         input_image_tokens=read.get("image_tokens") or 0,
-        output_tokens=reported[outputs],
-        thinking_tokens=written.get("reasoning_tokens") or 0,
+        output_tokens=reported[outputs] + beside,
+        thinking_tokens=max(thinking, beside),
         output_image_tokens=written.get("image_tokens") or 0,
     )

@@ -13,27 +13,40 @@ OPENAI_EFFORTS = ("none", *GEMINI_EFFORTS, "max")
 OPENAI_QUALITIES = ("low", "medium", "high", "xhigh", "max")
 OPENAI_MIN_OUTPUT_TOKENS = 16
 
+# Values that a provider has, but that these models are reported to answer with a 400.
+_LACKING = {
+    ("image_size", "512"): re.compile(r"gemini-(3-pro-image|nano-banana-2\.1|3\.1-flash-lite-image)"),
+    ("effort", "minimal"): re.compile(r"gemini-(3\.1-pro|3\.[78]-flash|4-neon)"),
+    ("effort", "none"): re.compile(r"gpt-(6(\.\d)?-astra|6\.2-sol)"),
+}
 _GRID = 16
 _MAX_RATIO = 3
 _DEFAULT_AREA = 1024 * 1024
 
 
 def check_gemini(model: Model, role: Role) -> None:
-    _check_choice(role, "effort", model.effort, GEMINI_EFFORTS)
-    if role == "generator":
-        _check_choice(role, "image_size", model.image_size, GEMINI_SIZES)
-        if model.quality:
-            raise BadInput("[generator] Gemini has no quality setting: remove it, or set image_size")
+    _check_choice(model, role, "effort", GEMINI_EFFORTS)
+    if role != "generator":
+        return
+    if model.quality:
+        raise BadInput("[generator] Gemini has no quality setting: remove it, or set image_size")
+    if not re.fullmatch(r"8K|[0-9]+x[0-9]+", model.image_size or ""):
+        _check_choice(model, role, "image_size", GEMINI_SIZES)
+    elif not model.price or model.price.image is None:
+        raise BadInput(
+            f"[generator] the tokens of image_size = {model.image_size!r} are not known. Choose one of "
+            f"{', '.join(GEMINI_SIZES)}, or add its true price in USD per image: price = {{ image = 0.25 }}"
+        )
 
 
 def check_openai(model: Model, role: Role) -> None:
     if role != "generator":
-        _check_choice(role, "effort", model.effort, OPENAI_EFFORTS)
+        _check_choice(model, role, "effort", OPENAI_EFFORTS)
         if model.max_output_tokens < OPENAI_MIN_OUTPUT_TOKENS:
             raise BadInput(f"[{role}] OpenAI needs max_output_tokens of at least {OPENAI_MIN_OUTPUT_TOKENS}")
         return
     # `auto` is left out of both: what the provider may choose has no useful upper bound.
-    _check_choice(role, "quality", model.quality, OPENAI_QUALITIES)
+    _check_choice(model, role, "quality", OPENAI_QUALITIES)
     if model.service_tier:
         raise BadInput("[generator] OpenAI's image models have no flex tier: remove service_tier")
     if model.image_size:
@@ -84,6 +97,8 @@ def _parse_size(size: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _check_choice(role: Role, key: str, value: str | None, choices: Collection[str]) -> None:
-    if value is not None and value not in choices:
-        raise BadInput(f"[{role}] {key} = {value!r} is not one of {', '.join(choices)}")
+def _check_choice(model: Model, role: Role, key: str, known: Collection[str]) -> None:
+    lacking = [value for (name, value), models in _LACKING.items() if name == key and models.search(model.model)]
+    choices = [value for value in known if value not in lacking]
+    if (value := getattr(model, key)) is not None and value not in choices:
+        raise BadInput(f"[{role}] {key} = {value!r} is not one that {model.model} takes: {', '.join(choices)}")

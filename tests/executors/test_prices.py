@@ -87,7 +87,7 @@ def test_cost_is_what_the_provider_billed_and_never_above_the_bound(
 ):
     drawing = {
         "gemini": {"image_size": ["1K", "2K", "4K"][level]},
-        "openai": {"quality": ["low", "medium", "high"][level]},
+        "openai": {"quality": ["low", "high", "max"][level]},
     }
     messages = [user(text * repeats, *(picture(size=size) for size in sizes))]
     with Provider(echo, thinking_tokens=thinking, prefix_cache=True) as provider:
@@ -146,7 +146,19 @@ def test_what_is_free(section, free):
 
 def test_a_call_with_no_usage_costs_its_bound():
     request = request_to(PRO_IMAGE, role="generator")
-    assert prices.cost(request, None, 1) == prices.bound(request) > Decimal("0.134")
+    assert prices.cost(request, None, 1) == prices.reservation(request) > Decimal("1.34")
+
+
+def test_ten_views_can_be_redrawn_within_the_openai_profiles_episode_cap():
+    profile = tomllib.loads(profiles()["openai"].read_text())
+    views = user("x" * 2000, *[picture(size=(1536, 1152))] * 10)
+    turn, drawing = request_to(profile["reasoner"], views), request_to(profile["generator"], views, role="generator")
+    assert prices.bound(drawing) + 3 * prices.bound(turn) < profile["search"]["max_episode_usd"]
+
+
+def test_the_key_of_a_request_is_the_released_one():
+    request = request_to(PRO | {"effort": "low"}, user("Which?"), system="Look.")
+    assert request.key == "457a938f276c340070e4bfb0fb54aa4bc3a339f27717b80971ade0259edaf87b"
 
 
 def test_an_estimate_counts_pictures_in_and_out():

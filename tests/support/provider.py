@@ -17,7 +17,7 @@ import threading
 import time
 from contextlib import suppress
 from decimal import Decimal
-from http import HTTPStatus
+from http.client import responses
 
 from PIL import Image
 
@@ -31,14 +31,15 @@ WIRES = ("gemini", "openai", "openai-compatible")
 
 FATAL_FAULTS = ("bad_key", "unknown_model", "no_credit", "daily_quota")
 PASSING_FAULTS = (
-    *("throttle", "server_error", "unavailable", "bad_gateway"),  # free
-    *("gateway_timeout", "stall", "disconnect", "cut_body", "malformed", "empty"),  # billed
+    *("throttle", "server_error", "unavailable", "overloaded", "bad_gateway"),  # free
+    *("throttle_in_200", "server_error_in_200"),  # free, as gateways send them
+    *("gateway_timeout", "stall", "disconnect", "cut_body", "malformed", "empty", "stumble"),  # billed
 )
-MODEL_FAULTS = ("blocked", "refusal", "overflow", "cut_off", "no_image")
-BILLING_FAULTS = ("overbill", "no_usage")
+MODEL_FAULTS = ("blocked", "refusal", "overflow", "cut_off", "no_image", "reasoning_only")
+BILLING_FAULTS = ("overbill", "no_usage", "thinking_beside", "extra_pictures")
 FAULTS = (*FATAL_FAULTS, *PASSING_FAULTS, "rejected", *MODEL_FAULTS, *BILLING_FAULTS)
 
-_REJECTIONS = (*FATAL_FAULTS, "throttle", "server_error", "unavailable", "overflow")
+_REJECTIONS = (*FATAL_FAULTS, "throttle", "server_error", "unavailable", "overloaded", "overflow")
 _ROUTES = {
     "/v1/responses": "responses",
     "/v1/chat/completions": "chat",
@@ -54,6 +55,7 @@ _MODELS = {
     ),
 }
 _SHORTEST_CACHED_PREFIX = 1024
+_SHORTEST_CACHED_BY_GEMINI = 4096
 
 
 def echo(call):
@@ -70,7 +72,9 @@ class Provider:
         raises is raised again when the block ends.
     latency: seconds, or a function of the call.
     fault(call): a name from FAULTS, or None. `stall` lasts until the client gives up; `overbill` adds
-        `overbill_tokens` of output, past any cap.
+        `overbill_tokens` of output, past any cap. `stumble` is Gemini's MALFORMED_FUNCTION_CALL, and elsewhere an
+        empty reply. `reasoning_only` and `thinking_beside` change only Chat Completions, and `extra_pictures` only
+        Pro Image.
     thinking_tokens: hidden output on every text or Gemini call.
     prefix_cache: whether a prompt's prefix that was seen before is billed at the cached rate.
     tariffs: more models, by name. Any model without a tariff is unknown.
@@ -188,7 +192,7 @@ class Provider:
             if call.fault == "cut_body":
                 writer.write(response[: -len(body) // 2])
                 return False
-            call.delivered = call.status == 200 and call.fault != "malformed"
+            call.delivered = call.status == 200 and call.fault != "malformed" and not str(call.fault).endswith("_200")
             writer.write(response)
             return True
         finally:
@@ -203,8 +207,8 @@ class Provider:
             self._admit(call, wire, payload)
             call.fault = self.fault(call) if self.fault else None
             assert call.fault in (None, *FAULTS), f"no fault is called {call.fault!r}"
-            if call.fault in _REJECTIONS:
-                raise Rejection(call.fault)
+            if (kind := str(call.fault).removesuffix("_in_200")) in _REJECTIONS:
+                raise Rejection(kind)
             require(call.fault != "rejected", "The image's aspect ratio must be smaller than 200.")
             if call.fault == "bad_gateway":
                 return 502, {"content-type": "text/html"}, b"<html>502 Bad Gateway</html>"
@@ -212,7 +216,7 @@ class Provider:
             body = wire.render(call, answer)
         except Rejection as rejection:
             status, headers, body = wire.error(call, rejection, self.retry_after)
-            return status, headers, json.dumps(body).encode()
+            return 200 if str(call.fault).endswith("_in_200") else status, headers, json.dumps(body).encode()
         call.billed = call.tokens.price(self.tariffs[call.model], flex=call.flex, pictures=bool(answer.picture))
         self.spent += call.billed
         if call.fault == "gateway_timeout":
@@ -244,7 +248,7 @@ class Provider:
             call.digest = running.hexdigest()
             # OpenAI keeps a prefix only at a breakpoint or the prompt's end; the others keep every prefix.
             kept = call.wire != "responses" or turn.breakpoint or turn is call.messages[-1]
-            if tokens.input >= _SHORTEST_CACHED_PREFIX:
+            if tokens.input >= (_SHORTEST_CACHED_BY_GEMINI if call.wire == "gemini" else _SHORTEST_CACHED_PREFIX):
                 call.prefixes.append((call.digest, tokens.input, kept))
 
     async def _answer(self, call, wire):
@@ -254,6 +258,9 @@ class Provider:
             tokens.cache_write = tokens.input - tokens.cached if tariff.cache_write else 0
             self._prefixes.update(digest for digest, _, kept in call.prefixes if kept)
         answer = Answer(tokens=None if call.fault == "no_usage" else tokens)
+        if call.fault == "stumble":
+            answer.finish = "stumble" if call.wire == "gemini" else "empty"
+            return answer
         if call.fault in ("empty", "blocked", "refusal") or (call.fault == "no_image" and call.wants_picture):
             answer.finish = call.fault
             return answer
@@ -265,7 +272,8 @@ class Provider:
             answer.text = call.reply
         else:
             assert call.wants_picture, "respond returned a picture where text was wanted"
-            answer.picture, tokens.image_out = _png(call.reply), wire.tokens_drawn(call)
+            answer.copies = 10 if call.fault == "extra_pictures" and "pro-image" in call.model else 1
+            answer.picture, tokens.image_out = _png(call.reply), answer.copies * wire.tokens_drawn(call)
         if call.wire != "images":
             cap = call.max_output_tokens or math.inf
             tokens.thinking = min(self.thinking_tokens, cap)
@@ -305,7 +313,10 @@ def _read_body(content_type, payload):
 
 def _response(status, headers, body):
     headers = {"content-type": "application/json", "content-length": len(body), **headers}
-    lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", *(f"{name}: {value}" for name, value in headers.items())]
+    lines = [
+        f"HTTP/1.1 {status} {responses.get(status, 'Overloaded')}",
+        *(f"{name}: {value}" for name, value in headers.items()),
+    ]
     return "\r\n".join([*lines, "", ""]).encode() + body
 
 

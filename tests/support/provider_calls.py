@@ -27,7 +27,7 @@ class Tariff:
 TARIFFS = {
     "gemini-4-hydrogen": Tariff("1.5", "7.5", cached="0.075", flex=True),
     "gemini-4-neon": Tariff("3", "15", cached="0.15", flex=True),
-    "gemini-3.1-pro-preview": Tariff("2", "12", cached="0.2", long_from=200_000),
+    "gemini-3.1-pro-preview": Tariff("2", "12", cached="0.2", flex=True, long_from=200_000),
     "gemini-3-pro-image": Tariff("2", "12", image_out="120"),
     "gemini-nano-banana-2.1": Tariff("1.5", "7.5", image_out="30"),
     "gpt-6.1-terra": Tariff("1", "5", cached="0.05", cache_write="1.25", flex=True, long_from=272_000),
@@ -134,8 +134,10 @@ class Call:
 class Answer:
     text: str = ""
     picture: bytes | None = None
+    copies: int = 1
+    """How many times the picture is sent, and billed."""
     finish: str = "stop"
-    """`stop`, `cut_off`, `blocked`, `refusal`, `no_image` or `empty`."""
+    """`stop`, `cut_off`, `blocked`, `refusal`, `no_image`, `stumble` or `empty`."""
     tokens: Tokens | None = None
 
 

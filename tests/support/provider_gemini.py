@@ -8,7 +8,19 @@ from tests.support.provider_calls import Turn, require
 
 # Not valid UTF-8, and different in the two base64 alphabets, as real signatures are.
 SIGNATURE = b"\xfb\xff\xfe thought signature"
-PICTURE_TOKENS = {"512": 747, "1K": 1120, "2K": 1120, "4K": 2000}
+PICTURE_TOKENS = {
+    "gemini-3-pro-image": {"1K": 1120, "2K": 1120, "4K": 2000},
+    "gemini-nano-banana-2.1": {"1K": 1120, "2K": 1680, "4K": 3780},
+}
+_OTHER_PICTURE_TOKENS = {"512": 747, "1K": 1120, "2K": 1680, "4K": 2520}
+_SEEN_TOKENS = {"MEDIA_RESOLUTION_LOW": 280, "MEDIA_RESOLUTION_MEDIUM": 560, "MEDIA_RESOLUTION_HIGH": 1120}
+_FINISH_REASONS = {
+    "stop": "STOP",
+    "cut_off": "MAX_TOKENS",
+    "refusal": "SAFETY",
+    "no_image": "NO_IMAGE",
+    "stumble": "MALFORMED_FUNCTION_CALL",
+}
 
 
 def key(headers):
@@ -25,7 +37,7 @@ def parse(call):
     call.wants_picture = "IMAGE" in config.get("responseModalities", [])
     draws = "image" in call.model or "banana" in call.model
     require(draws or not call.wants_picture, "This model only supports text output.")
-    require(_size(call) in PICTURE_TOKENS, "Unsupported image size.")
+    require(tokens_drawn(call), "Unsupported image size.")
     call.max_output_tokens = config.get("maxOutputTokens")
     call.flex = body.get("serviceTier") == "flex"
     call.system = "\n".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", []))
@@ -55,16 +67,17 @@ def _turn(content):
 
 
 def tokens_seen(call, image):
-    return 560 if call.wants_picture else 1120
+    resolution = call.body.get("generationConfig", {}).get("mediaResolution")
+    return _SEEN_TOKENS[resolution] if resolution else 560 if call.wants_picture else 1120
 
 
 def tokens_drawn(call):
-    return PICTURE_TOKENS[_size(call)]
+    return PICTURE_TOKENS.get(call.model, _OTHER_PICTURE_TOKENS).get(_size(call))
 
 
 def render(call, answer):
     parts = [{"text": answer.text}] if answer.text else []
-    if answer.picture:
+    for _ in range(answer.copies if answer.picture else 0):
         parts.append({"inlineData": {"mimeType": "image/png", "data": base64.b64encode(answer.picture).decode()}})
     if parts:
         parts[-1]["thoughtSignature"] = base64.b64encode(SIGNATURE).decode()
@@ -72,7 +85,7 @@ def render(call, answer):
     if answer.finish == "blocked":
         body["promptFeedback"] = {"blockReason": "PROHIBITED_CONTENT"}
     elif answer.finish != "empty":
-        reason = {"stop": "STOP", "cut_off": "MAX_TOKENS", "refusal": "SAFETY", "no_image": "NO_IMAGE"}[answer.finish]
+        reason = _FINISH_REASONS[answer.finish]
         body["candidates"] = [
             {"finishReason": reason, **({"content": {"role": "model", "parts": parts}} if parts else {})}
         ]
@@ -118,6 +131,7 @@ def error(call, rejection, retry_after):
         "no_credit": (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.", []),
         "server_error": (500, "INTERNAL", f"An internal error has occurred. {rejection.detail}", []),
         "unavailable": (503, "UNAVAILABLE", "The model is overloaded. Please try again later.", []),
+        "overloaded": (529, "UNAVAILABLE", "Overloaded.", []),
     }[rejection.kind]
     return code, {}, {"error": {"code": code, "status": status, "message": message, "details": details}}
 

@@ -108,19 +108,23 @@ def _size(call):
 
 
 _GRID = {"low": 16, "medium": 48, "high": 96, "xhigh": 96, "max": 96, "auto": 96}
+_SQUARE_ON_2_6 = {"low": 824, "medium": 1449, "high": 1756, "xhigh": 3122, "max": 7024, "auto": 7024}
 
 
 def tokens_seen(call, image):
     patches = math.ceil(image.width / 32) * math.ceil(image.height / 32)
     if call.wire == "images":
-        return 1024
+        return min(max(patches, 1024), 1536)
     return math.ceil(min(patches, 2500) * 1.2) if is_openai(call) else patches
 
 
 def tokens_drawn(call):
     if not is_openai(call):
         return 0
-    return math.ceil(_GRID[call.body.get("quality", "auto")] ** 2 * (2_000_000 + math.prod(_size(call))) / 4_000_000)
+    quality, weight = call.body.get("quality", "auto"), 2_000_000 + math.prod(_size(call))
+    if "2.6" in call.model:
+        return _SQUARE_ON_2_6[quality] * weight // 3_048_576
+    return math.ceil(_GRID[quality] ** 2 * weight / 4_000_000)
 
 
 def render(call, answer):
@@ -153,13 +157,18 @@ def _render_chat(call, answer):
     message = {"role": "assistant", "content": answer.text or None}
     if answer.finish == "refusal":
         message["refusal"] = REFUSAL
+    if call.fault == "reasoning_only":
+        message |= {"content": None, "reasoning_content": answer.text}
+    usage = _usage(answer.tokens, "prompt_tokens", "completion_tokens")
+    if call.fault == "thinking_beside":
+        usage["completion_tokens"] -= answer.tokens.thinking
     reason = {"cut_off": "length", "blocked": "content_filter"}.get(answer.finish, "stop")
     return {
         "id": f"chatcmpl-{call.number}",
         "object": "chat.completion",
         "model": call.model,
         "choices": [] if answer.finish == "empty" else [{"index": 0, "message": message, "finish_reason": reason}],
-        "usage": _usage(answer.tokens, "prompt_tokens", "completion_tokens"),
+        "usage": usage,
     }
 
 
@@ -197,6 +206,7 @@ def error(call, rejection, retry_after):
         "no_credit": (429, "insufficient_quota", "You exceeded your current quota, please check your plan."),
         "server_error": (500, "server_error", f"The server had an error. {rejection.detail}"),
         "unavailable": (503, "server_is_overloaded", "The engine is currently overloaded."),
+        "overloaded": (529, "server_is_overloaded", "Overloaded."),
     }[rejection.kind]
     headers = {"retry-after": f"{retry_after:g}"} if code == "rate_limit_exceeded" else {}
     kind = code if status in (429, 500) else "invalid_request_error"

@@ -85,6 +85,9 @@ def test_an_open_generator_gets_a_seed_for_each_sample(provider):
         ("throttle", "throttled", "no", "429"),
         ("server_error", "transient", "no", "500"),
         ("unavailable", "transient", "no", "503"),
+        ("overloaded", "transient", "no", "529"),
+        ("throttle_in_200", "throttled", "no", "429"),
+        ("server_error_in_200", "transient", "no", "500"),
         ("bad_gateway", "transient", "unknown", "502"),
         ("gateway_timeout", "transient", "unknown", "504"),
         ("stall", "transient", "unknown", "raise timeout"),
@@ -107,7 +110,7 @@ def test_a_fault_is_classed_after_exactly_one_attempt(provider, wire, role, name
 
     fault, call = caught.value, provider.calls[-1]
     assert len(provider.calls) == 1 + (name == "stall")
-    assert (fault.kind, fault.retry_after) == (kind, 7.5 if name == "throttle" else None)
+    assert (fault.kind, fault.retry_after) == (kind, 7.5 if kind == "throttled" else None)
     if billed == "no":
         assert (fault.billed, call.billed) == (False, 0)
     elif billed == "reported" and (wire, role) != ("openai-compatible", "generator"):
@@ -187,16 +190,41 @@ def test_the_second_question_finds_system_and_examples_in_the_cache(provider, wi
     provider.prefix_cache = True
     example = (user("An example " * 400), assistant("Worked"))
     for question in ("First?", "Second?"):
-        request = request_to(provider.section(wire), *example, user(question), system="Guidance " * 500)
+        request = request_to(provider.section(wire), *example, user(question), system="Guidance " * 1500)
         reply = send(request)
         assert prices.cost(request, reply.usage, 0) == provider.calls[-1].billed
     assert reply.usage.cached_tokens > 0.98 * reply.usage.input_tokens
 
 
-@pytest.mark.parametrize("wire", ["gemini", "openai"])
-def test_flex_is_asked_for_and_costs_half(provider, wire):
-    send(request_to(provider.section(wire)))
-    request = request_to(provider.section(wire, service_tier="flex"))
+def test_gemini_caches_no_prefix_below_4096_tokens(provider):
+    provider.prefix_cache = True
+    request = request_to(provider.section("gemini"), user("Which?"), system="word" * 4000)
+    assert [send(request).usage.cached_tokens for _ in range(2)] == [0, 0]
+
+
+def test_a_lower_media_resolution_is_asked_for_and_lowers_bill_and_bound(provider):
+    requests = [request_to(provider.section("gemini", media_resolution=level)) for level in ("low", "medium", None)]
+    assert [send(request).usage.input_image_tokens for request in requests] == [280, 560, 1120]
+    assert prices.bound(requests[0]) < prices.bound(requests[1]) < prices.bound(requests[2])
+    assert len({request.key for request in requests}) == 3
+
+
+@pytest.mark.parametrize("price", [None, {"image": 0.1344}])
+def test_every_picture_that_pro_image_draws_is_charged_and_was_reserved(provider, price):
+    provider.fault = lambda call: "extra_pictures"
+    request = request_to(provider.section("gemini", model="gemini-3-pro-image", price=price), role="generator")
+    reply = send(request)
+    assert prices.bound(request) < provider.spent <= prices.reservation(request)
+    assert prices.cost(request, reply.usage, len(reply.pictures)) == provider.spent
+
+
+@pytest.mark.parametrize(
+    ("wire", "model"),
+    [("gemini", "gemini-4-hydrogen"), ("gemini", "gemini-3.1-pro-preview"), ("openai", "gpt-6.1-terra")],
+)
+def test_flex_is_asked_for_and_costs_half(provider, wire, model):
+    send(request_to(provider.section(wire, model=model)))
+    request = request_to(provider.section(wire, model=model, service_tier="flex"))
     reply = send(request)
     assert prices.cost(request, reply.usage, 0) == provider.calls[1].billed == provider.calls[0].billed / 2
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from strategy_search.executors.calls import Fault
+from strategy_search.executors.calls import Fault, Usage
 from tests.support.provider import KEY, WIRES
 from tests.support.provider_client import picture, request_to, send
 
@@ -104,6 +104,8 @@ def test_an_echoed_key_is_hidden_even_where_the_quote_is_cut(play, wire, status)
         (400, "the request exceeds the available context size, try increasing it", "refused"),
         (400, "The prompt has 3009 tokens, but the model takes at most 2048 (`--max-model-len`)", "refused"),
         (400, "At most 4 image(s) may be provided in one prompt.", "refused"),
+        (400, "input length and `max_tokens` exceed context limit: 199759 + 8192 > 200000", "refused"),
+        (400, "You have reached your specified API usage limits.", "fatal"),
         (413, "", "rejected"),
         (400, "height:19 or width:1536 must be larger than factor:28", "rejected"),
         (400, "Unable to process input image. Please retry", "rejected"),
@@ -179,3 +181,68 @@ def test_a_link_in_place_of_a_picture_is_not_followed(play):
 )
 def test_thinking_left_in_the_text_is_dropped(play, content, text):
     assert play("openai-compatible", {"choices": [{"message": {"content": content}}]}).text == text
+
+
+@pytest.mark.parametrize(
+    ("usage", "output", "thinking"),
+    [
+        ({"completion_tokens_details": {"reasoning_tokens": 3000}, "total_tokens": 3110}, 3010, 3000),
+        ({"reasoning_tokens": 3000}, 3010, 3000),
+        ({"total_tokens": 3110}, 3010, 3000),
+        ({"completion_tokens_details": {"reasoning_tokens": 4}, "total_tokens": 114}, 14, 4),
+        ({"completion_tokens_details": {"reasoning_tokens": 4}, "total_tokens": 110}, 10, 4),
+        ({"total_tokens": 0}, 10, 0),
+    ],
+)
+def test_thinking_that_is_counted_beside_the_completion_is_counted(play, usage, output, thinking):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10} | usage
+    read = play("openai-compatible", {"choices": [{"message": {"content": "B"}}], "usage": usage}).usage
+    assert (read.input_tokens, read.output_tokens, read.thinking_tokens) == (100, output, thinking)
+
+
+def test_geminis_total_is_believed(play):
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 3110}
+    assert play("gemini", candidate({"text": "B"}) | {"usageMetadata": usage}).usage.output_tokens == 3010
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "billed"),
+    [
+        ({"error": {"code": 429, "message": "Provider returned error"}}, "throttled", False),
+        ({"error": {"code": "429"}, "usage": {"prompt_tokens": 0, "completion_tokens": 0}}, "throttled", False),
+        ({"choices": [{"error": {"code": 429}, "message": {"content": ""}}]}, "throttled", False),
+        ({"error": "Too many requests"}, "throttled", False),
+        ({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}, "transient", False),
+        ({"error": {"code": "insufficient_quota", "message": "Pay"}}, "fatal", False),
+        ({"object": "error", "message": "Cannot identify image", "code": 400}, "rejected", False),
+        ({"error": {"message": "Upstream timed out"}}, "transient", None),
+        ({"error": {"code": 500}, "choices": [{"message": {"content": "So far"}}]}, "transient", None),
+        (
+            {"error": {"code": 500}, "usage": {"prompt_tokens": 7, "completion_tokens": 1}},
+            "transient",
+            Usage(input_tokens=7, output_tokens=1),
+        ),
+    ],
+)
+def test_an_error_inside_a_200_is_that_error_and_free_unless_work_was_done(play, body, kind, billed):
+    fault = play("openai-compatible", body)
+    assert (fault.kind, fault.billed) == (kind, billed)
+
+
+def test_a_reply_that_speaks_of_an_error_is_no_error(play):
+    assert play("openai-compatible", {"error": None, "choices": [{"message": {"content": "error"}}]}).text == "error"
+
+
+@pytest.mark.parametrize("field", ["reasoning_content", "reasoning"])
+@pytest.mark.parametrize(
+    ("content", "reason", "text"), [(None, "stop", "A?"), ("\n", "stop", "A?"), ("B", "stop", "B"), ("", "length", "")]
+)
+def test_thinking_is_read_only_where_a_finished_reply_has_nothing_else(play, field, content, reason, text):
+    choice = {"message": {"content": content, field: "A?"}, "finish_reason": reason}
+    assert play("openai-compatible", {"choices": [choice]}).text == text
+
+
+@pytest.mark.parametrize("reason", ["MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "OTHER"])
+def test_where_gemini_stumbles_it_is_paid_and_asked_again(play, reason):
+    fault = play("gemini", candidate(reason=reason) | {"usageMetadata": {"promptTokenCount": 9}})
+    assert (fault.kind, fault.billed, reason in fault.message) == ("transient", Usage(input_tokens=9), True)

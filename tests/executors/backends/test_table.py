@@ -30,6 +30,10 @@ def clean_environment(monkeypatch):
         ("reasoner", "gemini", {"base_url": "http://127.0.0.1/?key=hunter2"}, "credentials"),
         ("reasoner", "local", {"base_url": "http://127.0.0.1"}, "remove base_url"),
         ("reasoner", "gemini", {"effort": "none"}, "minimal, low"),
+        ("reasoner", "gemini", {"model": "gemini-4-neon", "effort": "minimal"}, "takes: low, medium"),
+        ("reasoner", "openai", {"model": "gpt-6.3-astra", "effort": "none"}, "takes: minimal"),
+        ("reasoner", "openai", {"media_resolution": "low"}, "a setting of gemini"),
+        ("generator", "gemini", {"model": "gemini-nano-banana-2.1", "image_size": "512"}, "takes: 1K, 2K, 4K"),
         ("proposer", "openai", {"max_output_tokens": 8}, "at least 16"),
         ("generator", "gemini", {"image_size": "1024x1024"}, "1K, 2K, 4K"),
         ("generator", "gemini", {"quality": "high"}, "no quality"),
@@ -47,6 +51,17 @@ def test_a_section_that_cannot_work_is_refused(role, provider, settings, cause, 
     with pytest.raises(BadInput, match=cause) as caught:
         backends.check(Model(**{"provider": provider, "model": "m", **settings}), role)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"model": "gemini-3.1-flash-image", "image_size": "512", "effort": "minimal"},
+        {"model": "gemini-nano-banana-3", "image_size": "8K", "price": {"image": 0.3}},
+    ],
+)
+def test_what_only_some_models_take_is_allowed_for_them(settings):
+    backends.connect(Model(provider="gemini", **settings), "generator", "a key")
 
 
 def test_a_missing_extra_names_its_install_command(monkeypatch):

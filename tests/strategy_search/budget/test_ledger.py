@@ -21,6 +21,7 @@ from tests.support.provider import KEY, MODEL_FAULTS, PASSING_FAULTS, WIRES, Pro
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
+FAULTS_WITHIN_BOUNDS = (*PASSING_FAULTS, *MODEL_FAULTS, "no_usage", "thinking_beside")
 RED, BLUE = (Picture.from_image(Image.new("RGB", (32, 32), colour)) for colour in ("red", "blue"))
 
 
@@ -76,7 +77,7 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
         for seed in range(200):
             rng = random.Random(seed)
             # A stall costs a whole time-out, so only a few mixes have them.
-            faults = [f for f in (*PASSING_FAULTS, *MODEL_FAULTS, "no_usage") if f != "stall" or seed % 40 == 0]
+            faults = [f for f in FAULTS_WITHIN_BOUNDS if f != "stall" or seed % 40 == 0]
             kinds, rate = rng.sample(faults, 4), rng.choice([0, 0.1, 0.3, 0.6])
             provider.fault = lambda call, rng=rng, kinds=kinds, rate=rate: (
                 rng.choice(kinds) if rng.random() < rate else None
@@ -123,6 +124,24 @@ def test_a_call_of_unknown_fate_keeps_its_reservation_and_a_refused_one_is_free(
     assert run.spend.unconfirmed_usd == prices.bound(asked)
     assert run.spend.spent_usd == prices.bound(asked) + provider.calls[3].billed
     assert (run.spend.calls, run.spend.failed_calls) == (4, 3)
+
+
+@pytest.mark.parametrize(
+    ("wire", "fault", "calls"),
+    [
+        ("openai-compatible", "thinking_beside", 1),
+        ("openai-compatible", "reasoning_only", 1),
+        ("openai-compatible", "throttle_in_200", 2),
+        ("openai", "server_error_in_200", 2),
+        ("openai", "overloaded", 2),
+        ("gemini", "stumble", 2),
+    ],
+)
+def test_an_odd_reply_ends_in_an_answer_and_a_true_bill(store, wire, fault, calls):
+    with Provider(fault=lambda call: None if call.number else fault, thinking_tokens=3000) as provider:
+        run = run_calls(store, [request(provider, wire=wire)])
+    assert (run.outcomes[0].reply.text, len(provider.calls)) == ("<answer>A</answer>", calls)
+    assert (run.spend.spent_usd, run.spend.unconfirmed_usd) == (provider.spent, 0)
 
 
 def test_a_bill_above_the_bound_is_recorded_in_full_and_raises_the_bound_for_good(store):
