@@ -70,7 +70,7 @@ class _Agent:
         self._bench, self._job = bench, job
         self.item, self.strategy, self.framing = job.item, job.strategy, job.strategy.framing
         self.reasoner, self.generator = job.setup.reasoner, job.setup.generator
-        self.specialists, self.environment = job.setup.specialists, open_environment(job.item)
+        self.specialists, self.environment = job.setup.specialists, open_environment(job.item, job.strategy)
         self.cost, self.seconds, self.opening_crashed = Decimal(0), 0.0, False
         self._asked: Counter[str] = Counter()
 

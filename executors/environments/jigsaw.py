@@ -9,7 +9,7 @@ from strategy_search.executors.environments.environment import Point
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item
 
-ATTEMPTS = 20
+_MOST_MOVES = 20
 SNAP = 0.5
 """How near a piece must be dropped, in widths of a piece."""
 _MOVE = re.compile(r"\b([A-Z])\b\W{0,8}(?:to\W{1,3})?(?:row ?)?(\d{1,2})\W{1,3}(?:col(?:umn)? ?)?(\d{1,2})\b", re.I)
@@ -28,6 +28,9 @@ class Layout(Frozen):
     corner: tuple[int, int]
     side: int
     pieces: dict[str, Piece]
+    attempts: int = 20
+    scenes_point: bool = False
+    """Whether a strategy that opens a scene must move pieces in it. The defaults are those of items stored without."""
 
     def corner_of(self, row: int, column: int) -> tuple[int, int]:
         return self.corner[0] + (column - 1) * self.side, self.corner[1] + (row - 1) * self.side
@@ -37,16 +40,19 @@ class Layout(Frozen):
 
 
 class Jigsaw:
-    def __init__(self, item: Item) -> None:
+    def __init__(self, item: Item, imagines: bool) -> None:
         self._layout = Layout.model_validate(item.details)
         self._start = item.images[0]
         self._placed: set[str] = set()
-        self._attempts = ATTEMPTS
+        self._attempts = self._layout.attempts
+        self._takes_words = not (imagines and self._layout.scenes_point)
 
     def act(self, moves: str) -> str:
+        if not self._takes_words:
+            return self._report("With a scene, a piece is moved by pointing at it, and not by name.")
         results = [
             self._drop(letter.upper(), self._layout.corner_of(int(row), int(column)))
-            for letter, row, column in _MOVE.findall(moves)[:ATTEMPTS]
+            for letter, row, column in _MOVE.findall(moves)[:_MOST_MOVES]
         ]
         return self._report(*results or ["That is not a move. Write a piece, a row and a column: A to 2,3."])
 

@@ -1,14 +1,23 @@
 """The host's side of the `imagine` toolkit: SAM, where there is one, and whether the scene is an environment's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
+from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits.specialists_host import consult
-from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, only_picture, point_in
+from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, ToolError, only_picture, point_in
 from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Strategy
 
 MAX_SEGMENTS = 200
+
+
+def segmenter_notes(strategies: Iterable[Strategy], specialists: Specialists) -> list[str]:
+    """What a run says of `focus` before it starts, since the choice shapes its scores."""
+    if specialists.segmenter or not any("imagine" in (strategy.toolkits or ()) for strategy in strategies):
+        return []
+    return ["`focus` goes by colour. For photos, install the `local` extra and set [specialists] segmenter."]
 
 
 def services(scope: Scope) -> Mapping[str, Service]:
@@ -18,8 +27,13 @@ def services(scope: Scope) -> Mapping[str, Service]:
         """No picture comes back where OpenCV is to do it."""
         nonlocal calls
         calls += 1
-        if not scope.specialists.segmenter or find_spec("transformers") is None or calls > MAX_SEGMENTS:
+        # Revision 1 went by colour without a word, and its recorded calls replay only if it still does.
+        if scope.framing.revision == 1 and (find_spec("transformers") is None or calls > MAX_SEGMENTS):
             return None, ()
+        if not scope.specialists.segmenter:
+            return None, ()
+        if calls > MAX_SEGMENTS:
+            raise ToolError(f"one question allows {MAX_SEGMENTS} calls of the segmenter: give focus a box")
         x, y = point_in(arguments, "point")
         reply = await consult(scope, scope.specialists.segmenter, only_picture(pictures), task="segment_at", x=x, y=y)
         return None, reply.pictures

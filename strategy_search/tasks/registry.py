@@ -46,7 +46,7 @@ NAMED = {
         _generated("occluded-count", "smape", "Count shapes in a pattern, some behind a black box"),
         _generated("circled-letter", "exact", "Which letter of a word is circled"),
         _generated("dense-count", "number", "Count a heap of objects that nearly touch"),
-        _generated("jigsaw", "placed", "Put 4 or 6 loose pieces back, in 20 attempts"),
+        _generated("jigsaw", "placed", "Put 4 or 6 loose pieces back, with one attempt to spare"),
         _generated("intersections", "number", "How often shapes cross, from words alone"),
         _generated("sudoku", "grid", "A 9x9 Sudoku, as text"),
         _generated("tsp", "tour-gap", "The shortest tour of 8 to 12 cities, from their coordinates"),

@@ -24,14 +24,38 @@ def test_a_piece_snaps_only_near_its_place(item, off_by, snaps):
     home = np.add(item.details["corner"], (np.array(piece["home"][::-1]) - (0.5 - off_by, 0.5)) * side)
     said = jigsaw.drag(np.add(piece["tray"], 5) / size, home / size)
     assert ("snapped in" in said, jigsaw.picture() != item.images[0].open()) == (snaps, snaps)
-    assert "Attempts left: 19" in said
+    assert "Attempts left: 4" in said
 
 
-def test_the_twenty_first_attempt_does_nothing(item):
-    jigsaw = open_environment(item)
-    jigsaw.act("A to 9,9; " * 19)
+def as_first_stored(item):
+    return item.model_copy(update={"details": {key: item.details[key] for key in ("corner", "side", "pieces")}})
+
+
+@pytest.mark.parametrize(("stored", "attempts"), [(lambda item: item, 5), (as_first_stored, 20)])
+def test_a_move_after_the_last_attempt_does_nothing(item, stored, attempts):
+    jigsaw = open_environment(stored(item))
+    jigsaw.act("A to 9,9; " * (attempts - 1))
     jigsaw.act(item.answer)
     assert jigsaw.state() == moves(item)[0]
+
+
+def test_trying_each_piece_in_each_hole_places_under_half():
+    shares = []
+    for item in generated("jigsaw", 30):
+        jigsaw, pieces = open_environment(item), item.details["pieces"]
+        holes = sorted(piece["home"] for piece in pieces.values())
+        for letter in pieces:
+            fits = (hole for hole in holes if "snapped in" in jigsaw.act("{} to {},{}".format(letter, *hole)))
+            if hole := next(fits, None):
+                holes.remove(hole)
+        shares.append(jigsaw.state().count(" to ") / len(pieces))
+    assert np.mean(shares) < 0.5
+
+
+@pytest.mark.parametrize(("stored", "score"), [(lambda item: item, 0), (as_first_stored, 2 / 4)])
+def test_a_strategy_with_a_scene_cannot_move_pieces_by_name(store, item, stored, score):
+    reasoner = in_turn(f"act({moves(item)[0]!r})", f"<answer>{moves(item)[1]}</answer>")
+    assert play(store, "imagination", stored(item), reasoner).score(item, "placed") == score
 
 
 @pytest.mark.parametrize("form", ["a to {}, {}", "A: ({},{})", "Piece A to row {}, column {}.", "**A** -> {},{}"])

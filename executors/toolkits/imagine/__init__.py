@@ -1,6 +1,6 @@
 """The `imagine` toolkit, after Autonomous Imagination, as sandboxed code sees it. Every tool shows the scene."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,12 +11,14 @@ from strategy_search.executors.toolkits.colours import Mask
 from strategy_search.executors.toolkits.edit import stitch
 from strategy_search.executors.toolkits.edit.arguments import choice, number, pixel_box
 from strategy_search.executors.toolkits.imagine.mind import MODES, Mind
+from strategy_search.executors.toolkits.imagine.scene import DIRECTIONS
 
 __all__ = [  # noqa: RUF022 - the order in which a model reads them
     "open_scene", "move", "focus", "ignore", "release", "limit_to", "sample_places", "prefer",
 ]  # fmt: skip
 
 _MAX_MOVES = 40
+_BOX_KEYWORDS = ("box", "left", "top", "right", "bottom")
 # A sandbox is one episode's, and so is this.
 _mind: Mind | None = None
 
@@ -30,20 +32,23 @@ def open_scene(*images: Image.Image, mode: str = "full") -> None:
 
 
 def move(letters: str) -> None:
-    """Move the cursor, and whatever is in focus, towards the letter "a", "b", "c" or "d" drawn beside it; "aab" makes
+    """Move the cursor, and whatever is in focus, to the letter "a", "b", "c" or "d" drawn around it; "aab" makes
     three moves. Each step is a fifth shorter than the last, until focus, ignore or release starts them afresh."""
     with _operator("move") as mind:
         if not isinstance(letters, str) or not 0 < len(letters) <= _MAX_MOVES:
             raise ValueError(f'give 1 to {_MAX_MOVES} letters, as in move("aab")')
-        for letter in [choice("a direction", letter, *mind.scene.DIRECTIONS) for letter in letters.lower()]:
+        for letter in [choice("a direction", letter, *DIRECTIONS) for letter in letters.lower()]:
             mind.move(letter)
 
 
-def focus(box: Sequence[float] | None = None) -> None:
+def focus(*box: object, **edges: object) -> None:
     """Lift the object under the cursor, or else the box (left, top, right, bottom) in fractions, into a layer of its
     own. Look at its outline before you go on, and release() it if that is wrong."""
     with _operator("focus") as mind:
-        mind.focus(None if box is None else _mask(mind, box))
+        if unknown := edges.keys() - set(_BOX_KEYWORDS):
+            raise TypeError(f"focus() takes a box, and no {min(unknown)!r}")
+        given = [part for part in (*box, *map(edges.get, _BOX_KEYWORDS)) if part is not None]
+        mind.focus(_mask(mind, *given) if given else None)
 
 
 def ignore() -> None:
@@ -58,10 +63,10 @@ def release() -> None:
         mind.release()
 
 
-def limit_to(region: object = None) -> None:
+def limit_to(region: object = None, *rest: object) -> None:
     """Keep the cursor inside a box in fractions, or a mask that is white where it may go. None lifts the limit."""
     with _operator() as mind:
-        mind.limit_to(None if region is None else _mask(mind, region))
+        mind.limit_to(None if region is None else _mask(mind, region, *rest))
 
 
 def sample_places(count: int = 16) -> None:
@@ -90,12 +95,12 @@ def _operator(name: str | None = None) -> Iterator[Mind]:
         _mind.show()
 
 
-def _mask(mind: Mind, region: object) -> Mask:
+def _mask(mind: Mind, region: object, *rest: object) -> Mask:
     if is_picture(region):
         stencil = as_image(region).convert("L").resize(mind.scene.size, Image.Resampling.NEAREST)
     else:
         stencil = Image.new("L", mind.scene.size)
-        stencil.paste(255, pixel_box(stencil, region))
+        stencil.paste(255, pixel_box(stencil, region, *rest))
     if not (mask := np.asarray(stencil) > 127).any():
         raise ValueError("the mask is empty: nothing in it is white")
     return mask

@@ -9,6 +9,7 @@ from strategy_search.executors.toolkits import environment
 from strategy_search.executors.toolkits.colours import Mask
 from strategy_search.executors.toolkits.edit import draw, stitch
 from strategy_search.executors.toolkits.imagine.plane import Plane
+from strategy_search.executors.toolkits.imagine.scene import DIRECTIONS, Scene
 
 FIRST_STEP, SHRINK, LAST_STEP = 0.2, 0.8, 0.015
 MODES = {
@@ -21,7 +22,7 @@ MODES = {
 class Mind:
     def __init__(self, image: Image.Image, mode: str) -> None:
         self.mode = mode
-        self.scene = Plane(image)
+        self.scene: Scene = Plane(image)
         self.cursor: Point = (0.5, 0.5)
         self.region: Mask | None = None
         self._step = FIRST_STEP
@@ -37,7 +38,7 @@ class Mind:
             self._start_afresh()
 
     def move(self, letter: str) -> None:
-        x, y = np.clip(np.add(self.cursor, np.multiply(self.scene.DIRECTIONS[letter], self._step)), 0, 1).tolist()
+        x, y = np.clip(np.add(self.cursor, np.multiply(DIRECTIONS[letter], self._step)), 0, 1).tolist()
         if self.region is None or self.region[self.scene.pixel((x, y))[::-1]]:
             self.cursor = (x, y)
         else:
@@ -52,10 +53,10 @@ class Mind:
             self.cursor = (x, y)
         self._start_afresh()
 
-    def focus(self, mask: Mask | None) -> None:
+    def focus(self, box: Mask | None) -> None:
         if self.scene.lifted_at:
             raise ValueError("something is in focus already: release() or ignore() it first")
-        self.cursor = self.scene.lift(self.scene.segment(self.cursor) if mask is None else mask)
+        self.cursor = self.scene.lift(self.cursor, box)
         self._start_afresh()
 
     def ignore(self) -> None:
@@ -91,13 +92,13 @@ class Mind:
 
     def show(self) -> None:
         if self._rivals:
-            pair = (self.scene.view(place, self.region, letters=False) for place in self._rivals[:2])
+            pair = (self.scene.view(place, self.region) for place in self._rivals[:2])
             labelled = (draw(view, "dot", [(0.02, 0.06)], "black", name) for name, view in zip("12", pair, strict=True))
             environment.world.viewport.show(stitch(*labelled))
             print(f"Placement 1 is on the left and 2 on the right. Choices left: {len(self._rivals) - 1}.")
             return
         moves = "move" in MODES[self.mode]
-        environment.world.viewport.show(self.scene.view(self.cursor, self.region, letters=moves))
+        environment.world.viewport.show(self.scene.view(self.cursor, self.region, self._step if moves else None))
         facts = ["Cursor: ({:.3f}, {:.3f}).".format(*self.cursor)]
         if moves:
             facts.append(f"Next step: {self._step:.3f}.")

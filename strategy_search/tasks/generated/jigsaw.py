@@ -8,7 +8,7 @@ from string import ascii_uppercase
 import numpy as np
 from PIL import Image, ImageDraw
 
-from strategy_search.executors.environments.jigsaw import ATTEMPTS, Layout, Piece
+from strategy_search.executors.environments.jigsaw import Layout, Piece
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks.generated import font, seeded_source
@@ -20,13 +20,16 @@ _SIDE = 56
 _WIDTH = 512
 _MARGIN = 32
 _TRAY_PITCH = 76
+# Any more, and trying each piece in each hole would score nearly as well as looking.
+_SPARE_ATTEMPTS = 1
 _HOLE = "#303030"
-_QUESTION = f"""\
+_QUESTION = """\
 This jigsaw has dark holes, and the lettered pieces below it are loose. Put each piece in its hole. None is rotated.
 A move names a piece, a row and a column: "A to 2,3". A piece snaps in if that is its place, and otherwise goes back \
-to the tray. You have {ATTEMPTS} attempts, and are scored on the share of pieces that have snapped in at the end.
+to the tray. You have {attempts} attempts, and are scored on the share of pieces that have snapped in at the end.
 If you can run code, act("A to 2,3") makes a move and shows the result, as does drag((x, y), (x, y)) from a piece to \
-its place, in fractions of the picture. The moves in your final answer are made last, with the attempts that remain."""
+its place, in fractions of the picture. The moves in your final answer are made last, with the attempts that remain. \
+If you have a scene with a cursor, only moves made by pointing count."""
 
 
 def source(request: Request) -> Source:
@@ -43,6 +46,8 @@ def _make(rng: random.Random) -> Item:
             ascii_uppercase[place]: Piece(tray=(tray_left + place * _TRAY_PITCH, tray_top), home=home)
             for place, home in enumerate(_holes(rng, rows, columns, missing))
         },
+        attempts=missing + _SPARE_ATTEMPTS,
+        scenes_point=True,
     )
     image = Image.new("RGB", (_WIDTH, tray_top + _SIDE + _MARGIN), "white")
     image.paste(_painting(rng, columns * _SIDE, rows * _SIDE), layout.corner)
@@ -61,7 +66,7 @@ def _make(rng: random.Random) -> Item:
         pen.text((piece.tray[0] + _SIDE // 2, piece.tray[1] + _SIDE + 14), letter, "black", face, "mm")
     return Item(
         id="",
-        question=_QUESTION,
+        question=_QUESTION.format(attempts=layout.attempts),
         answer=layout.places(set(layout.pieces)),
         images=(Picture.from_image(image),),
         category=f"{rows}x{columns}, {missing} missing",

@@ -1,12 +1,19 @@
 import re
+import sys
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from strategy_search.executors.calls import Model
+from strategy_search.executors.framing import Setup, pin
+from strategy_search.executors.specialists import Specialists
+from strategy_search.executors.toolkits.imagine_host import segmenter_notes
+from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import load_strategy
 from tests.support import methods
 from tests.support.methods import generated, in_turn, objects_in, play
 
@@ -56,6 +63,42 @@ def test_steps_shrink_and_a_region_bounds_them(store):
     assert [round(after[0] - before[0], 3) for before, after in pairwise(free)] == [0.2, -0.16, 0.128]
     assert max(entered) <= 0.3 and blocked == entered
     assert inside == pytest.approx((entered[0], entered[1] - 0.16), abs=0.002)
+
+
+@pytest.mark.parametrize(("revision", "distances"), [(2, [40, 32]), (1, [22, 22])])
+def test_a_letter_stands_where_its_step_lands_except_for_old_exports(store, revision, distances):
+    framing = pin(load_strategy("imagination"), Setup(reasoner=Model(provider="noop"))).framing
+    strategy = {"toolkits": ["imagine"], "framing": framing.model_copy(update={"revision": revision})}
+    played = play(store, strategy, disc_item(), in_turn("open_scene(image_1)", "move('c')"))
+    for step, distance in zip(played.episode.steps, distances, strict=False):
+        ink = np.argwhere(np.asarray(step.images[0].open()).max(axis=2) < 150)[:, 1]
+        assert (ink[ink < 90].mean(), ink[ink > 110].mean()) == pytest.approx((100 - distance, 100 + distance), abs=2)
+
+
+def test_focus_takes_a_box_in_every_form_that_crop_does(store):
+    forms = [
+        "0.1, 0.2, 0.3, 0.6",
+        "(0.1, 0.2, 0.3, 0.6)",
+        "(0.1, 0.2), (0.3, 0.6)",
+        "{'box': [0.1, 0.2, 0.3, 0.6]}",
+        "left=0.1, top=0.2, bottom=0.6, right=0.3",
+    ]
+    blocks = [f"open_scene(image_1)\ncrop(image_1, {form})\nfocus({form})" for form in forms]
+    blocks.append("open_scene(image_1)\nfocus(box=(0.1, 0.2, 0.3, 0.6))")
+    played = play(store, {"toolkits": ["edit", "imagine"], "max_turns": 9}, disc_item(), in_turn(*blocks))
+    assert cursors(played) == [(0.5, 0.5), (0.2, 0.4)] * len(blocks)
+
+
+def test_the_config_alone_chooses_the_segmenter(store, monkeypatch):
+    """A node that cannot run the one that was chosen stops the run, and does not go by colour."""
+    imagination, chosen = load_strategy("imagination"), Specialists(segmenter="some/sam")
+    assert "by colour" in segmenter_notes([imagination], methods.NO_SAM)[0]
+    assert not segmenter_notes([imagination], chosen) + segmenter_notes([load_strategy("vap")], methods.NO_SAM)
+    for module in ("torch", "transformers"):
+        monkeypatch.setitem(sys.modules, module, None)
+    assert Specialists().segmenter == ""
+    with pytest.raises(BadInput, match="needs torch and transformers"):
+        play(store, "imagination", disc_item(), in_turn("focus()"), specialists=chosen)
 
 
 def test_a_moved_object_leaves_no_trace_and_a_block_shows_only_its_last_state(store):
