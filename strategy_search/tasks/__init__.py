@@ -11,12 +11,12 @@ from strategy_search.kernel.item import Item
 from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
 from strategy_search.tasks.cells import PictureReader
 from strategy_search.tasks.fields import ItemReader, renaming
+from strategy_search.tasks.listings import listing_at
 from strategy_search.tasks.named import Named, Request, TaskInfo
-from strategy_search.tasks.own import file_source, folder_source, items_file, memory_source
-from strategy_search.tasks.published.vlmevalkit import is_vlmevalkit, tsv_source
+from strategy_search.tasks.own import folder_source, listed_source, memory_source
 from strategy_search.tasks.registry import GENERATED, NAMED
 from strategy_search.tasks.rows import Progress, build_task
-from strategy_search.tasks.task import Task, TaskSettings
+from strategy_search.tasks.task import Task, TaskOrigin, TaskSettings
 
 __all__ = ["Task", "TaskInfo", "TaskSettings", "catalogue", "is_named", "load_task", "task_from_items"]
 
@@ -57,19 +57,19 @@ def load_task(
         request = Request(named.variant or name_or_path.partition(":")[2], data, seed, hints, confine_to)
         source = import_module(f"{__name__}.{named.module}").source(request)
         task = build_task(name_or_path + ("-hints" if hints else ""), source, metric, settings, progress)
-        return replace(task, licence=named.info.licence, non_commercial=named.non_commercial)
-
-    path = Path(name_or_path).expanduser()
-    if not path.exists():
-        raise BadInput(f"{name_or_path} is neither a file nor a named task ({', '.join(NAMED)})")
-    path = path.absolute()
-    file = items_file(path)
-    reader = _reader(PictureReader(file.parent if file else path, confine_to), settings, metric)
-    if file is None:
-        return build_task(path.resolve().name, folder_source(path, reader), metric, settings, progress)
-    source = tsv_source(file, reader) if not settings.columns and is_vlmevalkit(file) else file_source(file, reader)
-    name = file.resolve().parent.name if file.stem == "items" else file.stem
-    return build_task(name, source, metric, settings, progress)
+        task = replace(task, licence=named.info.licence, non_commercial=named.non_commercial)
+        origin = TaskOrigin(name_or_path=name_or_path, data=data and data.expanduser().absolute(), hints=hints)
+    else:
+        path = Path(name_or_path).expanduser().absolute()
+        if not path.exists():
+            raise BadInput(f"{name_or_path} is neither a file nor a named task ({', '.join(NAMED)})")
+        reader = _reader(PictureReader(path, confine_to), settings, metric)
+        if listing := listing_at(path, reader):
+            task = build_task(listing.name, listed_source(listing), metric, settings, progress)
+        else:
+            task = build_task(path.resolve().name, folder_source(path, reader), metric, settings, progress)
+        origin = TaskOrigin(name_or_path=str(path))
+    return task if confine_to else replace(task, origin=origin)
 
 
 def task_from_items(

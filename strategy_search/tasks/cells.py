@@ -2,7 +2,6 @@
 
 import ast
 import base64
-import binascii
 import datetime
 import json
 import math
@@ -20,8 +19,9 @@ from PIL import Image
 from pydantic import JsonValue
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.pictures import Picture, check_bytes
 from strategy_search.tasks.formats import Unshown
+from strategy_search.tasks.pdfs import pdf_pages
 
 MAX_TEXT_CHARACTERS = 100_000
 _DEEPEST = 30
@@ -31,7 +31,7 @@ _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!",
 _INVISIBLE = {0x00: None, 0xA0: " ", 0x200B: None, 0xFEFF: None}
 _SUFFIXES = "png|jpe?g|jfif|webp|gif|bmp|tiff?|avif|hei[cf]"
 _PICTURE_NAME = re.compile(rf"\.(?:{_SUFFIXES})[\s'\"\]]{{0,4}}$", re.IGNORECASE)
-_PDF_NAME = re.compile(r"\.pdf(?:#page=[\d-]+)?[\s'\"\]]{0,4}$", re.IGNORECASE)
+_PDF_NAME = re.compile(r"\.pdf(?:#page=([\d-]+))?[\s'\"\]]{0,4}$", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
 _BASE64 = re.compile(r"(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk|SUkq|TU0A|AAAA)[A-Za-z0-9+/\r\n]{30}[^.]*")
@@ -117,7 +117,7 @@ def json_of(value: object, name: str, depth: int = 0) -> JsonValue:
 
 
 def is_picture_name(name: str) -> bool:
-    return _PICTURE_NAME.search(name) is not None
+    return bool(_PICTURE_NAME.search(name[-30:]) or _PDF_NAME.search(name[-30:]))
 
 
 def looks_like_picture(cell: object, *, or_pdf: bool = False) -> bool:
@@ -147,7 +147,7 @@ class PictureReader:
     def values(self, cell: object) -> list[object]:
         """The names or contents that a cell lists."""
         # A separator may be part of a file's name, or of base64 text.
-        if isinstance(cell, str) and (cell in (self.known or ()) or _is_encoded(cell.strip()) or self._is_file(cell)):
+        if isinstance(cell, str) and (cell in (self.known or ()) or _is_encoded(cell.strip()) or self.is_file(cell)):
             return [cell]
         return [value for value in list_of(cell, "\n|;,") if value is not None and not _is_blank(value)]
 
@@ -167,39 +167,69 @@ class PictureReader:
             case Mapping() if inner := value.get("bytes") or value.get("path"):
                 return self.picture(inner)
             case str() if _is_encoded(value.strip()):
-                try:
-                    return Picture.from_bytes(base64.b64decode(value.rpartition(",")[2] + "=="))
-                except (binascii.Error, ValueError) as error:
-                    raise BadInput(f"an embedded picture is not valid base64 ({error})") from error
+                return _decoded(value)
             case str() | Path():
-                return Picture.from_file(self.path(str(value)))
+                return Picture.from_file(self.path(value))
         raise BadInput(f"an image should be a path or a picture's bytes, not a {type(value).__name__}")
 
-    def path(self, name: str) -> Path:
-        # Windows puts quotes around a copied path.
-        name = name.strip().removeprefix('"').removesuffix('"')
-        if re.match(r"https?://", name):
-            raise BadInput(f"{name[:100]} is a web address: download the picture and give its path")
-        if len(name) > _LONGEST_PATH or "\0" in name:
-            raise BadInput(f"{name[:40]!r}... is neither a path nor a picture in base64")
-        path = self.folder / name.replace("\\", "/")
+    def path(self, name: str | Path) -> Path:
+        # A name that was found in a folder stands as it is, and one that was typed is tidied.
+        if isinstance(name, str) or not os.path.lexists(self.folder / name):
+            name = _typed_path(str(name))
+        path = self.folder / name
         if self.confine_to and not Path(os.path.realpath(path)).is_relative_to(self.confine_to.resolve()):
-            raise BadInput(f"the image {name!r} is outside the task's own folder")
+            raise BadInput(f"the image {str(name)!r} is outside the task's own folder")
         return path
+
+    def is_file(self, name: str) -> bool:
+        try:
+            return self.path(name).is_file() or self.path(name.partition("#page=")[0]).is_file()
+        except (BadInput, OSError, ValueError):
+            return False
 
     def _remembered(self, value: object) -> list[Picture]:
         if self.known is None or not isinstance(value, str) or len(value) > _LONGEST_PATH:
-            return [self.picture(value)]
+            return self._pages(value)
         if (pictures := self.known.get(value)) is None:
-            pictures = [self.picture(value)]
+            pictures = self._pages(value)
             self.known[value] = [replace(picture, data=b"") for picture in pictures]
         return pictures
 
-    def _is_file(self, name: str) -> bool:
+    def _pages(self, value: object) -> list[Picture]:
+        """The pages of a PDF, or else the one picture."""
+        if isinstance(value, Mapping):
+            value = value.get("bytes") or value.get("path") or value
+        if isinstance(value, bytes) and value.startswith(b"%PDF"):
+            return pdf_pages(value)
+        if not (isinstance(value, str | Path) and (found := _PDF_NAME.search(str(value)[-30:]))):
+            return [self.picture(value)]
+        path = self.path(str(value).replace(f"#page={found[1]}", "") if found[1] else value)
         try:
-            return self.path(name).is_file()
-        except (BadInput, OSError, ValueError):
-            return False
+            if not path.is_file():
+                raise BadInput("No such file")
+            check_bytes(path.stat().st_size)
+            return pdf_pages(path.read_bytes(), found[1] or "")
+        except (BadInput, OSError) as error:
+            raise BadInput(f"{path}: {getattr(error, 'strerror', error)}") from error
+
+
+def _typed_path(name: str) -> str:
+    # Windows puts quotes around a copied path.
+    name = name.strip().removeprefix('"').removesuffix('"').removeprefix("file://")
+    if re.match(r"(?:https?|s3|gs)://", name):
+        raise BadInput(f"{name[:100]} is a web address: download the picture and give its path")
+    if len(name) > _LONGEST_PATH or "\0" in name or re.fullmatch(r"(?![^+=]*/[^+=]*$)[^.]{100,}", name):
+        raise BadInput(f"{name[:40]!r}... is neither a path nor a picture in base64")
+    return name.replace("\\", "/")
+
+
+def _decoded(text: str) -> Picture:
+    try:
+        return Picture.from_bytes(base64.b64decode(text.rpartition(",")[2] + "=="))
+    except ValueError as error:
+        raise BadInput("an embedded picture is not valid base64. It may have been cut short") from error
+    except BadInput as error:
+        raise BadInput(f"its base64 does not give a picture: {error}") from error
 
 
 def _is_blank(value: object) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 from string import ascii_uppercase
 from typing import Any
@@ -84,22 +84,29 @@ def with_classes(source: Source, names: Iterable[str]) -> Source:
     classes = sorted(set(names), key=_natural_order)
     if len(classes) > MAX_CLASSES:
         raise BadInput(f"there are {len(classes):,} classes, over the limit of {MAX_CLASSES:,}")
-    # Items that have one question share one copy of its long text.
-    questions: dict[str, str] = {}
-    is_lettered = _can_be_lettered(classes)
 
     def offered(read: Read, cells: Mapping[str, Any]) -> Item:
-        item = read(cells)
-        if is_lettered:
-            return item.model_copy(update={"choices": tuple(classes)})
-        if item.question not in questions:
-            questions[item.question] = _listing(item.question, classes)
-        details = {**item.details, "labels": classes}
-        return item.model_copy(update={"question": questions[item.question], "details": details})
+        return offering(read(cells), classes)
 
-    metric = None if is_lettered else "exact" if all(map(_LETTER.fullmatch, classes)) else "label"
+    metric = None if _can_be_lettered(classes) else "exact" if all(map(_LETTER.fullmatch, classes)) else "label"
     glance = partial(offered, source.glance) if source.glance else None
     return replace(source, read=partial(offered, source.read), glance=glance, metric=metric)
+
+
+def offering(item: Item, classes: Sequence[str]) -> Item:
+    """As choices where letters can stand for the classes, and otherwise by name after the question."""
+    question, choices = _offer(item.question, tuple(classes))
+    details = item.details if choices else {**item.details, "labels": classes}
+    return item.model_copy(update={"question": question, "choices": choices, "details": details})
+
+
+@lru_cache(maxsize=16)
+def _offer(question: str, classes: tuple[str, ...]) -> tuple[str, tuple[str, ...]]:
+    """Cached, so that the items of a set share one copy of a long list."""
+    if _can_be_lettered(classes):
+        return question, classes
+    separator = "; " if any("," in name for name in classes) else ", "
+    return f"{question}\nThe answer is one of: {separator.join(classes)}", ()
 
 
 def _can_be_lettered(classes: Sequence[str]) -> bool:
@@ -109,11 +116,6 @@ def _can_be_lettered(classes: Sequence[str]) -> bool:
         (found := _LETTER.fullmatch(name)) and found[1].upper() in letters.replace(letter, "")
         for letter, name in zip(letters, classes, strict=True)
     )
-
-
-def _listing(question: str, classes: Sequence[str]) -> str:
-    separator = "; " if any("," in name for name in classes) else ", "
-    return f"{question}\nThe answer is one of: {separator.join(classes)}"
 
 
 def _natural_order(name: str) -> tuple[str, str]:

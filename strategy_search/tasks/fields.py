@@ -56,7 +56,7 @@ class ItemReader:
     """Whether the text `['a', 'b']` is two accepted answers. A user's own metric is given such a text whole."""
     needs_answer: bool = True
     remarks: dict[str, str] = field(default_factory=dict)
-    """A warning about each column that the rows read so far have lost."""
+    """Warnings about the rows read so far, each under a key that keeps it from being given twice."""
 
     def __call__(self, row: Cells) -> Item:
         layout = self._layout(row)
@@ -72,7 +72,7 @@ class ItemReader:
             images=tuple(picture for cell in _image_cells(row, layout) for picture in self.pictures.pictures(cell)),
             choices=choices,
             group=label_of(cells, "group") or None,
-            split=_split(text_of(cells.get("split"), "split")),
+            split=_split(text_of(cells.get("split"), "split")) if self.needs_answer else None,
             category=label_of(cells, "category") or None,
             details=details,
         )
@@ -81,6 +81,10 @@ class ItemReader:
         """The row's cells under our field names, unread. `images` is a list of cells."""
         layout = self._layout(row)
         return _fields(row, layout) | {"images": list(_image_cells(row, layout))}
+
+    def has_choices(self, row: Cells) -> bool:
+        layout = self._layout(row)
+        return bool(layout.choices) or "choices" in layout.columns
 
     def _layout(self, row: Cells) -> _Layout:
         files = tuple(name for name in FILE_COLUMNS if name in row and looks_like_picture(row[name], or_pdf=True))

@@ -1,36 +1,49 @@
 """The user's own items, from a file, from a folder or from Python."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.cells import PictureReader
-from strategy_search.tasks.choices import with_classes
-from strategy_search.tasks.fields import ALIASES, ANSWER_COLUMNS, ItemReader
+from strategy_search.metrics.exact import is_quantity
+from strategy_search.tasks.cells import PictureReader, text_of
+from strategy_search.tasks.choices import MAX_CLASSES, with_classes
+from strategy_search.tasks.fields import ALIASES, ItemReader
 from strategy_search.tasks.folders import class_folders
+from strategy_search.tasks.listings import Listing
 from strategy_search.tasks.rows import Row, Source
-from strategy_search.tasks.tables import FORMATS, column_key, expected_rows, read_table
+from strategy_search.tasks.tables import column_key
 
 
-def items_file(path: Path) -> Path | None:
-    """The file itself, or the `items.jsonl` (or `items.csv`, and so on) in a folder."""
-    if not path.is_dir():
-        return path
-    return next((file for suffix in FORMATS if (file := path / f"items{suffix}").is_file()), None)
+def listed_source(listing: Listing) -> Source:
+    source = replace(source_of(listing.rows, listing.reader), size=listing.size)
+    classes = _classes(listing)
+    return with_classes(source, classes) if len(classes) > 1 else source
 
 
-def file_source(path: Path, reader: ItemReader) -> Source:
-    theirs = {ours: theirs for theirs, ours in reader.renamed.items()}
-    header: list[str | tuple[str, ...]] = [] if reader.question else [theirs.get("question", "question")]
-    header.append(theirs.get("answer", ANSWER_COLUMNS))
+def _classes(listing: Listing) -> set[str]:
+    """The classes of a table that sorts pictures into some, or else nothing.
 
-    def rows() -> Iterator[Row]:
-        return read_table(path, header=header, expected=list(reader.renamed))
-
-    return replace(source_of(rows, reader), size=lambda: expected_rows(path))
+    Some formats say so themselves. Otherwise the sign is a `label` column of words that come again and again, beside
+    no question: a model cannot guess the words, while codes and counts must not be given away.
+    """
+    declared: set[str] = set()
+    labels: Counter[str] = Counter()
+    for row in (row for row in listing.rows() if not row.fault):
+        if listing.reader.has_choices(row.cells) or "answer" in listing.reader.renamed.values():
+            return set()
+        if not row.classes and ("label" not in row.cells or row.cells.keys() & {"answer", "answers", "question"}):
+            return set()
+        with suppress(BadInput):
+            declared.update(text_of(name, "label") for name in row.classes if name not in declared)
+            labels[text_of(row.cells.get("label"), "label")] += 1
+    names = labels.keys() - {""}
+    are_classes = len(names) <= min(MAX_CLASSES, labels.total() // 2) and not all(map(is_quantity, names))
+    return declared or (names if are_classes else set())
 
 
 def folder_source(folder: Path, reader: ItemReader) -> Source:

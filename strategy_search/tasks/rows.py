@@ -6,7 +6,7 @@ reads only those that were asked for. So memory follows the sample, not the sour
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,7 +25,10 @@ _ENTRY_FIELDS = Entry.model_fields.keys() - {"id", "images"}
 _FAULTS_SHOWN = 200
 _ALIKE_SHOWN = 20
 _PLACES_SHOWN = 3
-_SKIP_HINT = "\nMend what is wrong, or go on with the other rows by adding --skip-bad-rows."
+_SKIP_HINT = (
+    "\nThis gives each row's first problem, and not the pictures that are damaged past their header. "
+    "--skip-bad-rows finds those too, and goes on with the good rows."
+)
 
 Fault = tuple[str, str]
 """Where, and why."""
@@ -41,6 +44,8 @@ class Row:
     cells: Mapping[str, Any] = field(default_factory=dict)
     fault: str | None = None
     """Why the row could not be parsed."""
+    classes: Collection[str] = ()
+    """Classes that the format itself says the answer is one of."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,8 @@ class Source:
     """How many rows to expect."""
     metric: str | None = None
     """The metric that suits the source, where its golds would not tell."""
+    instruction: str | None = None
+    """In place of the metric's own, unless the user gives one."""
 
 
 @dataclass
@@ -102,7 +109,7 @@ def build_task(
             " ".join([f"the task {name!r} has no items: its file is empty, or has only a header.", *warnings])
         )
     load = partial(_load, source, entries, places)
-    metric = instructed(metric, settings.instruction)
+    metric = instructed(metric, source.instruction if settings.instruction is None else settings.instruction)
     return Task(_folder_safe(name), metric, tuple(entries.values()), load, warnings=tuple(warnings))
 
 

@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, TextIO
@@ -35,28 +36,34 @@ Header = Sequence[str | tuple[str, ...]]
 
 def column_key(name: object) -> str:
     """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
-    return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
+    return "" if name is None else _spelt(str(name))
 
 
-def read_table(path: Path, *, header: Header, expected: Header = ()) -> Iterator[Row]:
-    """The rows that are not blank.
+@lru_cache(maxsize=1024)
+def _spelt(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip("\ufeff").strip().casefold())
 
-    The header row is the one that has the columns in `header`. Those, and the ones in `expected`, must each occur in
-    the file; that is said once instead of on every row.
-    """
+
+def read_table(path: Path, *, header: Header) -> Iterator[Row]:
+    """The rows that are not blank. The header row is the one that has the columns in `header`."""
     reader = FORMATS.get(path.suffix.lower())
     if reader is None:
         raise BadInput(f"{path}: items are read from {', '.join(FORMATS)} files. Save it as one of these")
-    seen: dict[str, None] = {}
     try:
-        for row in reader(path, header):
-            seen |= dict.fromkeys(row.cells)
-            yield row
+        yield from with_columns(path, reader(path, header), header)
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror or error}") from error
     except UnicodeError as error:
         raise BadInput(f"{path} is not valid text ({error}). Save it as UTF-8") from error
-    if seen and (missing := _missing([*header, *expected], seen)):
+
+
+def with_columns(path: Path, rows: Iterable[Row], columns: Header) -> Iterator[Row]:
+    """A column that no row has is reported once, at the end, instead of on every row."""
+    seen: dict[str, None] = {}
+    for row in rows:
+        seen |= dict.fromkeys(row.cells)
+        yield row
+    if seen and (missing := _missing(columns, seen)):
         raise _no_column(path, missing, seen)
 
 
@@ -328,11 +335,23 @@ def _parquet(path: Path, header: Header) -> Iterator[Row]:
         # Small batches through a small buffer: by default a whole row group, often the whole file, is read at once.
         with pyarrow.parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             check_row_count(file.metadata.num_rows, path)
+            classes = _class_names(file.schema_arrow)
             batches = file.iter_batches(batch_size=8, use_threads=False)
             for number, value in enumerate((value for batch in batches for value in batch.to_pylist()), start=1):
-                yield _record(f"{path.name} row {number}", value)
+                row = _record(f"{path.name} row {number}", value)
+                if classes:
+                    row = Row(row.where, {**row.cells, "label": classes.get(value["label"])}, classes=classes.values())
+                yield row
     except pyarrow.ArrowException as error:
         raise BadInput(f"{path} cannot be read as Parquet: {error}") from error
+
+
+def _class_names(schema: Any) -> dict[int, str]:
+    """The `datasets` library stores a label as a number, and the names in the file's schema."""
+    if "label" in schema.names and not {"answer", "answers"} & set(map(column_key, schema.names)):
+        with suppress(LookupError, TypeError, ValueError):
+            return dict(enumerate(json.loads(schema.metadata[b"huggingface"])["info"]["features"]["label"]["names"]))
+    return {}
 
 
 FORMATS: dict[str, Callable[[Path, Header], Iterator[Row]]] = {

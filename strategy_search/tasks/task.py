@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import Field
 
@@ -21,6 +22,14 @@ class TaskSettings(Frozen):
     instruction: str | None = Field(None, max_length=2000)
     """Tells the model what form of answer to give, in place of the metric's own words."""
     skip_bad_rows: bool = False
+
+
+class TaskOrigin(Frozen):
+    """Enough to load the task again and see whether it has changed."""
+
+    name_or_path: str
+    data: Path | None = None
+    hints: bool = False
 
 
 class Entry(Frozen):
@@ -47,6 +56,8 @@ class Task:
     non_commercial: bool = False
     warnings: tuple[str, ...] = ()
     """What is usable, but may not be what the user meant."""
+    origin: TaskOrigin | None = None
+    """None for items in memory and for uploads, which cannot be loaded again."""
 
     @property
     def fingerprint(self) -> str:

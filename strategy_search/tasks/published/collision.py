@@ -18,6 +18,13 @@ _QUESTIONS = "questions/L5_collision.json"
 _ATTRIBUTES = {
     "size": ("small", "large"),
     "colour": ("gray", "red", "blue", "green", "brown", "purple", "cyan", "yellow"),
+    "shape": (
+        *("minivan", "sedan", "suv", "truck", "wagon"),
+        *("articulated bus", "double bus", "regular bus", "school bus"),
+        *("chopper", "cruiser", "dirtbike", "scooter"),
+        *("airliner", "biplane", "fighter", "jet"),
+        *("mountain bike", "road bike", "tandem bike", "utility bike"),
+    ),
 }
 
 
@@ -31,7 +38,10 @@ def source(request: Request) -> Source:
         return read_tables(files, header=["question", "answer"])
 
     golds = {str(row.cells.get("answer")).strip().lower() for row in rows() if row.cells.get("answer")}
-    labels = {**_ATTRIBUTES, "shape": tuple(sorted(gold for gold in golds if _kind(gold) == "shape"))}
+    shapes = {*_ATTRIBUTES["shape"], *(gold for gold in golds if _kind(gold) == "shape")}
+    labels = {**_ATTRIBUTES, "shape": tuple(sorted(shapes))}
+    # Nobody could guess "regular bus". Every item gets every list, so that the lists say nothing of its answer.
+    vocabulary = " ".join(f"A {kind} is one of: {', '.join(names)}." for kind, names in labels.items())
 
     def read(cells: Mapping[str, Any]) -> Item:
         if cells.get("image"):
@@ -51,7 +61,7 @@ def source(request: Request) -> Source:
             details=details,
         )
 
-    return Source(rows, read)
+    return Source(rows, read, instruction=f"Answer with yes or no, a number, a size, a colour or a shape. {vocabulary}")
 
 
 def _kind(gold: str) -> str:

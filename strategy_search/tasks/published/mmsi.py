@@ -5,10 +5,10 @@ from typing import Any
 
 from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, required_text, text_of
+from strategy_search.tasks.dialects import vlmevalkit
 from strategy_search.tasks.fields import ItemReader
 from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.copies import files_in, locate
-from strategy_search.tasks.published.vlmevalkit import tsv_source
 from strategy_search.tasks.rows import Source
 from strategy_search.tasks.tables import read_tables
 
@@ -18,7 +18,7 @@ def source(request: Request) -> Source:
     files = files_in(data, "MMSI_Bench.parquet", "MMSI_bench.tsv", "data/test-*.parquet")
     pictures = PictureReader(files[0].parent, request.confine_to)
     if files[0].suffix.lower() == ".tsv":
-        return tsv_source(files[0], ItemReader(pictures))
+        return Source(vlmevalkit.plain_rows(files[0], needs_answer=True), ItemReader(pictures))
 
     def read(cells: Mapping[str, Any]) -> Item:
         return Item(

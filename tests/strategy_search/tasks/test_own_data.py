@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from strategy_search.cli.inspecting import tasks
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks import TaskSettings, load_task, rows, task_from_items
 from tests.support.grading import grade_item
 from tests.support.layouts import encoded, picture, write, write_jsonl, write_parquet
@@ -322,6 +323,12 @@ def test_unusable_files(name, content, cause, tmp_path):
     assert cause in refusal(write(tmp_path / name, content))
 
 
+def test_a_task_says_where_it_came_from_unless_it_was_uploaded(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    assert load_task(one(folder).name).origin.name_or_path == str(folder / "one.jsonl")
+    assert load_task("one.jsonl", confine_to=folder).origin is None
+
+
 def test_what_is_not_a_task(tmp_path):
     assert "holds no pictures" in refusal(tmp_path)
     assert "neither a file nor a named task (mmsi" in refusal("mmsii")
@@ -382,6 +389,61 @@ def test_ids_that_are_left_out_do_not_depend_on_row_order(folder):
 )
 def test_the_metric_is_inferred(records, metric):
     assert task_from_items([{"question": "?", **row} for row in records]).metric.name == metric
+
+
+@pytest.mark.parametrize(
+    ("cell", "answer", "others"),
+    [
+        (["car", "auto", "car", 7], "car", ["auto", "7"]),
+        ("['car', \"it's a car\"]", "car", ["it's a car"]),
+        ("[0, 1]", "[0, 1]", None),
+        ([10, 20, 30, 40.5], "[10, 20, 30, 40.5]", None),
+        ({"Total": 3.5, "shop": "Café"}, '{"Total": 3.5, "shop": "Café"}', None),
+    ],
+)
+def test_kinds_of_gold(cell, answer, others, folder):
+    task = load_task(str(one(folder, id="1", answer=cell)), settings=TaskSettings(metric="exact"))
+    (item,) = task.load(["1"])
+    assert (item.answer, item.details.get("also_accepted")) == (answer, others)
+
+
+def test_a_metric_of_ones_own_gets_a_text_whole_and_the_other_columns():
+    row = {"id": "1", "question": "?", "answer": "['a', 'b']", "Unit Price": 2.5, "tags": ["x"], "log": "x" * 30_000}
+    task = task_from_items([row | {"seen": date(2024, 3, 5), "odd": object()}], metric=lambda answer, gold: True)
+    (item,) = task.load(["1"])
+    assert item.answer == "['a', 'b']"
+    assert item.details == {"columns": {"unit_price": 2.5, "tags": ["x"], "seen": "2024-03-05"}}
+
+
+def test_a_shared_question_and_an_instruction(folder):
+    path = write(folder / "a.csv", "image,answer\nimages/0.png,a\n")
+    assert "--question" in refusal(path) and 'question = "your column"' in refusal(path)
+    assert entries(path, question="What?")[0].question == "What?"
+    mixed = write(folder / "b.csv", "question,answer\nOwn?,a\n,b\n")
+    task = load_task(str(mixed), settings=TaskSettings(question="What?", instruction="Answer in German."))
+    assert [entry.question for entry in task.entries] == ["Own?", "What?"]
+    assert (task.metric.name, task.metric.instruction) == ("exact", "Answer in German.")
+    assert load_task(str(one(folder))).metric.instruction != "Answer in German."
+
+
+def test_bad_rows_can_be_skipped_and_are_listed(folder, clean):
+    write(folder / "cut.png", picture(1)[:-40])
+    bad = [{"image": "cut.png"}, {"image": "cut.png"}, {"answer": ""}, {"choices": "x|y"}]
+    path = write_jsonl(folder / "a.jsonl", [*ROWS, *(ROWS[0] | {"id": None} | fields for fields in bad)])
+    task = load_task(str(path), settings=TaskSettings(skip_bad_rows=True, metric="exact"))
+    head, *listed = task.warnings[0].splitlines()
+    assert task.entries == clean and head == "4 rows skipped:"
+    assert [line.split(":")[0] for line in listed] == [f"  a.jsonl line {number}" for number in (5, 6, 7, 8)]
+    assert "1 row cannot be used" in refusal(one(folder, answer=""), settings=TaskSettings(skip_bad_rows=True))
+
+
+def test_a_picture_that_many_rows_share_is_read_once_and_progress_is_told(folder, clean, monkeypatch):
+    read, from_file, told = [], Picture.from_file, []
+    monkeypatch.setattr(Picture, "from_file", lambda path: read.append(path) or from_file(path))
+    path = write_jsonl(folder / "a.jsonl", [ROWS[number % 4] | {"id": number} for number in range(40)])
+    task = load_task(str(path), progress=lambda *counts: told.append(counts))
+    assert len(read) == 4 and told == [(number, 40) for number in range(41)]
+    assert task.entries[39].images == clean[3].images and task.load(["39"])[0].images[0].data == picture(3)
 
 
 def test_items_from_python(folder):

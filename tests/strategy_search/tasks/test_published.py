@@ -139,6 +139,12 @@ def test_collision(parquet, place, reply, score, tmp_path):
     assert grade_item("label", item, reply).score == score
 
 
+def test_collision_tells_the_reasoner_its_vocabulary(tmp_path):
+    instruction = load_task("collision", data=layouts.collision(tmp_path)).metric.instruction
+    shapes = instruction.partition("A shape is one of: ")[2].rstrip(".").split(", ")
+    assert len(shapes) == 21 and {"regular bus", "utility bike", "sedan"} <= set(shapes)
+
+
 @pytest.mark.parametrize(("split", "zipped"), [("validation", True), ("validation", False), ("train", False)])
 def test_rope_asks_about_each_box(split, zipped, tmp_path):
     items = items_of("rope", layouts.rope(tmp_path, zipped=zipped, split=split))

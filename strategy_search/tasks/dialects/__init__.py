@@ -1,0 +1,1 @@
+"""Other tools' ways of listing items. Each module rewrites its tool's rows as rows with our fields."""

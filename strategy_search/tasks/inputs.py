@@ -1,0 +1,107 @@
+"""Pictures, folders and tables to ask a recipe about, read one input at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
+from strategy_search.tasks.cells import PictureReader, is_picture_name, label_of, looks_like_picture, text_of
+from strategy_search.tasks.choices import choices_in_cell
+from strategy_search.tasks.fields import ItemReader, renaming
+from strategy_search.tasks.folders import files_under
+from strategy_search.tasks.listings import listing_at
+from strategy_search.tasks.rows import Row
+from strategy_search.tasks.tables import FORMATS
+from strategy_search.tasks.task import TaskSettings
+
+Paths = Sequence[str | Path]
+
+
+@dataclass(frozen=True)
+class Input:
+    id: str
+    """A picture's path, or a row's own id, or else its place in its file. Two inputs may have the same."""
+    images: tuple[str, ...]
+    """The pictures' paths as they were given. An embedded picture is "(embedded)"."""
+    question: str
+    item: Item | None = None
+    """Its answer is empty, and its pictures are known to decode."""
+    problem: str | None = None
+    """Why there is no item."""
+
+
+def read_inputs(paths: Paths, *, settings: TaskSettings, choices: Sequence[str] = ()) -> Iterator[Input]:
+    """In the order given, a folder's pictures by path. `settings.question` and `choices` serve those that have none.
+
+    A bad row or picture gives an input with a problem. Only a table that cannot be read at all raises BadInput.
+    """
+    offered = choices_in_cell(list(choices))
+    for row, reader in _rows(paths, settings):
+        described = _described(row, reader)
+        try:
+            if row.fault:
+                raise BadInput(row.fault)
+            item = reader(row.cells)
+            for picture in item.images:
+                picture.check()
+        except BadInput as error:
+            yield replace(described, problem=_printable(error))
+        else:
+            item = item.model_copy(update={"id": described.id, "choices": item.choices or offered})
+            yield replace(described, item=item)
+
+
+def count_inputs(paths: Paths, *, settings: TaskSettings) -> int:
+    """Opens no picture. It raises whatever `read_inputs` would, so it can check the inputs before anything is paid."""
+    return sum(1 for _ in _rows(paths, settings))
+
+
+def _rows(paths: Paths, settings: TaskSettings) -> Iterator[tuple[Row, ItemReader]]:
+    loose = ItemReader(PictureReader(Path()), question=settings.question, needs_answer=False)
+    mapping = renaming(settings.columns)
+    for path in (Path(path).expanduser() for path in paths):
+        is_table = path.suffix.lower() in FORMATS
+        if not path.exists() and not is_picture_name(path.name):
+            raise BadInput(f"{path}: No such file or folder")
+        if (is_table or path.is_dir()) and (listing := listing_at(path, replace(loose, renamed=mapping))):
+            for row in listing.rows():
+                # The config's columns were written for the task's file, and these rows may have ours.
+                renamed = {theirs: ours for theirs, ours in mapping.items() if theirs in row.cells}
+                yield row, replace(listing.reader, renamed=renamed)
+            continue
+        if not settings.question:
+            raise BadInput(f"there is no question to ask about {path}: give one with --question")
+        found = False
+        for file in (file for file in files_under(path) if is_picture_name(file.name)) if path.is_dir() else [path]:
+            found = True
+            yield Row(_printable(file), {"image": file}), loose
+        if not found:
+            raise BadInput(f"{path} holds no pictures, and no table of items such as items.csv")
+
+
+def _described(row: Row, reader: ItemReader) -> Input:
+    """As much as can be told of a row, even of one that makes no item."""
+    described = Input(row.where, (), reader.question or "")
+    try:
+        cells = reader.fields(row.cells)
+        described = replace(described, id=label_of(cells, "id") or row.where)
+        described = replace(described, question=text_of(cells.get("question"), "question") or described.question)
+        values = (value for cell in cells["images"] for value in reader.pictures.values(cell))
+        return replace(described, images=tuple(map(_name, values)))
+    except BadInput:
+        return described
+
+
+def _name(value: object) -> str:
+    if isinstance(value, dict):
+        value = value.get("path")
+    is_name = isinstance(value, str) and (
+        is_picture_name(value) or (len(value) < 200 and not looks_like_picture(value))
+    )
+    return _printable(value) if is_name or isinstance(value, Path) else "(embedded)"
+
+
+def _printable(name: object) -> str:
+    """A file's name may hold bytes that are not UTF-8."""
+    return str(name).encode(errors="replace").decode()
