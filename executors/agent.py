@@ -13,7 +13,7 @@ from strategy_search.executors.environments import open_environment
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.gateway import CallFailed
 from strategy_search.executors.sandbox import SandboxUnavailable, Session
-from strategy_search.executors.toolkits.catalogue import ENVIRONMENT_TOOLKIT, TOOLKITS
+from strategy_search.executors.toolkits.catalogue import ENVIRONMENT_TOOLKIT, toolkits_of
 from strategy_search.executors.workbench import Workbench, all_settled
 from strategy_search.kernel.episode import Episode, Outcome, Step
 from strategy_search.kernel.frozen import Frozen
@@ -75,11 +75,12 @@ class _Agent:
         self._asked: Counter[str] = Counter()
 
     def sandbox(self) -> AbstractAsyncContextManager[Session]:
-        toolkits = [TOOLKITS[name] for name in self.strategy.toolkits or ()]
+        toolkits = list(toolkits_of(self.strategy).values())
         if toolkits and self.environment:
             toolkits.append(ENVIRONMENT_TOOLKIT)
         return self._bench.sandboxes.session(
-            modules=[toolkit.module for toolkit in toolkits],
+            modules=[toolkit.module for toolkit in toolkits if toolkit.module],
+            sources=self.framing.own_toolkits,
             images=self.item.images,
             services={name: service for toolkit in toolkits for name, service in toolkit.services(self).items()},
             seed=self._job.sample,

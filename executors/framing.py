@@ -2,8 +2,9 @@
 
 import ast
 import tomllib
+from collections.abc import Mapping
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -11,7 +12,13 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Model, Request
 from strategy_search.executors.specialists import Specialists
-from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, TOOLKITS, available_toolkits, require_toolkit
+from strategy_search.executors.toolkits.catalogue import (
+    DEFAULT_TOOLKITS,
+    all_toolkits,
+    available_toolkits,
+    require_toolkit,
+)
+from strategy_search.executors.toolkits.toolkit import Toolkit
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.strategy import REVISION, Framing, Strategy
@@ -30,9 +37,18 @@ class Setup(Frozen):
     max_episode_usd: Decimal = Decimal("0.5")
     answer_kind: str = ""
     """The metric's few words on what kind of answer to give."""
+    own_toolkits: dict[str, str] = {}
+    """The Python of the user's own toolkits, by name."""
+
+    @property
+    def catalogue(self) -> dict[str, Toolkit]:
+        """Every toolkit that a strategy can name under this setup, the user's own included."""
+        known = all_toolkits(self.own_toolkits)
+        return {name: known[name] for name in available_toolkits(self.generator is not None, known)}
 
     @property
     def toolkits(self) -> list[str]:
+        """The built-in ones among them."""
         return available_toolkits(self.generator is not None)
 
 
@@ -49,24 +65,29 @@ def pin(strategy: Strategy, setup: Setup) -> Strategy:
     toolkits = strategy.toolkits
     if toolkits is None:
         toolkits = tuple(name for name in DEFAULT_TOOLKITS if name in setup.toolkits)
+    own = setup.own_toolkits | (strategy.framing.own_toolkits if strategy.framing else {})
     try:
+        known = all_toolkits(own)
         for name in toolkits:
-            require_toolkit(name, setup.generator is not None)
-        _check_opening(strategy.opening, toolkits, setup)
+            require_toolkit(name, setup.generator is not None, known)
+        _check_opening(strategy.opening, toolkits, known, setup)
         _check_samples(strategy.image_samples if "generate" in toolkits else 0, setup)
     except BadInput as error:
         raise BadInput(f"strategy {strategy.name!r}: {error}") from error
 
     offered = setup.writes_code and bool(toolkits) and strategy.max_turns > 1
+    # In the table's order whatever the strategy's, so that candidates share a prefix in the provider's cache.
+    ordered = tuple(toolkit for name, toolkit in known.items() if name in toolkits)
     framing = strategy.framing or Framing(
-        system=_system_prompt(toolkits, setup.generator is not None) if offered else "",
+        system=_system_prompt(ordered, setup.generator is not None) if offered else "",
         answer_instruction=f"{setup.answer_kind} {_phrases()['answer']}".strip(),
         image_edge=setup.image_edge,
         tools_offered=offered,
         phrases=_phrases(),
         revision=REVISION,
     )
-    framing = framing.model_copy(update={"phrases": _phrases() | framing.phrases})
+    carried = {name: source for name, source in own.items() if name in toolkits}
+    framing = framing.model_copy(update={"phrases": _phrases() | framing.phrases, "own_toolkits": carried})
     return strategy.model_copy(update={"toolkits": toolkits, "framing": framing})
 
 
@@ -74,16 +95,16 @@ def unpin(strategy: Strategy) -> Strategy:
     return strategy.model_copy(update={"framing": None, "provenance": None})
 
 
-def _check_opening(opening: str, toolkits: tuple[str, ...], setup: Setup) -> None:
+def _check_opening(opening: str, toolkits: tuple[str, ...], known: Mapping[str, Toolkit], setup: Setup) -> None:
     """Catch a call of a tool that will not be there, before an episode is spent on finding out."""
     nodes = list(ast.walk(ast.parse(opening)))
     called = {node.func.id for node in nodes if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)}
     defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.alias)}
     defined |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-    unknown = called - defined - {tool for name in toolkits for tool in TOOLKITS[name].tools}
-    for name, toolkit in TOOLKITS.items():
+    unknown = called - defined - {tool for name in toolkits for tool in known[name].tools}
+    for name, toolkit in known.items():
         if missing := unknown.intersection(toolkit.tools):
-            require_toolkit(name, setup.generator is not None)
+            require_toolkit(name, setup.generator is not None, known)
             raise BadInput(f"the opening calls {min(missing)}, so `toolkits` must include {name!r}")
 
 
@@ -102,8 +123,6 @@ def _phrases() -> dict[str, str]:
     return tomllib.loads((_PROMPTS / "phrases.toml").read_text(encoding="utf-8"))
 
 
-@cache
-def _system_prompt(toolkits: tuple[str, ...], has_generator: bool) -> str:
-    # In the table's order whatever the strategy's, so that candidates share a prefix in the provider's cache.
-    ordered = [kit for name, kit in TOOLKITS.items() if name in toolkits]
-    return render(_PROMPTS / "system.jinja", toolkits=ordered, has_generator=has_generator)
+@lru_cache(maxsize=64)
+def _system_prompt(toolkits: tuple[Toolkit, ...], has_generator: bool) -> str:
+    return render(_PROMPTS / "system.jinja", toolkits=toolkits, has_generator=has_generator)

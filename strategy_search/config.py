@@ -17,6 +17,8 @@ from strategy_search.executors.calls import Model, Role
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.specialists import Specialists
+from strategy_search.executors.toolkits.catalogue import with_installed
+from strategy_search.executors.toolkits.own import read_toolkits
 from strategy_search.kernel.errors import BadInput, explain
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.tasks.task import TaskSettings
@@ -67,6 +69,8 @@ class Config(Frozen):
     search: SearchSettings = SearchSettings()
     task: TaskSettings = TaskSettings()
     sandbox: SandboxSettings = SandboxSettings()
+    toolkits: dict[str, str] = Field({}, exclude_if=lambda sources: not sources)
+    """The Python of the user's own toolkits. A file gives paths, which are read once, so that a run keeps the text."""
 
     @model_validator(mode="before")
     @classmethod
@@ -107,6 +111,7 @@ class Config(Frozen):
             image_edge=self.reasoner.image_edge,
             max_episode_usd=self.search.max_episode_usd,
             answer_kind=answer_kind,
+            own_toolkits=self.toolkits,
         )
 
     def with_endpoints(self) -> Self:
@@ -138,7 +143,7 @@ def load_config(name_or_path: str | Path | None = None, metric: str | None = Non
     with _blamed_on(name):
         sections = _sections(name, metric)
         _ReasonerAlone.model_validate(sections)
-        config = Config.model_validate(sections)
+        config = Config.model_validate(sections | {"toolkits": with_installed(sections.get("toolkits", {}))})
         for role, model in config.models().items():
             backends.check(model, role)
         config = config.with_endpoints()
@@ -166,6 +171,8 @@ def _sections(name: str, metric: str | None) -> dict[str, Any]:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB for a config")
     sections = tomllib.loads(str(from_bytes(path.read_bytes()).best()), parse_float=Decimal)
+    if "toolkits" in sections:
+        sections["toolkits"] = read_toolkits(sections["toolkits"], path.parent)
     if metric and isinstance(task := sections.setdefault("task", {}), dict):
         task["metric"] = metric
     return sections

@@ -21,6 +21,8 @@ from strategy_search.kernel.pictures import Picture
 
 MAX_SEGMENTS = 30
 _LEAST_CONFIDENCE = 0.3
+_LEAST_PHRASE_CONFIDENCE = 0.02
+_MOST_OVERLAP = 0.3
 _PROBES_A_SIDE = 10
 _LEAST_QUALITY = 0.85
 _LARGEST_OBJECT = 0.6
@@ -124,6 +126,26 @@ def _detect(network: _Network, picture: Picture) -> Reply:
     return Reply(text=json.dumps({"objects": objects, "known": sorted(set(names.values()) - {"N/A"})}), usage=Usage())
 
 
+def _detect_phrase(network: _Network, picture: Picture, phrase: str) -> Reply:
+    import cv2
+
+    # OWL-ViT would stretch the picture into a square and OWLv2 would pad it, so a square means the same to both.
+    side = max(picture.width, picture.height)
+    square = Image.new("RGB", (side, side), "grey")
+    square.paste(picture.open())
+    # Worded as its training prompts were: a bare noun scores several times lower.
+    inputs = network.processor(images=square, text=[[f"a photo of {phrase}"]], truncation=True, return_tensors="pt")
+    outputs = network.model(**inputs.to(network.device))
+    scores = outputs.logits[0, :, 0].sigmoid().tolist()
+    centres, sizes = np.hsplit(outputs.pred_boxes[0].float().cpu().numpy().astype(float), 2)
+    corners = centres - sizes / 2
+    # The network proposes a box for every patch, and so several for one object.
+    kept = cv2.dnn.NMSBoxes(np.hstack([corners, sizes]).tolist(), scores, _LEAST_PHRASE_CONFIDENCE, _MOST_OVERLAP)
+    boxes = (np.hstack([corners, corners + sizes]) * side / np.tile([picture.width, picture.height], 2)).clip(0, 1)
+    objects = [{"label": phrase, "score": round(scores[at], 2), "box": boxes[at].round(3).tolist()} for at in kept]
+    return Reply(text=json.dumps(objects), usage=Usage())
+
+
 def _depth(network: _Network, picture: Picture) -> Reply:
     """Near is bright."""
     depth = network.model(**network.read(picture)).predicted_depth[0].float().cpu().numpy()
@@ -177,6 +199,7 @@ def _drawn(image: Image.Image) -> Reply:
 
 _TASKS: dict[str, tuple[str, Callable[..., Reply]]] = {
     "detect": ("AutoModelForObjectDetection", _detect),
+    "detect_phrase": ("AutoModelForZeroShotObjectDetection", _detect_phrase),
     "depth": ("AutoModelForDepthEstimation", _depth),
     "segment_at": ("AutoModelForMaskGeneration", _segment_at),
     "segment_all": ("AutoModelForMaskGeneration", _segment_all),

@@ -34,6 +34,7 @@ def environment() -> dict[str, str]:
         "OPENBLAS_NUM_THREADS": "1",
         "OMP_NUM_THREADS": "1",
         "OPENCV_FOR_THREADS_NUM": "1",
+        "ORT_DISABLE_TELEMETRY": "1",
     }
 
 

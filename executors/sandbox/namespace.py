@@ -1,5 +1,6 @@
 """What a block of code finds when it starts: in a sandbox, and in an exported skill's script."""
 
+import ast
 import importlib
 import random
 import sys
@@ -25,11 +26,27 @@ def variables(start: Start, pictures: Sequence[Picture]) -> dict[str, Any]:
     names.update(np=np, Image=Image, display=host.display, exit=sys.exit, quit=sys.exit)
     for module in map(importlib.import_module, start.modules):
         names.update({name: getattr(module, name) for name in module.__all__})
+    for name, source in start.sources.items():
+        _seed(start.seed)
+        names.update(_own_tools(name, source))
     images = [_opened(picture, f"image_{number}") for number, picture in enumerate(pictures, 1)]
     names.update({f"image_{number}": image for number, image in enumerate(images, 1)}, images=images)
     names.update(question=start.question, choices=list(start.choices))
     _seed(start.seed)
     return names
+
+
+def _own_tools(name: str, source: str) -> dict[str, Any]:
+    module = sys.modules[f"{name} toolkit"] = ModuleType(f"{name} toolkit")
+    names = vars(module)
+    names.update(display=host.display)
+    try:
+        tree = ast.parse(source)
+        exec(compile(tree, f"<{name} toolkit>", "exec"), names)
+        public = [node.name for node in tree.body if isinstance(node, ast.FunctionDef) and node.name[0] != "_"]
+        return {tool: names[tool] for tool in names.get("__all__", public)}
+    except BaseException as error:
+        raise BadInput(f"the toolkit {name!r} does not load in the sandbox: {type(error).__name__}: {error}") from error
 
 
 def _opened(picture: Picture, name: str) -> Image.Image:

@@ -27,6 +27,7 @@ class Sandboxes:
         self,
         *,
         modules: Sequence[str] = (),
+        sources: Mapping[str, str] | None = None,
         images: Sequence[Picture] = (),
         services: Mapping[str, Service] | None = None,
         seed: int = 0,
@@ -35,7 +36,14 @@ class Sandboxes:
         revision: int = REVISION,
     ) -> Session:
         """For `async with`. Nothing is started until the first cell runs."""
-        start = Start(modules=tuple(modules), seed=seed, question=question, choices=tuple(choices), revision=revision)
+        start = Start(
+            modules=tuple(modules),
+            sources=dict(sources or {}),
+            seed=seed,
+            question=question,
+            choices=tuple(choices),
+            revision=revision,
+        )
         return Session(self._launcher, self.settings, start, images=images, services=services or {})
 
     async def self_test(self) -> None:

@@ -9,6 +9,7 @@ import socket
 import sys
 import tempfile
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from strategy_search.executors.sandbox import confinement, installation, wire
@@ -68,7 +69,7 @@ def _start(channel: int, modules: list[str], unconfined: bool) -> int:
     from strategy_search.executors.sandbox import worker
 
     for module in modules:
-        importlib.import_module(module)
+        _load(module)
     arguments = (str(channel), str(os.getpid()))
     if _SPAWN:
         command = installation.command("worker", *arguments)
@@ -85,6 +86,13 @@ def _start(channel: int, modules: list[str], unconfined: bool) -> int:
         worker.main(*arguments)
     finally:
         os._exit(1)
+
+
+@cache
+def _load(name: str) -> None:
+    module = importlib.import_module(name)
+    if hasattr(module, "warm_up") and not _SPAWN:
+        module.warm_up()
 
 
 def _end(pid: int) -> int:

@@ -86,8 +86,8 @@ class Session:
                 f"Model-written code cannot be confined here ({message.text}). "
                 f"That takes Linux 5.13 or later with Landlock on, and libseccomp. {OPT_OUT}"
             )
-        if message.kind == "unreadable":
-            raise BadInput(message.text)
+        if message.kind != "ready":
+            raise BadInput(message.text or "a toolkit may call a model only inside its functions, not as it loads")
         return process
 
     async def _run(self, process: Process, code: str) -> Output:

@@ -20,6 +20,8 @@ class Start(Frozen):
     """All that decides what an episode's code finds, apart from the input pictures."""
 
     modules: tuple[str, ...]
+    sources: dict[str, str]
+    """Users' own toolkits, by name. Unlike `modules`, they are run only once the sandbox is confined."""
     seed: int
     question: str
     choices: tuple[str, ...]

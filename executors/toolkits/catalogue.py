@@ -1,5 +1,6 @@
 """The toolkits that a strategy can name."""
 
+from collections.abc import Mapping
 from importlib.util import find_spec
 
 from strategy_search.executors.toolkits import (
@@ -9,11 +10,13 @@ from strategy_search.executors.toolkits import (
     imagine_host,
     specialists_host,
 )
+from strategy_search.executors.toolkits.own import OwnToolkit, installed_toolkits, parse_toolkit
 from strategy_search.executors.toolkits.toolkit import Toolkit
 from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Strategy
 
 _HERE = "strategy_search.executors.toolkits"
-_MODULE_OF_EXTRA = {"local": "transformers"}
+_MODULES_OF_EXTRA = {"local": ("transformers",), "read": ("onnxruntime", "rapidocr", "zxingcpp")}
 
 TOOLKITS = {
     "edit": Toolkit("Exact, free edits. Each returns a new picture.", f"{_HERE}.edit"),
@@ -26,6 +29,9 @@ TOOLKITS = {
         specialists_host.services,
         extra="local",
         stock_strategies=("sketchpad",),
+    ),
+    "read": Toolkit(
+        "Free readers of text and barcodes.", f"{_HERE}.read", extra="read", libraries=_MODULES_OF_EXTRA["read"]
     ),
     "imagine": Toolkit(
         "A scene that you change one step at a time. Each of these shows the scene as it then is.",
@@ -45,21 +51,45 @@ ENVIRONMENT_TOOLKIT = Toolkit("Moves in the task's environment.", f"{_HERE}.envi
 """No strategy names it: it joins any others on an item that has an environment, whose question tells of it."""
 
 
-def available_toolkits(has_generator: bool) -> list[str]:
-    return [name for name, toolkit in TOOLKITS.items() if _obstacle(toolkit, has_generator) is None]
+def all_toolkits(own: Mapping[str, str]) -> dict[str, Toolkit]:
+    """Ours, then the user's, which are given as each one's name and text."""
+    return TOOLKITS | {name: parse_toolkit(name, source) for name, source in sorted(own.items())}
 
 
-def require_toolkit(name: str, has_generator: bool) -> Toolkit:
-    if name not in TOOLKITS:
-        raise BadInput(f"there is no toolkit {name!r}; choose from {', '.join(available_toolkits(has_generator))}")
-    if obstacle := _obstacle(TOOLKITS[name], has_generator):
+def with_installed(own: Mapping[str, str]) -> dict[str, str]:
+    """The toolkits that a config names, checked, and those that installed packages offer."""
+    for name in own:
+        if name in TOOLKITS:
+            raise BadInput(f"[toolkits] {name} is the name of a built-in toolkit: choose another")
+        require_toolkit(name, False, all_toolkits(own))
+    return installed_toolkits(taken={*TOOLKITS, *own}) | dict(own)
+
+
+def toolkits_of(strategy: Strategy) -> dict[str, Toolkit]:
+    """Of a pinned strategy, which carries its user's own."""
+    assert strategy.framing, "only a pinned strategy knows its toolkits"
+    known = all_toolkits(strategy.framing.own_toolkits)
+    return {name: known[name] for name in strategy.toolkits or ()}
+
+
+def available_toolkits(has_generator: bool, known: Mapping[str, Toolkit] = TOOLKITS) -> list[str]:
+    return [name for name, toolkit in known.items() if _obstacle(toolkit, has_generator) is None]
+
+
+def require_toolkit(name: str, has_generator: bool, known: Mapping[str, Toolkit] = TOOLKITS) -> Toolkit:
+    if name not in known:
+        others = ", ".join(available_toolkits(has_generator, known))
+        raise BadInput(f"there is no toolkit {name!r}; choose from {others}, or add it to the config's [toolkits]")
+    if obstacle := _obstacle(known[name], has_generator):
         raise BadInput(f"the toolkit {name!r} {obstacle}")
-    return TOOLKITS[name]
+    return known[name]
 
 
 def _obstacle(toolkit: Toolkit, has_generator: bool) -> str | None:
     if toolkit.needs_generator and not has_generator:
         return "needs a [generator] in the config"
-    if toolkit.extra and find_spec(_MODULE_OF_EXTRA[toolkit.extra]) is None:
+    if toolkit.extra and not all(map(find_spec, _MODULES_OF_EXTRA[toolkit.extra])):
         return f"needs an extra: run `pip install '.[{toolkit.extra}]'` in a clone of strategy-search"
+    if isinstance(toolkit, OwnToolkit) and (missing := toolkit.missing):
+        return f"imports {', '.join(missing)}, which must be installed in site-packages, and not as editable"
     return None

@@ -7,25 +7,31 @@ import cv2
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
-from strategy_search.executors.sandbox.host import as_image, ask_host
+from strategy_search.executors.sandbox.host import as_image, ask_host, link
 from strategy_search.executors.toolkits.edit import draw
 from strategy_search.executors.toolkits.edit.arguments import number, pixel_box
 
-__all__ = ["depth_map", "detect_objects", "segment_and_mark", "sliding_window"]
+__all__ = ["depth_map", "detect_objects", "detect_phrase", "segment_and_mark", "sliding_window"]
 
 Found = list[dict[str, Any]]
 _MAX_WINDOWS = 4
 _WINDOW_EDGE = 768
+_PHRASE_CONFIDENCE = 0.1
+# COCO numbered these classes and then labelled no photo with them. Detectors trained on it list them all the same.
+_NEVER_TRAINED = {"blender", "desk", "door", "eye glasses", "hat", "mirror", "plate", "shoe", "street sign", "window"}
 
 
 def detect_objects(image: Image.Image, what: str | None = None, confidence: float = 0.7) -> tuple[Image.Image, Found]:
-    """Find everyday objects in a photo, or only the kind `what`, such as "person" or "car". Returns the picture with
-    numbered boxes, and a list of {"number", "label", "score", "box": (left, top, right, bottom) in fractions}."""
-    marked = as_image(image).copy()
-    objects = [{"number": count, **found} for count, found in enumerate(_detect(marked, what, confidence), 1)]
-    for found in objects:
-        marked = draw(marked, "box", found["box"], _colour(found["number"]), f"{found['number']} {found['label']}")
-    return marked, objects
+    """Find everyday objects in a photo, or only the kind `what`, such as "person" or "car"; a kind that it does not
+    know goes to detect_phrase. Returns the picture with numbered boxes, and a list
+    of {"number", "label", "score", "box": (left, top, right, bottom) in fractions}."""
+    return _numbered(image, _detect(as_image(image), what, confidence))
+
+
+def detect_phrase(image: Image.Image, phrase: str, confidence: float = _PHRASE_CONFIDENCE) -> tuple[Image.Image, Found]:
+    """Find whatever a short English phrase describes in a photo, such as "a red mug". Returns the same as
+    detect_objects, but its scores run lower: 0.3 is fairly sure."""
+    return _numbered(image, _described(as_image(image), phrase, number("confidence", confidence, 0, 1)))
 
 
 def segment_and_mark(image: Image.Image) -> tuple[Image.Image, Found]:
@@ -86,13 +92,30 @@ def sliding_window(image: Image.Image, what: str | None = None, per_side: int = 
     return [part for part, _ in windows], [facts for _, facts in windows]
 
 
+def _numbered(image: Image.Image, detected: Found) -> tuple[Image.Image, Found]:
+    marked = as_image(image).copy()
+    objects = [{"number": count, **found} for count, found in enumerate(detected, 1)]
+    for found in objects:
+        marked = draw(marked, "box", found["box"], _colour(found["number"]), f"{found['number']} {found['label']}")
+    return marked, objects
+
+
+def _described(image: Image.Image, phrase: str, confidence: float) -> Found:
+    objects, _ = ask_host("detect_phrase", image, phrase=phrase)
+    return [found for found in objects if found["score"] >= confidence and _has_area(*found["box"])]
+
+
 def _detect(image: Image.Image, what: str | None, confidence: float) -> Found:
     confidence = number("confidence", confidence, 0, 1)
     answer, _ = ask_host("detect", image)
     kinds = answer["known"]
+    if link.revision > 1 and _NEVER_TRAINED.issubset(kinds):
+        kinds = [kind for kind in kinds if kind not in _NEVER_TRAINED]
     if what is not None:
         asked = str(what).strip().lower()
         kinds = [kind for kind in kinds if asked in (kind.lower(), f"{kind.lower()}s", f"{kind.lower()}es")]
+        if not kinds and link.revision > 1:
+            return _described(image, asked, _PHRASE_CONFIDENCE)
         if not kinds:
             raise ValueError(f"the detector knows no {what!r}, only: {', '.join(answer['known'])}")
     return [

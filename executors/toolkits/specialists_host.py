@@ -11,6 +11,7 @@ from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, T
 from strategy_search.kernel.pictures import Picture
 
 MAX_CALLS = 60
+MAX_PHRASE = 100
 # The networks look at about this many pixels, whatever they are given.
 _EDGE = 1024
 
@@ -18,19 +19,32 @@ _EDGE = 1024
 def services(scope: Scope) -> Mapping[str, Service]:
     calls = 0
 
-    async def serve(task: str, model: str, _: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
+    async def serve(task: str, model: str, arguments: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
         nonlocal calls
         # They cost no money, so the episode's cap would never end a loop of them.
         if (calls := calls + 1) > MAX_CALLS:
             raise ToolError(f"one question allows {MAX_CALLS} calls of the vision models, and they are used up")
         if not model:
             raise ToolError("there is no model for that in the config's [specialists]")
-        reply = await consult(scope, model, only_picture(pictures), task=task)
+        asked = {"phrase": _phrase_in(arguments)} if task == "detect_phrase" else {}
+        reply = await consult(scope, model, only_picture(pictures), task=task, **asked)
         return json.loads(reply.text or "null"), reply.pictures
 
     models = scope.specialists
-    tasks = {"detect": models.detector, "segment_all": models.segmenter, "depth": models.depth}
+    tasks = {
+        "detect": models.detector,
+        "segment_all": models.segmenter,
+        "depth": models.depth,
+        "detect_phrase": models.phrase_detector,
+    }
     return {task: partial(serve, task, model) for task, model in tasks.items()}
+
+
+def _phrase_in(arguments: Mapping[str, Any]) -> str:
+    phrase = arguments.get("phrase")
+    if not isinstance(phrase, str) or not 0 < len(phrase.strip()) <= MAX_PHRASE:
+        raise ToolError(f'the phrase must be text of up to {MAX_PHRASE} characters, such as "a red mug"')
+    return phrase.strip()
 
 
 async def consult(scope: Scope, model: str, picture: Picture, **arguments: str | float) -> Reply:

@@ -4,7 +4,7 @@ import importlib
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from pydantic import JsonValue
 
@@ -57,10 +57,36 @@ def point_in(arguments: Mapping[str, Any], name: str) -> Point:
 
 
 @dataclass(frozen=True)
+class Tool:
+    name: str
+    signature: str
+    """The parameters in their brackets, with defaults and without annotations."""
+    doc: str
+    required: tuple[str, ...]
+    """The parameters that a call must give."""
+    returns: str
+    """The annotation of its result, if it has one."""
+
+    @classmethod
+    def of(cls, name: str, signature: inspect.Signature, doc: str) -> Self:
+        parameters = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+        starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+        required = tuple(one.name for one in parameters if one.default is one.empty and one.kind not in starred)
+        result = signature.return_annotation
+        returns = "" if result is signature.empty else inspect.formatannotation(result)
+        return cls(name, str(inspect.Signature(parameters)), doc, required, returns)
+
+    def describe(self, has_generator: bool) -> str:
+        always, _, optional = self.doc.partition(WITH_A_GENERATOR)
+        return f"- {self.name}{self.signature}: {' '.join((always + optional if has_generator else always).split())}"
+
+
+@dataclass(frozen=True)
 class Toolkit:
     summary: str
-    module: str
-    """Imported inside the sandbox. The functions in its `__all__` are the tools."""
+    module: str = ""
+    """Imported inside the sandbox. The functions in its `__all__` are the tools. If it has a function `warm_up`, the
+    fork server calls that once, so that all sandboxes share what it loads."""
     services: Callable[[Scope], Mapping[str, Service]] = field(default=lambda scope: {})
     """Makes one episode's services, so that they can keep state."""
     needs_generator: bool = False
@@ -68,20 +94,15 @@ class Toolkit:
     """The optional dependencies that it needs."""
     stock_strategies: tuple[str, ...] = ()
     """The task-free methods that show how to use it, which the proposer is told of."""
+    libraries: tuple[str, ...] = ()
+    """What it imports in the sandbox besides the usual libraries, which an exported script must then install."""
 
     @property
-    def tools(self) -> dict[str, Callable[..., object]]:
+    def tools(self) -> dict[str, Tool]:
         module = importlib.import_module(self.module)
-        return {name: getattr(module, name) for name in module.__all__}
+        functions = {name: getattr(module, name) for name in module.__all__}
+        return {name: Tool.of(name, inspect.signature(f), inspect.getdoc(f) or "") for name, f in functions.items()}
 
     def describe(self, has_generator: bool) -> str:
         """The tools as a model reads them, from their own signatures and docstrings."""
-        return "\n".join(_describe(tool, has_generator) for tool in self.tools.values())
-
-
-def _describe(tool: Callable[..., object], has_generator: bool) -> str:
-    signature = inspect.signature(tool)
-    parameters = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
-    bare = signature.replace(parameters=parameters, return_annotation=signature.empty)
-    always, _, optional = (inspect.getdoc(tool) or "").partition(WITH_A_GENERATOR)
-    return f"- {tool.__name__}{bare}: {' '.join((always + optional if has_generator else always).split())}"
+        return "\n".join(tool.describe(has_generator) for tool in self.tools.values())

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from strategy_search.executors.framing import render
-from strategy_search.executors.toolkits.catalogue import TOOLKITS
+from strategy_search.executors.toolkits.catalogue import toolkits_of
 from strategy_search.export.provenance import Provenance
 from strategy_search.kernel.strategy import Strategy
 
@@ -18,13 +18,12 @@ def prompt_text(strategy: Strategy, provenance: Provenance | None = None) -> str
 
 def fill(template: str, strategy: Strategy, provenance: Provenance | None, **values: object) -> str:
     assert strategy.framing, "strategies are pinned before they are exported"
-    toolkits = {name: TOOLKITS[name] for name in strategy.toolkits or ()}
     text = render(
         TEMPLATES / template,
         strategy=strategy,
         framing=strategy.framing,
         provenance=provenance,
-        toolkits=toolkits,
+        toolkits=toolkits_of(strategy),
         fenced=_fenced,
         **values,
     )

@@ -3,19 +3,24 @@
 import ast
 import json
 import re
+import sys
 from collections.abc import Iterable, Mapping
-from importlib.metadata import PackageNotFoundError, version
+from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from importlib.util import find_spec
 from pathlib import Path
 
-from strategy_search.executors.toolkits.catalogue import TOOLKITS
+from strategy_search.executors.toolkits.catalogue import toolkits_of
+from strategy_search.executors.toolkits.own import imported_by
 from strategy_search.export.prompt import fill
 from strategy_search.export.provenance import Provenance
 from strategy_search.kernel.strategy import Strategy
 
 _PACKAGE = "strategy_search"
 _RUNNER = f"{_PACKAGE}.export.standalone"
-_LIBRARIES = ("matplotlib", "numpy", "opencv-python-headless", "pillow", "pydantic", "scipy")
+_LIBRARIES = {name: name for name in ("matplotlib", "numpy", "pydantic", "scipy")} | {
+    "cv2": "opencv-python-headless",
+    "PIL": "pillow",
+}
 _NAME_LENGTH = 50
 _TASK_LENGTH = 200
 
@@ -24,7 +29,10 @@ def skill_files(strategy: Strategy, provenance: Provenance, recipe: Mapping[str,
     """`recipe` is the strategy file and its pictures. The skill has its own copy, so that it can be moved alone."""
     words = re.findall(r"[a-z0-9]+", provenance.task.lower()[:_NAME_LENGTH])
     name = "-".join([*(words or ["visual"]), "strategy"])
-    modules = [TOOLKITS[toolkit].module for toolkit in strategy.toolkits or ()]
+    toolkits = toolkits_of(strategy).values()
+    modules = [toolkit.module for toolkit in toolkits if toolkit.module]
+    imported = _imports(strategy).union(*(toolkit.libraries for toolkit in toolkits))
+    ours = [module for module in imported if module.startswith(f"{_PACKAGE}.")]
     description = (
         f"A way of working on the picture for {provenance.task[:_TASK_LENGTH]} questions. "
         "Use it before answering a question of that kind about an image."
@@ -36,7 +44,7 @@ def skill_files(strategy: Strategy, provenance: Provenance, recipe: Mapping[str,
         "licence": strategy.examples and provenance.licence and _yaml(f"The examples' data: {provenance.licence}"),
         "metadata": {key: _yaml(value) for key, value in metadata.items()},
         "modules": modules,
-        "requirements": list(map(_pinned, _LIBRARIES)),
+        "requirements": list(map(_pinned, _distributions(imported))),
     }
     texts = {"SKILL.md": "skill.md.jinja", "scripts/run.py": "run.py.jinja"}
     if strategy.examples:
@@ -44,7 +52,7 @@ def skill_files(strategy: Strategy, provenance: Provenance, recipe: Mapping[str,
     files = {
         **recipe,
         **{path: fill(template, strategy, provenance, **values).encode() for path, template in texts.items()},
-        **{f"scripts/{path}": source for path, source in _sources([_RUNNER, *modules]).items()},
+        **{f"scripts/{path}": source for path, source in _sources([_RUNNER, *modules, *ours]).items()},
     }
     return {f"skills/{name}/{path}": content for path, content in files.items()}
 
@@ -52,6 +60,21 @@ def skill_files(strategy: Strategy, provenance: Provenance, recipe: Mapping[str,
 def _yaml(text: str) -> str:
     # Readers of SKILL.md take `---` for the end of the front matter even inside quotes.
     return json.dumps(re.sub(r"-{3,}", "-", "".join(filter(str.isprintable, text))), ensure_ascii=False)
+
+
+def _imports(strategy: Strategy) -> set[str]:
+    """What the opening and the user's own toolkits import, with the packages on the way."""
+    assert strategy.framing, "strategies are pinned before they are exported"
+    blocks = [strategy.opening, *strategy.framing.own_toolkits.values()]
+    names = {name for block in blocks for name in imported_by(ast.parse(block))}
+    return names | {name.rpartition(".")[0] for name in names if "." in name}
+
+
+def _distributions(imported: Iterable[str]) -> list[str]:
+    """Only what is installed here is named, since a name that a model made up could be anyone's package."""
+    further = {module.partition(".")[0] for module in imported} - {_PACKAGE, *_LIBRARIES, *sys.stdlib_module_names}
+    providers = packages_distributions() if further else {}
+    return sorted({*_LIBRARIES.values(), *(name for module in further for name in providers.get(module, ()))})
 
 
 def _pinned(library: str) -> str:

@@ -27,7 +27,7 @@ from strategy_search.kernel.strategy import Framing, Strategy, Turn, load_strate
 
 NEEDS_A_MODEL = 3
 # What a host with no environment and no segmenter answers. The tools then do without.
-_PLAIN_ANSWERS = {"is_environment": False, "segment_at": None}
+_PLAIN_ANSWERS = {"is_environment": False, "is_scene": False, "segment_at": None}
 
 
 class _NeedsAModel(Exception):
@@ -88,6 +88,7 @@ def main(skill: Path, modules: list[str]) -> int:
         question = options.question if options.chat is None else options.chat
         start = Start(
             modules=tuple(modules),
+            sources=strategy.framing.own_toolkits,
             seed=0,
             question=question,
             choices=options.choice,

@@ -51,9 +51,11 @@ class Framing(Frozen):
     """Whether the reasoner's own code is run. The opening runs either way."""
     phrases: dict[str, str]
     """The loop's fixed wording, by name."""
-    # Left out of the JSON at its default, so that the strategies from before it keep their identity.
+    # These two are left out of the JSON at their defaults, so that the strategies from before them keep their identity.
     revision: int = Field(1, ge=1, exclude_if=lambda revision: revision == 1)
     """Which behaviour of the loop and its tools the strategy was scored with, and keeps."""
+    own_toolkits: dict[str, str] = Field({}, exclude_if=lambda sources: not sources)
+    """The Python of each toolkit of the user's own that the strategy names. It runs in the sandbox."""
 
     @field_validator("revision")
     @classmethod

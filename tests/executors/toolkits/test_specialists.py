@@ -1,4 +1,4 @@
-"""Tiny random models check the plumbing. The last two tests use real weights, and skip where the hub has none."""
+"""Tiny random models check the plumbing. The last tests use real weights, and skip where the hub has none."""
 
 import json
 from pathlib import Path
@@ -45,7 +45,7 @@ def test_every_tool_runs_and_its_calls_are_reused(store, tiny, portrait):
         "marked, found = segment_and_mark(image_1)\ndisplay(marked)\nprint(json.dumps(found))",
         "display(depth_map(image_1, grey=True), depth_map(image_1))",
         "windows, found = sliding_window(image_1, 'cat', 3)\ndisplay(windows)",
-        "detect_objects(image_1, 'unicorn')",
+        "detect_phrase(image_1, ' ')",
     ]
     first = play(store, "sketchpad", portrait, in_turn(*blocks), specialists=tiny).episode
     detected, segmented, depth, windows, unknown, _ = first.steps
@@ -57,7 +57,7 @@ def test_every_tool_runs_and_its_calls_are_reused(store, tiny, portrait):
     assert [(image.width, image.height) for image in depth.images] == [(512, 600)] * 2
     assert np.ptp(np.asarray(depth.images[0].open())) > 240
     assert [image.height for image in windows.images] == [768] * 4
-    assert "knows no 'unicorn', only: cat" in unknown.observation
+    assert "the phrase must be text" in unknown.observation
 
     weights = Path(tiny.depth, "model.safetensors")
     hidden = weights.rename(weights.with_suffix(".hidden"))
@@ -90,6 +90,16 @@ def test_sketchpad_answers_from_the_real_detectors_box(store, portrait):
         return f"<answer>{'lower' if rows.min() > call.images[-1].height / 2 else 'upper'}</answer>"
 
     assert play(store, "sketchpad", portrait, read_the_box).score(portrait, "exact") == 1
+
+
+@pytest.mark.slow
+def test_a_kind_that_the_detector_was_not_trained_on_is_found_by_its_name(store, portrait):
+    require_weights(Specialists().detector)
+    require_weights(Specialists().phrase_detector)
+    blocks = in_turn("print(detect_objects(image_1, 'hat')[1][0]['box'])", "print(detect_phrase(image_1, 'a dog')[1])")
+    hat, dog = play(store, "sketchpad", portrait, blocks).observations[:2]
+    assert json.loads(hat) == pytest.approx([0.3, 0.03, 0.72, 0.3], abs=0.08)
+    assert dog == "[]"
 
 
 def test_the_real_sam_lifts_one_object_at_a_time(store):

@@ -31,8 +31,8 @@ def run_script(skill, *arguments, stdin="", code=0):
     return done
 
 
-def skill_of(searched, folder, **fields):
-    setup = Setup(reasoner=Model(provider="local"), generator=Model(provider="noop"))
+def skill_of(searched, folder, own=None, **fields):
+    setup = Setup(reasoner=Model(provider="local"), generator=Model(provider="noop"), own_toolkits=own or {})
     strategy = pin(Strategy(name="x", **fields), setup)
     provenance = build_export(searched.store, searched.run.run).provenance
     provenance = provenance.model_copy(update={"models": provenance.models | {"generator": {"model": "painter"}}})
@@ -106,3 +106,17 @@ def test_every_toolkit_can_be_carried(searched, tmp_path):
     asked = run_script(skill, photo, "--out", tmp_path, "--code", tmp_path / "block.py", code=3)
     assert "a model that this script lacks" in asked.stderr
     assert "no specialist models" in (skill / "SKILL.md").read_text()
+
+
+def test_the_script_carries_a_users_toolkit_and_names_what_it_imports(searched, tmp_path):
+    source = (
+        "import networkx\nfrom strategy_search.executors.toolkits.edit import rotate\n"
+        "def turned(image):\n    'On its side.'\n    return rotate(image, 90)"
+    )
+    opening = "print(turned(image_1).size, question, choices)"
+    skill = skill_of(searched, tmp_path, {"mine": source}, toolkits=("mine",), opening=opening)
+    Image.new("RGB", (30, 10)).save(photo := tmp_path / "photo.png")
+    shown = json.loads(run_script(skill, photo, "--question", "Why?", "--choice", "So").stdout)
+    assert shown["observation"] == "(10, 30) Why? ['So']"
+    assert '"networkx==' in (skill / "scripts/run.py").read_text()
+    assert "- turned(image): On its side." in (skill / "SKILL.md").read_text()
