@@ -2,14 +2,28 @@
 
 from collections.abc import Sequence
 from string import ascii_uppercase
-from typing import Literal
+from typing import Literal, Protocol
 
 from pydantic import Field, JsonValue
 
 from strategy_search.kernel.frozen import Frozen, fingerprint
 from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.scene import Camera, SceneFile
 
 Split = Literal["train", "dev", "test"]
+
+
+class StoredFile(Protocol):
+    """A picture or a scene. Records name it by its `path`."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def digest(self) -> str: ...
+
+    @property
+    def data(self) -> bytes: ...
 
 
 class Item(Frozen):
@@ -26,6 +40,14 @@ class Item(Frozen):
     """Names a world that answers moves. Its final state is graded in place of the reasoner's words."""
     details: dict[str, JsonValue] = {}
     """What a metric or an environment needs beyond the answer. Never shown to a model."""
+    scene: SceneFile | None = Field(default=None, exclude_if=lambda scene: scene is None)
+    """A file of Gaussian splats. Once the item is in a task, its first picture is the camera's view of it."""
+    camera: Camera | None = Field(default=None, exclude_if=lambda camera: camera is None)
+
+    @property
+    def files(self) -> tuple[StoredFile, ...]:
+        """All that must be stored with the item."""
+        return (*self.images, self.scene) if self.scene else self.images
 
     @property
     def prompt(self) -> str:
