@@ -120,12 +120,12 @@ def is_picture_name(name: str) -> bool:
     return bool(_PICTURE_NAME.search(name[-30:]) or _PDF_NAME.search(name[-30:]))
 
 
-def looks_like_picture(cell: object, *, or_pdf: bool = False) -> bool:
+def looks_like_picture(cell: object) -> bool:
+    """A PDF does not count, since a table of text may well name the documents that it came from."""
     if isinstance(cell, list | tuple):
-        return bool(cell) and looks_like_picture(cell[0], or_pdf=or_pdf)
+        return bool(cell) and looks_like_picture(cell[0])
     if isinstance(cell, str | Path):
-        end = str(cell)[-30:]
-        return bool(_PICTURE_NAME.search(end) or (or_pdf and _PDF_NAME.search(end))) or _is_encoded(str(cell)[:200])
+        return _PICTURE_NAME.search(str(cell)[-30:]) is not None or _is_encoded(str(cell)[:200])
     return isinstance(cell, bytes | Picture | Image.Image) or (isinstance(cell, Mapping) and "bytes" in cell)
 
 
@@ -168,6 +168,8 @@ class PictureReader:
                 return self.picture(inner)
             case str() if _is_encoded(value.strip()):
                 return _decoded(value)
+            case str() if re.fullmatch(r"[^.]{65,}", value) and not self.is_file(value):
+                raise BadInput(f"{value[:40]!r}... is neither a file nor a picture in base64")
             case str() | Path():
                 return Picture.from_file(self.path(value))
         raise BadInput(f"an image should be a path or a picture's bytes, not a {type(value).__name__}")
@@ -218,7 +220,7 @@ def _typed_path(name: str) -> str:
     name = name.strip().removeprefix('"').removesuffix('"').removeprefix("file://")
     if re.match(r"(?:https?|s3|gs)://", name):
         raise BadInput(f"{name[:100]} is a web address: download the picture and give its path")
-    if len(name) > _LONGEST_PATH or "\0" in name or re.fullmatch(r"(?![^+=]*/[^+=]*$)[^.]{100,}", name):
+    if len(name) > _LONGEST_PATH or "\0" in name:
         raise BadInput(f"{name[:40]!r}... is neither a path nor a picture in base64")
     return name.replace("\\", "/")
 

@@ -12,14 +12,22 @@ from pydantic import JsonValue
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item, Split
-from strategy_search.tasks.cells import PictureReader, json_of, label_of, looks_like_picture, required_text, text_of
+from strategy_search.tasks.cells import (
+    PictureReader,
+    is_picture_name,
+    json_of,
+    label_of,
+    looks_like_picture,
+    required_text,
+    text_of,
+)
 from strategy_search.tasks.choices import check_unambiguous, choice_columns, choices_in_cell, choices_in_columns
 from strategy_search.tasks.golds import accepted_answers
 from strategy_search.tasks.tables import column_key
 
 FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
 IMAGE_COLUMNS = ("images", "image", "image_path", "image_paths")
-FILE_COLUMNS = ("file_name", "file_names", "filename", "pdf")
+FILE_COLUMNS = ("file_name", "file_names", "filename")
 """These hold the pictures where no image column does."""
 ANSWER_COLUMNS = ("answer", "answers", "label")
 SPLITS: dict[str, Split] = {
@@ -43,6 +51,10 @@ class _Layout:
     more_images: tuple[str, ...]
     choices: Mapping[str, str]
     extras: tuple[str, ...]
+
+    @property
+    def has_images(self) -> bool:
+        return "images" in self.columns or bool(self.more_images)
 
 
 @dataclass(frozen=True)
@@ -87,7 +99,7 @@ class ItemReader:
         return bool(layout.choices) or "choices" in layout.columns
 
     def _layout(self, row: Cells) -> _Layout:
-        files = tuple(name for name in FILE_COLUMNS if name in row and looks_like_picture(row[name], or_pdf=True))
+        files = tuple(name for name in FILE_COLUMNS if name in row and looks_like_picture(row[name]))
         return _layout(tuple(row), files, tuple(self.renamed.items()))
 
     def _question(self, cells: Cells) -> str:
@@ -118,6 +130,8 @@ class ItemReader:
         for name in layout.extras:
             if looks_like_picture(row[name]):
                 self._pass_over(name, layout)
+            elif not layout.has_images and isinstance(row[name], str) and is_picture_name(row[name]):
+                self.remarks[name] = f"The column `{name}` names PDFs. To show them to the model, call it `image`."
             # Nothing else reads these cells, so one that has no JSON form does not spoil its row.
             with suppress(BadInput):
                 value = json_of(row[name], name)
@@ -127,7 +141,7 @@ class ItemReader:
         return extras
 
     def _pass_over(self, name: str, layout: _Layout) -> None:
-        if "images" not in layout.columns and not layout.more_images:
+        if not layout.has_images:
             # That would pay for a search in which the model sees no picture.
             raise BadInput(
                 f"`{name}` seems to hold the picture. Rename it to `image`, or map it in the config: "

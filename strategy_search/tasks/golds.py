@@ -11,15 +11,15 @@ import numpy as np
 from strategy_search.kernel.errors import BadInput
 from strategy_search.tasks.cells import json_of, list_of, required_text, text_of
 
-_LIST_OF_TEXTS = re.compile(r"""\s*\[\s*['"].*['"]\s*,?\s*\]\s*""", re.DOTALL)
+_LIST_OF_TEXTS = re.compile(r"""\[\s*['"].*['"][\s,]*\]""", re.DOTALL)
 
 
 def accepted_answers(cells: Mapping[str, object], *, lists_in_text: bool) -> list[str]:
     """At least one. An object or a box is one answer, given as its JSON text."""
     cell = cells.get("answer")
-    if lists_in_text and isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(cell):
+    if lists_in_text and isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(text := text_of(cell, "answer")):
         with suppress(BadInput):
-            cell = list_of(cell, "")
+            cell = list_of(text, "")
     if isinstance(cell, np.ndarray):
         cell = cell.tolist()
     if not isinstance(cell, Mapping | list | tuple):

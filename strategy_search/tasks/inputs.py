@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from strategy_search.kernel.errors import BadInput
@@ -43,6 +44,8 @@ def read_inputs(paths: Paths, *, settings: TaskSettings, choices: Sequence[str] 
             if row.fault:
                 raise BadInput(row.fault)
             item = reader(row.cells)
+            if not item.images and item.question == text_of(settings.question, "question"):
+                raise BadInput("it has neither a picture nor a question of its own")
             for picture in item.images:
                 picture.check()
         except BadInput as error:
@@ -58,26 +61,30 @@ def count_inputs(paths: Paths, *, settings: TaskSettings) -> int:
 
 
 def _rows(paths: Paths, settings: TaskSettings) -> Iterator[tuple[Row, ItemReader]]:
+    for path in (Path(path).expanduser() for path in paths):
+        rows = _rows_at(path, settings)
+        if (first := next(rows, None)) is None:
+            raise BadInput(f"{path} holds no pictures and no rows")
+        yield from chain([first], rows)
+
+
+def _rows_at(path: Path, settings: TaskSettings) -> Iterator[tuple[Row, ItemReader]]:
+    if not path.exists() and not is_picture_name(path.name):
+        raise BadInput(f"{path}: No such file or folder")
     loose = ItemReader(PictureReader(Path()), question=settings.question, needs_answer=False)
     mapping = renaming(settings.columns)
-    for path in (Path(path).expanduser() for path in paths):
-        is_table = path.suffix.lower() in FORMATS
-        if not path.exists() and not is_picture_name(path.name):
-            raise BadInput(f"{path}: No such file or folder")
-        if (is_table or path.is_dir()) and (listing := listing_at(path, replace(loose, renamed=mapping))):
-            for row in listing.rows():
-                # The config's columns were written for the task's file, and these rows may have ours.
-                renamed = {theirs: ours for theirs, ours in mapping.items() if theirs in row.cells}
-                yield row, replace(listing.reader, renamed=renamed)
-            continue
-        if not settings.question:
-            raise BadInput(f"there is no question to ask about {path}: give one with --question")
-        found = False
-        for file in (file for file in files_under(path) if is_picture_name(file.name)) if path.is_dir() else [path]:
-            found = True
-            yield Row(_printable(file), {"image": file}), loose
-        if not found:
-            raise BadInput(f"{path} holds no pictures, and no table of items such as items.csv")
+    if (path.suffix.lower() in FORMATS or path.is_dir()) and (
+        listing := listing_at(path, replace(loose, renamed=mapping))
+    ):
+        for row in listing.rows():
+            # The config's columns were written for the task's file, and these rows may have ours.
+            renamed = {theirs: ours for theirs, ours in mapping.items() if theirs in row.cells}
+            yield row, replace(listing.reader, renamed=renamed)
+    elif settings.question:
+        files = (file for file in files_under(path) if is_picture_name(file.name)) if path.is_dir() else [path]
+        yield from ((Row(_printable(file), {"image": file}), loose) for file in files)
+    else:
+        raise BadInput(f"there is no question to ask about {path}: give one with --question")
 
 
 def _described(row: Row, reader: ItemReader) -> Input:

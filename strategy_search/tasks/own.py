@@ -42,8 +42,15 @@ def _classes(listing: Listing) -> set[str]:
             declared.update(text_of(name, "label") for name in row.classes if name not in declared)
             labels[text_of(row.cells.get("label"), "label")] += 1
     names = labels.keys() - {""}
-    are_classes = len(names) <= min(MAX_CLASSES, labels.total() // 2) and not all(map(is_quantity, names))
-    return declared or (names if are_classes else set())
+    if declared or all(map(is_quantity, names)):
+        return declared
+    are_classes = 1 < len(names) <= min(MAX_CLASSES, labels.total() // 2)
+    listing.reader.remarks["label"] = (
+        f"The {len(names)} values of `label` are offered as choices. To keep them from the model, call it `answer`."
+        if are_classes
+        else "The values of `label` do not look like classes, so the model is not told them. A `choices` column would."
+    )
+    return names if are_classes else set()
 
 
 def folder_source(folder: Path, reader: ItemReader) -> Source:

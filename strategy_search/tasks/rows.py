@@ -26,8 +26,8 @@ _FAULTS_SHOWN = 200
 _ALIKE_SHOWN = 20
 _PLACES_SHOWN = 3
 _SKIP_HINT = (
-    "\nThis gives each row's first problem, and not the pictures that are damaged past their header. "
-    "--skip-bad-rows finds those too, and goes on with the good rows."
+    "\nMend these rows, or leave them out with --skip-bad-rows. There may be more to mend: only a row's first problem "
+    "is listed, and a picture that is cut short shows only when it is decoded."
 )
 
 Fault = tuple[str, str]
@@ -105,9 +105,8 @@ def build_task(
             raise BadInput(_listed(faults, "cannot be used") + (_SKIP_HINT if entries else ""))
         warnings.append(_listed(faults, "skipped"))
     if not entries:
-        raise BadInput(
-            " ".join([f"the task {name!r} has no items: its file is empty, or has only a header.", *warnings])
-        )
+        cause = " ".join(warnings) or "Its file is empty, or has only a header."
+        raise BadInput(f"the task {name!r} has no items. {cause}")
     load = partial(_load, source, entries, places)
     metric = instructed(metric, source.instruction if settings.instruction is None else settings.instruction)
     return Task(_folder_safe(name), metric, tuple(entries.values()), load, warnings=tuple(warnings))

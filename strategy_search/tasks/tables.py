@@ -36,12 +36,11 @@ Header = Sequence[str | tuple[str, ...]]
 
 def column_key(name: object) -> str:
     """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
-    return "" if name is None else _spelt(str(name))
+    return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
 
 
-@lru_cache(maxsize=1024)
-def _spelt(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip("\ufeff").strip().casefold())
+# Each row of JSON spells its names again.
+_record_key = lru_cache(maxsize=1024)(column_key)
 
 
 def read_table(path: Path, *, header: Header) -> Iterator[Row]:
@@ -145,7 +144,7 @@ def _occurrences(mark: bytes, file: IO[bytes]) -> int:
 def _record(where: str, value: object) -> Row:
     if not isinstance(value, dict):
         return Row(where, fault=f"should be an object with named fields, not {json.dumps(value)[:40]}")
-    return Row(where, {column_key(name): cell for name, cell in value.items()})
+    return Row(where, {_record_key(name): cell for name, cell in value.items()})
 
 
 def _jsonl(path: Path, header: Header) -> Iterator[Row]:

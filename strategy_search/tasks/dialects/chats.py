@@ -55,13 +55,16 @@ def _turns(cells: Cells, reader: ItemReader) -> Iterator[dict[str, Any]]:
     asked: list[str] = []
 
     def turn() -> dict[str, Any]:
+        if not pictures and any(_PLACEHOLDER in text for text in asked):
+            raise BadInput(f"its text has {_PLACEHOLDER}, but no `image` or `images` field gives the picture")
         question = "\n".join(filter(None, map(_without_placeholders, asked))) or reader.question
         return {"question": "\n\n".join(filter(None, [*system, question])), "images": list(pictures)}
 
     for message in list_of(cells.get("messages") or cells.get("conversations"), ""):
         if not isinstance(message, Mapping) or not (role := message.get("role") or message.get("from")):
             raise BadInput("each message should have `role` and `content`, or `from` and `value`")
-        role = _ROLES.get(str(role).lower(), str(role).lower())
+        role = text_of(role, "role").lower()
+        role = _ROLES.get(role, role)
         text, shown = _content(message["content"] if "content" in message else message.get("value"))
         if role == "system":
             system.append(text)
@@ -81,7 +84,7 @@ def _content(content: object) -> tuple[str, list[object]]:
     for part in content if isinstance(content, list) else [content]:
         if not isinstance(part, Mapping):
             texts.append(text_of(part, "content"))
-        elif "text" in (kind := str(part.get("type", "text"))):
+        elif "text" in (kind := text_of(part.get("type", "text"), "type").lower()):
             texts.append(text_of(part.get("text"), "content"))
         elif "image" not in kind:
             raise BadInput(f"a message has a part of type {kind[:40]!r}, and only text and pictures are read")

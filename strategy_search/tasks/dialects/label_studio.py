@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
@@ -9,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.tasks.cells import PictureReader, looks_like_picture
+from strategy_search.tasks.cells import PictureReader, is_picture_name, looks_like_picture
 from strategy_search.tasks.fields import ANSWER_COLUMNS, FIELDS, IMAGE_COLUMNS, Cells, ItemReader
 from strategy_search.tasks.rows import Row
 from strategy_search.tasks.tables import column_key
@@ -69,7 +70,7 @@ def _data(cells: Cells, pictures: PictureReader) -> dict[str, Any]:
 
 
 def _is_picture(cell: object) -> bool:
-    return looks_like_picture(cell, or_pdf=True) or (isinstance(cell, str) and looks_like_picture(cell.split("?")[0]))
+    return looks_like_picture(cell) or (isinstance(cell, str) and any(map(is_picture_name, cell.split("?", 1))))
 
 
 def _located(address: object, pictures: PictureReader) -> object:
@@ -150,10 +151,11 @@ def _value(result: Mapping[str, Any]) -> Any:
 
 
 def _agreed(annotations: Sequence[Annotation]) -> Annotation:
-    commonest = max(annotations, key=annotations.count)
-    if 2 * annotations.count(commonest) <= len(annotations):
+    texts = [repr(sorted(annotation.items())) for annotation in annotations]
+    ((commonest, votes),) = Counter(texts).most_common(1)
+    if 2 * votes <= len(annotations):
         raise BadInput(f"its {len(annotations)} annotations disagree. Mark one as ground truth, or delete the others")
-    return commonest
+    return annotations[texts.index(commonest)]
 
 
 def _answered(where: str, data: Cells, annotation: Annotation) -> Row:

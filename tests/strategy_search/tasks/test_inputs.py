@@ -44,8 +44,8 @@ def test_a_table_needs_no_answers():
     assert (first.id, first.images, first.item.prompt) == ("7", ("b.png",), "Which?\n(A) p\n(B) q")
     assert (gone.id, gone.images, gone.question) == ("8", ("gone.png",), "What?") and "No such file" in gone.problem
     assert (last.id, last.images, last.item.images[0].data) == ("new.csv line 4", ("(embedded)",), picture(1))
-    (plain,) = read_inputs([write(Path("photos/plain.csv"), "image\nb.png\n")], settings=settings)
-    assert plain.item.images == first.item.images
+    plain, blank = read_inputs([write(Path("photos/plain.csv"), "id,image\n1,b.png\n2,\n")], settings=settings)
+    assert plain.item.images == first.item.images and "neither a picture nor a question" in blank.problem
 
 
 @pytest.mark.parametrize(

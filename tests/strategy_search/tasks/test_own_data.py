@@ -228,6 +228,11 @@ def test_ways_to_list_images(fields, folder, clean):
     assert entries(one(folder, **fields))[0].images == clean[0].images + clean[1].images
 
 
+def test_a_column_of_pdf_names_is_not_read_unasked(folder):
+    task = load_task(str(one(folder, file_name="report.pdf")))
+    assert task.entries[0].images == () and "`file_name` names PDFs" in task.warnings[0]
+
+
 def test_a_separator_inside_a_file_name(folder, clean):
     write(folder / "a, b.png", picture(0))
     assert entries(one(folder, image="a, b.png"))[0].images == clean[0].images
@@ -396,6 +401,7 @@ def test_the_metric_is_inferred(records, metric):
     [
         (["car", "auto", "car", 7], "car", ["auto", "7"]),
         ("['car', \"it's a car\"]", "car", ["it's a car"]),
+        ("['car',\u00a0'auto']\0", "car", ["auto"]),
         ("[0, 1]", "[0, 1]", None),
         ([10, 20, 30, 40.5], "[10, 20, 30, 40.5]", None),
         ({"Total": 3.5, "shop": "Café"}, '{"Total": 3.5, "shop": "Café"}', None),
