@@ -37,6 +37,11 @@ class Model(Frozen):
     quality: str | None = None
     media_resolution: Literal["low", "medium", "high"] | None = None
     """How many tokens Gemini spends on each picture that it is shown."""
+    deployment: str | None = None
+    """On Azure, the name that the model was deployed under, where that is not its own."""
+    project: str | None = Field(None, pattern=r"^[a-z0-9][a-z0-9:.-]*$")
+    location: str | None = Field(None, pattern=r"^[a-z][a-z0-9-]*$")
+    """With `project`, where on Vertex AI the model is called."""
     price: Price | None = None
 
     @field_validator("api_key_env")
@@ -49,7 +54,12 @@ class Model(Frozen):
     @property
     def settings(self) -> dict[str, JsonValue]:
         """Everything that can change a reply."""
-        return self.model_dump(exclude={"api_key_env", "timeout", "service_tier", "price"}, exclude_none=True)
+        aside = {"api_key_env", "timeout", "service_tier", "price", "project", "location"}
+        return self.model_dump(exclude=aside, exclude_none=True)
+
+    @property
+    def served_as(self) -> str:
+        return self.deployment or self.model
 
 
 class Message(Frozen):

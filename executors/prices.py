@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from strategy_search.executors import backends
 from strategy_search.executors.backends import maker, price_list, tokens
+from strategy_search.executors.backends.google_cloud import GLOBAL
 from strategy_search.executors.calls import Model, Price, Request, Role, Usage
 from strategy_search.kernel.errors import BadInput
 
@@ -24,6 +25,7 @@ _FLEX_AT_BATCH_RATES = re.compile(
     r"gemini-(2\.5-(pro|flash(-lite)?)|3-flash-preview|3\.1-(pro-preview|flash-lite)|3\.8-flash)"
 )
 _CACHE_WRITE = Decimal("1.25")
+_VERTEX_OUTSIDE_GLOBAL = Decimal("1.1")
 
 
 @dataclass(frozen=True)
@@ -139,7 +141,8 @@ def _rates(model: Model, role: Role, input_tokens: int) -> Rates:
     listed = _listed(price_list(model), model.model, model.service_tier, datetime.now(UTC).date())
     if listed is None and not _is_enough(price, model, role):
         raise BadInput(_how_to_price(model, role))
-    rates = _at_length(listed, input_tokens) if listed else Rates()
+    premium = Decimal(1) if model.location in (None, GLOBAL) else _VERTEX_OUTSIDE_GLOBAL
+    rates = _at_length(listed, input_tokens, premium) if listed else Rates()
     if price.input is not None:
         write = price.input * (_CACHE_WRITE if maker(model) in ("openai", "anthropic") and role != "generator" else 1)
         rates = replace(rates, input=price.input, cached=price.input, cache_write=write, input_image=price.input)
@@ -167,6 +170,8 @@ def _how_to_price(model: Model, role: Role) -> str:
     what, cure = f"the price of {model.model}", "Check its name, or add"
     if model.service_tier and _listed(price_list(model), model.model, None, datetime.now(UTC).date()):
         what, cure = f"the flex price of {model.model}", "Remove service_tier, or add"
+    elif model.provider == "azure" and not model.deployment:
+        cure = 'If that is a deployment, name it with deployment = "..." and give its model as model. Or add'
     elif not price_list(model):
         cure = "Add"
     where = f"this line to [{role}], with the true figures (0 if it is free)"
@@ -199,14 +204,15 @@ def _listed(table: str | None, name: str, tier: str | None, day: date) -> "Model
     return None if discounted == standard else discounted
 
 
-def _at_length(listed: "ModelPrice", input_tokens: int) -> Rates:
+def _at_length(listed: "ModelPrice", input_tokens: int, premium: Decimal) -> Rates:
     """A long prompt moves the whole call to dearer rates."""
 
     def rate(name: str, otherwise: Decimal = ZERO) -> Decimal:
         price = getattr(listed, f"{name}_mtok")
         if price is None or isinstance(price, Decimal):
-            return otherwise if price is None else price
-        return Decimal(next((tier.price for tier in reversed(price.tiers) if input_tokens > tier.start), price.base))
+            return otherwise if price is None else price * premium
+        reached = (tier.price for tier in reversed(price.tiers) if input_tokens > tier.start)
+        return Decimal(next(reached, price.base)) * premium
 
     text_in, text_out = rate("input"), rate("output")
     return Rates(

@@ -115,13 +115,10 @@ class Config(Frozen):
         )
 
     def with_endpoints(self) -> Self:
-        """Spell out base URLs that come from the environment, so that a call's record says where it went."""
+        """Spell out addresses that come from the environment, so that a call's record says where it went."""
         sections = {role: getattr(self, role) for role in self.models() | {"proposer": None}}
         return self.model_copy(
-            update={
-                role: model.model_copy(update={"base_url": backends.endpoint(model)})
-                for role, model in sections.items()
-            }
+            update={role: model.model_copy(update=backends.placement(model)) for role, model in sections.items()}
         )
 
 
@@ -193,7 +190,9 @@ def _inherit(section: Any, reasoner: dict[str, Any]) -> Any:
     if not isinstance(section, dict) or section.get("provider", reasoner.get("provider")) != reasoner.get("provider"):
         return section
     inherited = {key: value for key, value in reasoner.items() if key in Model.model_fields}
-    # Another model has its own price. Where no table could know it, the reasoner's is the only one given.
-    if section.get("model", reasoner.get("model")) != reasoner.get("model") and not reasoner.get("base_url"):
-        inherited.pop("price", None)
+    if section.get("model", reasoner.get("model")) != reasoner.get("model"):
+        inherited.pop("deployment", None)
+        # Another model has its own price. Where no table could know it, the reasoner's is the only one given.
+        if not reasoner.get("base_url") or reasoner.get("provider") == "azure":
+            inherited.pop("price", None)
     return inherited | section

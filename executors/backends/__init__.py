@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from typing import Literal
 from urllib.parse import urlsplit
 
-from strategy_search.executors.backends import options
+from strategy_search.executors.backends import google_cloud, options
 from strategy_search.executors.calls import Backend, Model, Role
 from strategy_search.kernel.errors import BadInput
 
@@ -61,6 +61,34 @@ PROVIDERS = {
         default_url="https://api.openai.com/v1",
         key_variables=("OPENAI_API_KEY",),
     ),
+    "anthropic": Provider(
+        reasoner="claude:Claude",
+        check_options=options.check_anthropic,
+        maker="anthropic",
+        price_list="anthropic",
+        url_variable="ANTHROPIC_BASE_URL",
+        default_url="https://api.anthropic.com",
+        key_variables=("ANTHROPIC_API_KEY",),
+    ),
+    "vertex": Provider(
+        reasoner="vertex:Vertex",
+        generator="vertex:Vertex",
+        check_options=options.check_vertex,
+        own_keys=("media_resolution", "project", "location"),
+        maker="google",
+        price_list="google",
+        url_variable="GOOGLE_VERTEX_BASE_URL",
+    ),
+    "azure": Provider(
+        reasoner="openai_responses:Responses",
+        generator="openai_images:Images",
+        check_options=options.check_azure,
+        own_keys=("deployment",),
+        maker="openai",
+        price_list="azure",
+        url_variable="AZURE_OPENAI_ENDPOINT",
+        key_variables=("AZURE_OPENAI_API_KEY",),
+    ),
     "openai-compatible": Provider(
         reasoner="openai_chat:Chat",
         generator="openai_images:CompatibleImages",
@@ -88,7 +116,9 @@ def check(model: Model, role: Role) -> None:
         if foreign := [key for key in other.own_keys if getattr(model, key) and key not in provider.own_keys]:
             raise BadInput(f"[{role}] {foreign[0]} is a setting of {name}, and not of {model.provider}: remove it")
     if provider.url_variable:
-        _check_url(address(model), role)
+        # Each Azure account has its own address, which is asked for with the key so that a dry run needs neither.
+        if address(model) or model.provider != "azure":
+            _check_url(address(model), role)
     elif model.base_url or model.service_tier:
         key = "base_url" if model.base_url else "service_tier"
         raise BadInput(f"[{role}] provider = {model.provider!r} calls no server: remove {key}")
@@ -104,15 +134,15 @@ def check(model: Model, role: Role) -> None:
 def api_key(model: Model) -> str | None:
     """The key from the environment, or None for a provider that needs none."""
     provider = _provider(model)
+    if model.provider == "vertex":
+        return google_cloud.find_secret(model, _key_in)
     variables = (model.api_key_env,) if model.api_key_env else provider.key_variables
     if not provider.url_variable or not variables:
         return None
-    for variable in variables:
-        if key := os.environ.get(variable, "").strip():
-            # An HTTP library's complaint about a header would quote it.
-            if not (key.isascii() and key.isprintable()):
-                raise BadInput(f"{variable} holds characters that no API key has: copy the key again")
-            return key
+    if not address(model):
+        raise BadInput(f"{model.model} needs the address of its server: set {provider.url_variable}, or base_url")
+    if key := next(filter(None, map(_key_in, variables)), None):
+        return key
     raise BadInput(f"{model.model} needs an API key: set the environment variable {' or '.join(sorted(variables))}")
 
 
@@ -122,9 +152,24 @@ def endpoint(model: Model) -> str | None:
     return model.base_url or (variable and os.environ.get(variable, "").strip()) or None
 
 
+def placement(model: Model) -> dict[str, str | None]:
+    """The keys that say where calls go, filled in from the environment, which a worker elsewhere does not share."""
+    keys = {"base_url": endpoint(model)}
+    if model.provider == "vertex":
+        for key in ("project", "location"):
+            keys[key] = getattr(model, key) or _placed_by(key, f"GOOGLE_CLOUD_{key.upper()}")
+    return keys
+
+
 def address(model: Model) -> str:
     """Where calls go, or "" if nowhere."""
-    return endpoint(model) or _provider(model).default_url or ""
+    url = endpoint(model) or _provider(model).default_url or ""
+    if model.provider == "vertex":
+        return url or google_cloud.url(model)
+    if model.provider == "azure" and url and not url.rstrip("/").endswith("/v1"):
+        # Azure's portal shows a resource's address without the path of its API.
+        return url.rstrip("/").removesuffix("/openai") + "/openai/v1"
+    return url
 
 
 def is_loopback(url: str) -> bool:
@@ -159,6 +204,23 @@ def _provider(model: Model) -> Provider:
     if model.provider not in PROVIDERS:
         raise BadInput(f"unknown provider {model.provider!r}: choose from {', '.join(PROVIDERS)}")
     return PROVIDERS[model.provider]
+
+
+def _key_in(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    # An HTTP library's complaint about a header would quote it.
+    if not (key.isascii() and key.isprintable()):
+        raise BadInput(f"{variable} holds characters that no API key has: copy the key again")
+    return key
+
+
+def _placed_by(key: str, variable: str) -> str | None:
+    value = os.environ.get(variable, "").strip() or None
+    try:
+        Model.model_validate({"provider": "vertex", key: value})
+    except ValueError:
+        raise BadInput(f"{variable} = {value!r} is not the id of a Google Cloud {key}") from None
+    return value
 
 
 def _check_url(url: str, role: Role) -> None:

@@ -1,10 +1,19 @@
 """Small conversions that several back ends share."""
 
 import base64
+from typing import Any
 
 from strategy_search.executors.calls import Message, Part
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
+
+Json = dict[str, Any]
+EMPTY = "(empty)"
+
+
+def given(**options: object) -> Json:
+    """Without the unset ones, which an SDK would send as null."""
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def text_of(message: Message) -> str:
@@ -13,7 +22,7 @@ def text_of(message: Message) -> str:
 
 def parts_of(message: Message) -> list[Part]:
     """Providers refuse empty text and empty messages, which a reply that was cut off can leave in a history."""
-    return [part for part in message.parts if part != ""] or ["(empty)"]
+    return [part for part in message.parts if part != ""] or [EMPTY]
 
 
 def data_url(picture: Picture) -> str:

@@ -23,20 +23,23 @@ class Gemini(Hosted):
         super().__init__(model, api_key)
         options = types.HttpOptions(
             base_url=self.url,
-            # The default, v1, lacks aliases and previews.
-            api_version="v1beta",
             retry_options=types.HttpRetryOptions(attempts=1),
             httpx_async_client=self.http,
             # For the SDK's blocking and websocket clients, which it builds although they are never used.
             client_args={"verify": tls_context()},
             async_client_args={"ssl": tls_context()},
         )
-        self._client = genai.Client(api_key=api_key, vertexai=False, http_options=options)
+        self._client = self.connect(api_key, options)
+
+    def connect(self, secret: str | None, options: types.HttpOptions) -> genai.Client:
+        # The default, v1, lacks aliases and previews.
+        options.api_version = "v1beta"
+        return genai.Client(api_key=secret, vertexai=False, http_options=options)
 
     async def exchange(self, request: Request) -> Reply:
         contents: list[types.ContentUnion] = [_content(message) for message in request.messages]
         response = await self._client.aio.models.generate_content(
-            model=request.model.model, contents=contents, config=_config(request)
+            model=request.model.model.removeprefix("models/"), contents=contents, config=_config(request)
         )
         if request.role == "generator":
             return await asyncio.to_thread(self._read, response, drawing=True)

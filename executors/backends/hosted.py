@@ -29,7 +29,7 @@ class Hosted(ABC):
         self.model = model
         self.url = address(model)
         self.http = _http_client(self.url)
-        self._key = api_key
+        self._key = api_key and api_key.removeprefix("Bearer ")
 
     @abstractmethod
     async def exchange(self, request: Request) -> Reply:

@@ -2,8 +2,8 @@
 
 import re
 
-from strategy_search.executors.backends.content import chat_message
-from strategy_search.executors.backends.openai_client import Json, OpenAIClient, given, read_usage
+from strategy_search.executors.backends.content import Json, chat_message, given
+from strategy_search.executors.backends.openai_client import OpenAIClient, read_usage
 from strategy_search.executors.calls import Fault, Reply, Request
 
 # A server with no reasoning parser leaves the thinking in the text, where its draft code and answers would count.

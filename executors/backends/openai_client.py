@@ -4,14 +4,12 @@ Replies are read as plain JSON: the SDK's models validate nothing, and reasoning
 """
 
 import os
-from typing import Any
 
 import openai
 
+from strategy_search.executors.backends.content import Json
 from strategy_search.executors.backends.hosted import Hosted
 from strategy_search.executors.calls import Model, Usage
-
-Json = dict[str, Any]
 
 
 class OpenAIClient(Hosted):
@@ -34,11 +32,6 @@ def _without_the_openai_account(key: str) -> Json:
     custom = [line.partition(":")[0].strip() for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()]
     names = [name for name in ("OpenAI-Organization", "OpenAI-Project", *custom) if name.lower() != "authorization"]
     return {**dict.fromkeys(filter(None, names), openai.omit), "Authorization": f"Bearer {key}"}
-
-
-def given(**options: object) -> Json:
-    """Without the unset ones, which the SDK would send as null."""
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def read_usage(body: Json, inputs: str = "input_tokens", outputs: str = "output_tokens") -> Usage | None:

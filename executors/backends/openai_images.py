@@ -3,8 +3,8 @@
 import asyncio
 import base64
 
-from strategy_search.executors.backends.content import received_picture, text_of
-from strategy_search.executors.backends.openai_client import Json, OpenAIClient, given, read_usage
+from strategy_search.executors.backends.content import Json, given, received_picture, text_of
+from strategy_search.executors.backends.openai_client import OpenAIClient, read_usage
 from strategy_search.executors.backends.options import canvas, openai_quality, seed
 from strategy_search.executors.calls import Fault, Reply, Request
 
@@ -14,7 +14,7 @@ class Images(OpenAIClient):
         return {"size": "{}x{}".format(*canvas(request)), "quality": openai_quality(request.model)}
 
     async def exchange(self, request: Request) -> Reply:
-        options = {"model": request.model.model, "prompt": text_of(request.messages[-1]), **self.options(request)}
+        options = {"model": request.model.served_as, "prompt": text_of(request.messages[-1]), **self.options(request)}
         # Bare bytes would go up as application/octet-stream, which is refused.
         files = [(f"image_{n}.{image.format}", image.data, image.mime) for n, image in enumerate(request.pictures, 1)]
         images = self.sdk.images.with_raw_response

@@ -2,8 +2,8 @@
 
 import re
 
-from strategy_search.executors.backends.content import data_url, parts_of, text_of
-from strategy_search.executors.backends.openai_client import Json, OpenAIClient, given, read_usage
+from strategy_search.executors.backends.content import Json, data_url, given, parts_of, text_of
+from strategy_search.executors.backends.openai_client import OpenAIClient, read_usage
 from strategy_search.executors.calls import Fault, Part, Reply, Request
 from strategy_search.kernel.frozen import fingerprint
 
@@ -15,7 +15,7 @@ class Responses(OpenAIClient):
     async def exchange(self, request: Request) -> Reply:
         model = request.model
         options = given(
-            model=model.model,
+            model=model.served_as,
             input=_input(request),
             max_output_tokens=model.max_output_tokens,
             reasoning={"effort": model.effort} if model.effort else None,
@@ -62,7 +62,8 @@ def _input(request: Request) -> list[Json]:
             items.append({"role": "assistant", "content": text_of(message)})
         else:
             items.append({"role": "user", "content": [_part(part) for part in parts_of(message)]})
-    if _takes_breakpoints(request.model.model):
+    # Not every kind of Azure deployment takes breakpoints.
+    if request.model.provider == "openai" and _takes_breakpoints(request.model.model):
         # The implicit breakpoint falls after the question, where only this episode's next turn can use it.
         prefix = [item for item in items[:shared] if item.get("role") in ("developer", "user")]
         for item in prefix[:1] + prefix[-1:]:

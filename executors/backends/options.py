@@ -10,6 +10,7 @@ from strategy_search.kernel.errors import BadInput
 GEMINI_SIZES = ("512", "1K", "2K", "4K")
 GEMINI_EFFORTS = ("minimal", "low", "medium", "high", "xhigh")
 OPENAI_EFFORTS = ("none", *GEMINI_EFFORTS, "max")
+ANTHROPIC_EFFORTS = ("low", "medium", "high", "xhigh", "max")
 OPENAI_QUALITIES = ("low", "medium", "high", "xhigh", "max")
 OPENAI_MIN_OUTPUT_TOKENS = 16
 
@@ -59,6 +60,23 @@ def check_openai(model: Model, role: Role) -> None:
             )
 
 
+def check_anthropic(model: Model, role: Role) -> None:
+    _refuse_flex(model, role)
+    _check_choice(model, role, "effort", ANTHROPIC_EFFORTS)
+
+
+def check_vertex(model: Model, role: Role) -> None:
+    _refuse_flex(model, role)
+    if "claude" in model.model:
+        raise BadInput(f'[{role}] provider = "vertex" calls only Gemini models: for Claude, use provider = "anthropic"')
+    check_gemini(model, role)
+
+
+def check_azure(model: Model, role: Role) -> None:
+    _refuse_flex(model, role)
+    check_openai(model, role)
+
+
 def check_compatible(model: Model, role: Role) -> None:
     if role == "generator" and model.image_size:
         _parse_size(model.image_size)
@@ -95,6 +113,11 @@ def _parse_size(size: str) -> tuple[int, int]:
     if not match:
         raise BadInput(f'[generator] image_size = {size!r} should be a width and a height, such as "1024x1024"')
     return int(match[1]), int(match[2])
+
+
+def _refuse_flex(model: Model, role: Role) -> None:
+    if model.service_tier:
+        raise BadInput(f"[{role}] flex is not offered with provider = {model.provider!r}: remove service_tier")
 
 
 def _check_choice(model: Model, role: Role, key: str, known: Collection[str]) -> None:

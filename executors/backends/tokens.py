@@ -28,6 +28,7 @@ _GPT_IMAGE_SQUARE_OUT = {"low": 882, "medium": 1756, "high": 7024, "xhigh": 12_4
 _GPT_IMAGE_BASE_PIXELS = 2_000_000
 
 _PATCH = 28
+_CLAUDE_PICTURE_IN = 4784
 _OPEN_MODEL_PICTURE_IN = 3400
 
 
@@ -75,6 +76,8 @@ def _most_seen(picture: Picture, request: Request) -> int:
             return _GPT_IMAGE_2_6_PICTURE_IN if _GPT_IMAGE_2_6 in model.model else _GPT_IMAGE_PICTURE_IN
         case "openai":
             return _OPENAI_PICTURE_IN
+        case "anthropic":
+            return min(patches, _CLAUDE_PICTURE_IN)
     return max(_OPEN_MODEL_PICTURE_IN, patches)
 
 

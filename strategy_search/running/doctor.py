@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import partial
+from urllib.parse import urlsplit
 
 from PIL import Image
 
@@ -13,6 +14,7 @@ from strategy_search.budget.ledger import MIN_FREE_BYTES
 from strategy_search.budget.money import usd
 from strategy_search.config import Config, default_profile, load_config
 from strategy_search.executors import backends, prices
+from strategy_search.executors.backends import google_cloud
 from strategy_search.executors.calls import Message, Model, Request, Role
 from strategy_search.executors.cluster import ray_running
 from strategy_search.executors.gateway import CallFailed
@@ -59,9 +61,20 @@ def _config(name: str) -> str:
 
 
 def _model(role: Role, model: Model) -> str:
-    key = "its key is set" if backends.api_key(model) else "needs no key"
+    key = _access(model, backends.api_key(model))
     typical = prices.estimate(model, role, input_tokens=1500, output_tokens=1000, pictures_in=1)
     return f"{model.model or model.provider} ({model.provider}), {key}, {usd(typical)} for a typical call"
+
+
+def _access(model: Model, secret: str | None) -> str:
+    if secret is None:
+        return "needs no key"
+    if model.provider == "vertex":
+        project = google_cloud.project_of(model, secret) or "the key's project"
+        return f"in {project} at {model.location or google_cloud.GLOBAL}, its {google_cloud.kind_of(secret)} is set"
+    if model.provider == "azure":
+        return f"deployed as {model.served_as} at {urlsplit(backends.address(model)).netloc}, its key is set"
+    return "its key is set"
 
 
 async def _sandbox(settings: SandboxSettings) -> str:

@@ -10,13 +10,14 @@ from strategy_search.configs import profiles
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Model, Usage
 from strategy_search.kernel.errors import BadInput
-from tests.support.provider import WIRES, Provider, echo
+from tests.support.provider import ALL_WIRES, Provider, echo
 from tests.support.provider_client import assistant, picture, request_to, send, user
 
 REMOTE = {"provider": "openai-compatible", "model": "m", "base_url": "https://gpu.example/v1"}
 PRO = {"provider": "gemini", "model": "gemini-3.1-pro-preview"}
 PRO_IMAGE = {"provider": "gemini", "model": "gemini-3-pro-image"}
 SOL = {"provider": "openai", "model": "gpt-6.2-sol"}
+SONNET = {"provider": "anthropic", "model": "claude-sonnet-5-5"}
 TEXT = {"input_tokens": 10_000, "output_tokens": 2000}
 DRAWN = {"input_tokens": 600, "output_tokens": 1120}
 
@@ -31,6 +32,11 @@ DRAWN = {"input_tokens": 600, "output_tokens": 1120}
         (PRO, TEXT | {"input_tokens": 200_001}, 0, "0.836004"),
         (PRO | {"price": {"output": 1}}, TEXT, 0, "0.022"),
         (SOL, TEXT | {"cache_write_tokens": 10_000}, 0, "0.045"),
+        (SOL | {"provider": "azure", "deployment": "ours"}, TEXT, 0, "0.04"),
+        (PRO | {"provider": "vertex", "location": "global"}, TEXT, 0, "0.044"),
+        (PRO | {"provider": "vertex", "location": "eu"}, TEXT, 0, "0.0484"),
+        (SONNET, TEXT | {"cached_tokens": 8000, "cache_write_tokens": 1000}, 0, "0.0253"),
+        (SONNET | {"price": {"input": 4}}, TEXT | {"cache_write_tokens": 10_000}, 0, "0.07"),
         (PRO_IMAGE, DRAWN | {"output_image_tokens": 1120}, 1, "0.1356"),
         (PRO_IMAGE, DRAWN, 1, "0.1356"),
         (PRO_IMAGE, {"input_tokens": 600}, 1, "0.1356"),
@@ -73,7 +79,7 @@ def test_cost_agrees_with_the_table_own_arithmetic(model, tier, counts):
 
 @settings(derandomize=True, max_examples=30, deadline=None)
 @given(
-    wire=st.sampled_from(WIRES),
+    wire=st.sampled_from(ALL_WIRES),
     role=st.sampled_from(["reasoner", "generator"]),
     text=st.text(min_size=1, max_size=50),
     repeats=st.integers(1, 300),
@@ -108,6 +114,8 @@ def test_cost_is_what_the_provider_billed_and_never_above_the_bound(
         (PRO | {"model": "gemini-unheard-of", "price": {"input": 1, "output": 2}}, "generator"),
         (SOL | {"model": "unheard-of", "base_url": "http://127.0.0.1:1/v1"}, "reasoner"),
         (SOL | {"service_tier": "flex"}, "judge"),
+        (SONNET | {"model": "claude-unheard-of"}, "reasoner"),
+        (SOL | {"provider": "azure", "model": "our-deployment"}, "reasoner"),
         (REMOTE, "reasoner"),
         (REMOTE | {"model": "gpt-6.2-sol"}, "reasoner"),
         (REMOTE | {"price": {}}, "generator"),
@@ -166,15 +174,15 @@ def test_an_estimate_counts_pictures_in_and_out():
     assert typical == Decimal("0.0024") + Decimal("0.0012") + Decimal("0.1344")
 
 
-@pytest.mark.parametrize(("name", "samples"), [("gemini", 1), ("openai", 1), ("open-weights", 1), ("paper", 10)])
-def test_a_profile_is_priced_and_its_episodes_have_room(name, samples):
+@pytest.mark.parametrize("name", [name for name in profiles() if name != "local"])
+def test_a_profile_is_priced_and_its_episodes_have_room(name):
     profile = tomllib.loads(profiles()[name].read_text())
     del profile["proposer"]["kind"]
     profile["proposer"] = profile["reasoner"] | profile["proposer"]
-    for role in ("reasoner", "generator", "proposer"):
+    for role in profile.keys() & {"reasoner", "generator", "proposer"}:
         backends.check(Model(**profile[role]), role)
         prices.check(Model(**profile[role]), role)
     turn = request_to(profile["reasoner"], user("x" * 12_000, picture(), picture()))
-    drawing = request_to(profile["generator"], role="generator")
-    worst = 4 * prices.bound(turn) + samples * prices.bound(drawing)
+    drawing = request_to(profile.get("generator", {"provider": "noop"}), role="generator")
+    worst = 4 * prices.bound(turn) + (10 if name == "paper" else 1) * prices.bound(drawing)
     assert worst <= Decimal(str(profile["search"].get("max_episode_usd", 0)))

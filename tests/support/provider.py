@@ -21,13 +21,14 @@ from http.client import responses
 
 from PIL import Image
 
-from tests.support import provider_gemini, provider_openai
+from tests.support import provider_anthropic, provider_gemini, provider_openai
 from tests.support.provider_calls import TARIFFS, Answer, Call, Rejection, Tariff, Turn, require
 
-__all__ = ["FAULTS", "KEY", "WIRES", "Call", "Provider", "Tariff"]
+__all__ = ["ALL_WIRES", "FAULTS", "KEY", "WIRES", "Call", "Provider", "Tariff"]
 
 KEY = "sk-loopback-0123456789abcdef"
 WIRES = ("gemini", "openai", "openai-compatible")
+ALL_WIRES = (*WIRES, "anthropic", "vertex", "azure")
 
 FATAL_FAULTS = ("bad_key", "unknown_model", "no_credit", "daily_quota")
 PASSING_FAULTS = (
@@ -41,6 +42,7 @@ FAULTS = (*FATAL_FAULTS, *PASSING_FAULTS, "rejected", *MODEL_FAULTS, *BILLING_FA
 
 _REJECTIONS = (*FATAL_FAULTS, "throttle", "server_error", "unavailable", "overloaded", "overflow")
 _ROUTES = {
+    "/v1/messages": "messages",
     "/v1/responses": "responses",
     "/v1/chat/completions": "chat",
     "/v1/images/edits": "images",
@@ -49,11 +51,20 @@ _ROUTES = {
 _MODELS = {
     "gemini": ({"model": "gemini-4-hydrogen"}, {"model": "gemini-nano-banana-2.1"}),
     "openai": ({"model": "gpt-6.1-terra"}, {"model": "gpt-image-2.6-sunburst"}),
+    "anthropic": ({"model": "claude-sonnet-5-5"}, None),
+    "vertex": ({"model": "gemini-4-hydrogen"}, {"model": "gemini-nano-banana-2.1"}),
+    "azure": (
+        {"model": "gpt-6.1-terra", "deployment": "our-reasoner"},
+        {"model": "gpt-image-2.6-sunburst", "deployment": "our-painter"},
+    ),
     "openai-compatible": (
         {"model": "open-reasoner", "price": {"input": 2, "output": 12}},
         {"model": "open-painter", "price": {"image": 0.04}},
     ),
 }
+_DEPLOYMENTS = {section["deployment"]: section["model"] for section in _MODELS["azure"]}
+_GEMINI_ROUTE = r"/v1(?:beta|beta1(?:/projects/[^/]+/locations/[^/]+)?/publishers/google)?/models/(.+):generateContent"
+_FORMATS = {"gemini": provider_gemini, "messages": provider_anthropic}
 _SHORTEST_CACHED_PREFIX = 1024
 _SHORTEST_CACHED_BY_GEMINI = 4096
 
@@ -121,13 +132,19 @@ class Provider:
 
     @property
     def env(self):
-        """What a process needs to use this provider. With it, the `gemini` and `openai` profiles come here too."""
-        keys = dict.fromkeys(("LOOPBACK_API_KEY", "GEMINI_API_KEY", "GOOGLE_API_KEY", "OPENAI_API_KEY"), KEY)
-        return keys | {"GOOGLE_GEMINI_BASE_URL": self.url, "OPENAI_BASE_URL": f"{self.url}/v1"}
+        """What a process needs to use this provider. With it, the hosted profiles come here too."""
+        makers = ("LOOPBACK", "GEMINI", "GOOGLE", "OPENAI", "ANTHROPIC", "AZURE_OPENAI")
+        urls = ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "ANTHROPIC_BASE_URL", "AZURE_OPENAI_ENDPOINT")
+        # The token outranks any Google credentials of the person who runs the tests.
+        vertex = {"GOOGLE_OAUTH_ACCESS_TOKEN": KEY, "GOOGLE_CLOUD_PROJECT": "loopback", "GOOGLE_CLOUD_LOCATION": ""}
+        keys = {f"{maker}_API_KEY": KEY for maker in makers}
+        return keys | vertex | dict.fromkeys(urls, self.url) | {"OPENAI_BASE_URL": f"{self.url}/v1"}
 
     def section(self, wire, role="reasoner", **settings):
         """A model section that points here, for `Model(**...)` or a config. Its price matches the meter's."""
-        url = self.url if wire == "gemini" else f"{self.url}/v1"
+        if wire == "anthropic" and role == "generator":
+            wire = "gemini"  # Claude draws nothing.
+        url = f"{self.url}/v1" if wire.startswith("openai") else self.url
         key = {"api_key_env": "LOOPBACK_API_KEY"} if wire == "openai-compatible" else {}
         return {"provider": wire, "base_url": url, **key, **_MODELS[wire][role == "generator"], **settings}
 
@@ -169,11 +186,14 @@ class Provider:
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         payload = await reader.readexactly(int(headers.get("content-length", 0)))
         path = first.split()[1]
-        gemini = re.fullmatch(r"/v1(?:beta)?/models/(.+):generateContent", path)
-        if not gemini and path not in _ROUTES:
+        if path == "/token":
+            writer.write(_response(*provider_gemini.grant_token(payload, KEY)))
+            return True
+        gemini, route = re.fullmatch(_GEMINI_ROUTE, path), _ROUTES.get(path.removeprefix("/openai"))
+        if not gemini and not route:
             writer.write(_response(404, {}, b'{"detail": "Not Found"}'))
             return True
-        call = Call("gemini" if gemini else _ROUTES[path], model=gemini[1] if gemini else "", headers=headers)
+        call = Call(route or "gemini", model=gemini[1] if gemini else "", path=path, headers=headers)
         call.number, call.started = len(self.calls), time.monotonic()
         self.calls.append(call)
         self.in_flight += 1
@@ -202,7 +222,7 @@ class Provider:
                 call.body, call.messages, call.system, call.reply = {}, [], "", None
 
     async def _handle(self, call, payload):
-        wire = provider_gemini if call.wire == "gemini" else provider_openai
+        wire = _FORMATS.get(call.wire, provider_openai)
         try:
             self._admit(call, wire, payload)
             call.fault = self.fault(call) if self.fault else None
@@ -218,6 +238,8 @@ class Provider:
             status, headers, body = wire.error(call, rejection, self.retry_after)
             return 200 if str(call.fault).endswith("_in_200") else status, headers, json.dumps(body).encode()
         call.billed = call.tokens.price(self.tariffs[call.model], flex=call.flex, pictures=bool(answer.picture))
+        if "/locations/" in call.path and "/locations/global/" not in call.path:
+            call.billed *= Decimal("1.1")
         self.spent += call.billed
         if call.fault == "gateway_timeout":
             return 504, {"content-type": "text/html"}, b"<html>504 Gateway Time-out</html>"
@@ -227,6 +249,8 @@ class Provider:
         try:
             call.body = _read_body(call.headers.get("content-type", ""), payload)
             call.model = call.model or call.body["model"]
+            if call.is_azure:
+                call.model = _DEPLOYMENTS.get(call.model, call.model)
             # The Qwen models stand for a server of the user's own, which asks for no key.
             require(wire.key(call.headers) == KEY or call.model.startswith("Qwen/"), "", "bad_key")
             require(call.model in self.tariffs, "", "unknown_model")
@@ -246,16 +270,19 @@ class Provider:
             for part in (turn.role, *turn.parts):
                 running.update(b"\0" + (part if isinstance(part, bytes) else part.encode()))
             call.digest = running.hexdigest()
-            # OpenAI keeps a prefix only at a breakpoint or the prompt's end; the others keep every prefix.
-            kept = call.wire != "responses" or turn.breakpoint or turn is call.messages[-1]
+            # Anthropic keeps a prefix only at a breakpoint, OpenAI also at the end, and the others keep every one.
+            unmarked = {"messages": False, "responses": turn is call.messages[-1]}.get(call.wire, True)
+            kept = turn.breakpoint or unmarked
             if tokens.input >= (_SHORTEST_CACHED_BY_GEMINI if call.wire == "gemini" else _SHORTEST_CACHED_PREFIX):
                 call.prefixes.append((call.digest, tokens.input, kept))
 
     async def _answer(self, call, wire):
         tokens, tariff = call.tokens, self.tariffs[call.model]
         if self.prefix_cache and tariff.cached and call.prefixes:
-            tokens.cached = max((count for digest, count, _ in call.prefixes if digest in self._prefixes), default=0)
-            tokens.cache_write = tokens.input - tokens.cached if tariff.cache_write else 0
+            reach = max((count for _, count, kept in call.prefixes if kept), default=0)
+            known = (count for digest, count, _ in call.prefixes if digest in self._prefixes and count <= reach)
+            tokens.cached = max(known, default=0)
+            tokens.cache_write = reach - tokens.cached if tariff.cache_write else 0
             self._prefixes.update(digest for digest, _, kept in call.prefixes if kept)
         answer = Answer(tokens=None if call.fault == "no_usage" else tokens)
         if call.fault == "stumble":

@@ -34,6 +34,8 @@ TARIFFS = {
     "gpt-6.2-sol": Tariff("2", "10", cached="0.1", cache_write="2.5", long_from=272_000),
     "gpt-image-2.5-flare": Tariff("5", "30", image_in="8"),
     "gpt-image-2.6-sunburst": Tariff("5", "30", image_in="8"),
+    "claude-sonnet-5-5": Tariff("2", "10", cached="0.1", cache_write="2.5"),
+    "claude-opus-5-5": Tariff("4", "20", cached="0.2", cache_write="5"),
     "open-reasoner": Tariff("2", "12"),
     "open-painter": Tariff("0", "0", picture="0.04"),
     "Qwen/Qwen3.5-27B": Tariff("0", "0"),
@@ -90,8 +92,9 @@ class Turn:
 @dataclass(eq=False)
 class Call:
     wire: str
-    """`gemini`, `responses`, `chat` or `images`."""
+    """`gemini`, `responses`, `chat`, `images` or `messages`."""
     model: str = ""
+    path: str = ""
     system: str = ""
     messages: list = field(default_factory=list, repr=False)
     wants_picture: bool = False
@@ -119,6 +122,10 @@ class Call:
     billed: Decimal = Decimal(0)
     delivered: bool = False
     """Whether a whole 200 was written to a client that was still there."""
+
+    @property
+    def is_azure(self):
+        return self.path.startswith("/openai/")
 
     @property
     def text(self):

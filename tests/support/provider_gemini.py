@@ -1,6 +1,8 @@
 """Gemini's generateContent, from the server's side."""
 
 import base64
+import json
+from urllib.parse import parse_qs
 
 from pydantic.alias_generators import to_camel
 
@@ -24,7 +26,15 @@ _FINISH_REASONS = {
 
 
 def key(headers):
-    return headers.get("x-goog-api-key")
+    return headers.get("x-goog-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+
+
+def grant_token(form, token):
+    """Google's OAuth endpoint. It knows every service account whose name does not hold "deleted"."""
+    claims = parse_qs(form)[b"assertion"][0].split(b".")[1]
+    if b"deleted" in base64.urlsafe_b64decode(claims + b"=="):
+        return 400, {}, b'{"error": "invalid_grant", "error_description": "Account not found"}'
+    return 200, {}, json.dumps({"access_token": token, "expires_in": 3600}).encode()
 
 
 def parse(call):

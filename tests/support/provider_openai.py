@@ -208,6 +208,8 @@ def error(call, rejection, retry_after):
         "unavailable": (503, "server_is_overloaded", "The engine is currently overloaded."),
         "overloaded": (529, "server_is_overloaded", "Overloaded."),
     }[rejection.kind]
+    if call.is_azure and code == "model_not_found":
+        code, message = "DeploymentNotFound", "The API deployment for this resource does not exist."
     headers = {"retry-after": f"{retry_after:g}"} if code == "rate_limit_exceeded" else {}
     kind = code if status in (429, 500) else "invalid_request_error"
     return status, headers, {"error": {"message": message, "type": kind, "param": None, "code": code}}

@@ -10,11 +10,15 @@ import pytest
 
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Fault, Usage
-from tests.support.provider import KEY, WIRES, Provider
+from tests.support.provider import ALL_WIRES, KEY, WIRES, Provider
 from tests.support.provider_client import assistant, picture, request_to, send, send_all, user
 
 every_wire = pytest.mark.parametrize("wire", WIRES)
-both_roles = pytest.mark.parametrize("role", ["reasoner", "generator"])
+every_provider = pytest.mark.parametrize("wire", ALL_WIRES)
+# The clouds' generators share all their code with their makers'.
+every_player = pytest.mark.parametrize(
+    ("wire", "role"), [*((wire, "reasoner") for wire in ALL_WIRES), *((wire, "generator") for wire in WIRES)]
+)
 
 
 @pytest.fixture
@@ -29,7 +33,7 @@ def fault_of(request, key=KEY):
     return caught.value
 
 
-@every_wire
+@every_provider
 def test_a_conversation_arrives_whole_and_in_order(provider, wire):
     section = provider.section(wire, effort="low", max_output_tokens=500)
     provider.respond = lambda call: "Größe: 大"
@@ -43,11 +47,11 @@ def test_a_conversation_arrives_whole_and_in_order(provider, wire):
     assert (call.system, call.max_output_tokens) == ("Look closely.", 500)
     assert [turn.text for turn in call.messages] == ["Example", "Worked", "Which?\nor", "Größe: 大", "Go on"]
     assert [image.getpixel((0, 0)) for image in call.images] == [(255, 0, 0), (0, 0, 255)]
-    assert call.messages[3].signed == (wire != "openai-compatible")
+    assert call.messages[3].signed == (wire not in ("openai-compatible", "anthropic"))
     assert '"low"' in json.dumps(call.body).lower()
 
 
-@every_wire
+@every_provider
 def test_a_conversation_goes_on_after_thinking_used_up_the_cap(provider, wire):
     section = provider.section(wire, max_output_tokens=20)
     reply = send(request_to(section))
@@ -72,13 +76,12 @@ def test_an_open_generator_gets_a_seed_for_each_sample(provider):
     assert sorted(call.body["seed"] for call in provider.calls) == ["0", "1", "2"]
 
 
-@every_wire
-@both_roles
+@every_player
 @pytest.mark.parametrize(
     ("name", "kind", "billed", "words"),
     [
-        ("bad_key", "fatal", "no", "Put a valid key in .*_API_KEY"),
-        ("unknown_model", "fatal", "no", "Set model"),
+        ("bad_key", "fatal", "no", "key was not accepted .* in .*_API_KEY"),
+        ("unknown_model", "fatal", "no", "Set (model|deployment)"),
         ("no_credit", "fatal", "no", "Add credit"),
         ("daily_quota", "fatal", "no", "daily quota"),
         ("rejected", "rejected", "no", "aspect ratio must be smaller than 200$"),
@@ -123,8 +126,7 @@ def test_a_fault_is_classed_after_exactly_one_attempt(provider, wire, role, name
     assert pickle.loads(pickle.dumps(fault)).kind == kind
 
 
-@every_wire
-@both_roles
+@every_player
 @pytest.mark.parametrize("name", ["blocked", "refusal", "overflow"])
 def test_what_the_model_will_not_do_is_a_reply(provider, wire, role, name):
     provider.fault = lambda call: name
@@ -143,7 +145,7 @@ def test_no_picture_is_a_reply(provider, wire):
     assert prices.cost(request, reply.usage, 0) == provider.spent
 
 
-@every_wire
+@every_provider
 def test_a_port_that_nobody_serves_is_free(wire, provider):
     with socket.socket() as unserved:
         unserved.bind(("127.0.0.1", 0))
@@ -185,7 +187,7 @@ def test_openai_is_asked_to_store_nothing(provider):
     assert provider.calls[0].body["store"] is False
 
 
-@pytest.mark.parametrize("wire", ["gemini", "openai"])
+@pytest.mark.parametrize("wire", ["gemini", "openai", "anthropic"])
 def test_the_second_question_finds_system_and_examples_in_the_cache(provider, wire):
     provider.prefix_cache = True
     example = (user("An example " * 400), assistant("Worked"))
@@ -242,7 +244,7 @@ def test_256_calls_are_in_flight_together(wire):
     assert [reply.text for reply in replies] == [str(n) for n in range(256)]
 
 
-@every_wire
+@every_provider
 def test_no_usage_is_not_zero_usage(provider, wire):
     provider.fault = lambda call: "no_usage" if call.number else "overflow"
     request = request_to(provider.section(wire))

@@ -89,7 +89,7 @@ def test_a_reply_that_trickles_meets_the_deadline(play, wire):
     assert "no reply in 0.3 s" in play(wire, trickle(), timeout=0.3).message
 
 
-@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize("wire", [*WIRES, "anthropic"])
 @pytest.mark.parametrize("status", [200, 400, 403, 413, 429, 500])
 def test_an_echoed_key_is_hidden_even_where_the_quote_is_cut(play, wire, status):
     outcome = play(wire, {"error": {"message": f"{KEY} " * 100}}, status)
@@ -246,3 +246,19 @@ def test_thinking_is_read_only_where_a_finished_reply_has_nothing_else(play, fie
 def test_where_gemini_stumbles_it_is_paid_and_asked_again(play, reason):
     fault = play("gemini", candidate(reason=reason) | {"usageMetadata": {"promptTokenCount": 9}})
     assert (fault.kind, fault.billed, reason in fault.message) == ("transient", Usage(input_tokens=9), True)
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ({"stop_reason": "end_turn", "content": []}, "complete"),
+        ({"stop_reason": "model_context_window_exceeded", "content": [{"type": "text", "text": "So"}]}, "cut_off"),
+        ({"stop_reason": "refusal", "stop_details": None}, "refused"),
+        ({"stop_reason": "pause_turn", "content": [{"type": "text", "text": "So"}]}, "transient"),
+        ({"stop_reason": "end_turn", "content": 7}, "transient"),
+        (b"<html>Sign in</html>", "transient"),
+    ],
+)
+def test_how_claude_stops(play, body, expected):
+    outcome = play("anthropic", body)
+    assert (outcome.kind if isinstance(outcome, Fault) else outcome.finish) == expected

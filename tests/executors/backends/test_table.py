@@ -19,7 +19,7 @@ def clean_environment(monkeypatch):
 @pytest.mark.parametrize(
     ("role", "provider", "settings", "cause"),
     [
-        ("reasoner", "gemnii", {}, "choose from gemini, openai, openai-compatible, local"),
+        ("reasoner", "gemnii", {}, "choose from gemini, openai, anthropic, vertex, azure, openai-compatible, local"),
         ("judge", "noop", {}, "cannot be a judge"),
         ("generator", "local", {}, "cannot be a generator"),
         ("reasoner", "gemini", {"model": " "}, "name of a model"),
@@ -34,6 +34,14 @@ def clean_environment(monkeypatch):
         ("reasoner", "openai", {"model": "gpt-6.3-astra", "effort": "none"}, "takes: minimal"),
         ("reasoner", "openai", {"media_resolution": "low"}, "a setting of gemini"),
         ("generator", "gemini", {"model": "gemini-nano-banana-2.1", "image_size": "512"}, "takes: 1K, 2K, 4K"),
+        ("generator", "anthropic", {}, "cannot be a generator"),
+        ("reasoner", "anthropic", {"effort": "minimal"}, "takes: low"),
+        ("reasoner", "anthropic", {"service_tier": "flex"}, "remove service_tier"),
+        ("reasoner", "vertex", {"service_tier": "flex"}, "remove service_tier"),
+        ("reasoner", "vertex", {"model": "claude-sonnet-5-5"}, "only Gemini"),
+        ("reasoner", "gemini", {"project": "ours"}, "a setting of vertex"),
+        ("reasoner", "openai", {"deployment": "ours"}, "a setting of azure"),
+        ("reasoner", "azure", {"base_url": "ours.openai.azure.com"}, "not an http"),
         ("proposer", "openai", {"max_output_tokens": 8}, "at least 16"),
         ("generator", "gemini", {"image_size": "1024x1024"}, "1K, 2K, 4K"),
         ("generator", "gemini", {"quality": "high"}, "no quality"),
@@ -121,4 +129,4 @@ def test_noop_returns_its_first_input_or_a_blank_page():
 def test_the_table_and_prices_import_no_sdk():
     code = "import sys, strategy_search.executors.prices; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"openai", "google.genai", "genai_prices", "torch", "httpx2"} & set(loaded)
+    assert not {"openai", "anthropic", "google.genai", "google.auth", "genai_prices", "torch", "httpx2"} & set(loaded)

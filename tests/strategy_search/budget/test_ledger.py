@@ -17,7 +17,7 @@ from strategy_search.storage import runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.costs import total_spend
 from strategy_search.storage.tables import RunRow
-from tests.support.provider import KEY, MODEL_FAULTS, PASSING_FAULTS, WIRES, Provider
+from tests.support.provider import ALL_WIRES, KEY, MODEL_FAULTS, PASSING_FAULTS, Provider
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
@@ -85,7 +85,7 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
             provider.latency = lambda call, rng=rng: rng.uniform(0, 0.01)
             # Replies that use nearly their whole cap leave the bounds no slack to hide behind.
             provider.thinking_tokens = rng.choice([0, 280, 280])
-            wire, roles = rng.choice(WIRES), rng.choices(["reasoner", "judge", "generator"], [6, 2, 1], k=12)
+            wire, roles = rng.choice(ALL_WIRES), rng.choices(["reasoner", "judge", "generator"], [6, 2, 1], k=12)
             requests = [
                 request(provider, f"{seed} {rng.randrange(10)}", wire, role, max_output_tokens=300, timeout=1)
                 for role in roles
@@ -133,7 +133,7 @@ def test_a_call_of_unknown_fate_keeps_its_reservation_and_a_refused_one_is_free(
         ("openai-compatible", "reasoning_only", 1),
         ("openai-compatible", "throttle_in_200", 2),
         ("openai", "server_error_in_200", 2),
-        ("openai", "overloaded", 2),
+        ("anthropic", "overloaded", 2),
         ("gemini", "stumble", 2),
     ],
 )
