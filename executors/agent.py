@@ -3,16 +3,18 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from decimal import Decimal
 
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Reply, Request
-from strategy_search.executors.conversation import Conversation, split_reply
+from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.environments import open_environment
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.gateway import CallFailed
+from strategy_search.executors.replies import split_reply
 from strategy_search.executors.sandbox import SandboxUnavailable, Session
+from strategy_search.executors.sandbox.crowd import CrowdedOut
 from strategy_search.executors.toolkits.catalogue import ENVIRONMENT_TOOLKIT, toolkits_of
 from strategy_search.executors.workbench import Workbench, all_settled
 from strategy_search.kernel.episode import Episode, Outcome, Step
@@ -39,14 +41,24 @@ class _Failure(Exception):
 
 
 async def run_episode(bench: Workbench, job: Job) -> Episode:
+    with suppress(CrowdedOut):
+        return await _attempt(bench, job, is_reserved=False)
+    # The calls that it has made are recorded, so starting again costs nothing.
+    async with bench.sandboxes.crowd.reserved_place:
+        return await _attempt(bench, job, is_reserved=True)
+
+
+async def _attempt(bench: Workbench, job: Job, is_reserved: bool) -> Episode:
     agent = _Agent(bench, job)
     steps: list[Step] = []
     outcome: Outcome = "scored"
     problem = ""
     try:
-        async with agent.sandbox() as session:
+        async with agent.sandbox(is_reserved) as session:
             async for step in agent.steps(session):
                 steps.append(step)
+    except CrowdedOut:
+        raise
     except _Failure as failure:
         outcome, problem = "failed", str(failure)
     except (CallFailed, SandboxUnavailable) as error:
@@ -74,7 +86,7 @@ class _Agent:
         self.cost, self.seconds, self.opening_crashed = Decimal(0), 0.0, False
         self._asked: Counter[str] = Counter()
 
-    def sandbox(self) -> AbstractAsyncContextManager[Session]:
+    def sandbox(self, is_reserved: bool) -> AbstractAsyncContextManager[Session]:
         toolkits = list(toolkits_of(self.strategy).values())
         if toolkits and self.environment:
             toolkits.append(ENVIRONMENT_TOOLKIT)
@@ -87,6 +99,7 @@ class _Agent:
             question=self.item.question,
             choices=self.item.choices,
             revision=self.framing.revision,
+            is_reserved=is_reserved,
         )
 
     async def steps(self, session: Session) -> AsyncIterator[Step]:
@@ -104,7 +117,7 @@ class _Agent:
         for turns_left in reversed(range(self.strategy.max_turns)):
             cost_before = self.cost
             reply = await self._ask(conversation.system, conversation.messages(last_turn=not turns_left))
-            thought, code = split_reply(reply.text) if self.framing.tools_offered else (reply.text.strip(), "")
+            thought, code = split_reply(reply.text, self.framing.revision) if self.framing.tools_offered else ("", "")
             if not (code and turns_left and reply.finish == "complete"):
                 yield Step(thought=reply.text.strip(), cost_usd=self.cost - cost_before)
                 # Moves that were made in an environment stand, even if the turns have run out.

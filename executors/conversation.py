@@ -4,33 +4,24 @@ They run from what never changes to what always does (tools, guidance, examples,
 prefix cache covers as much of each call as it can.
 """
 
-import re
-import textwrap
 from collections.abc import Iterator, Sequence
+from string import Template
 
 from strategy_search.executors.calls import Message, Part, Reply
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Example, Framing, Strategy, Turn
 
-_CODE_BLOCK = re.compile(r"```(?:python3?|py|tool_code)[ \t]*\r?\n(.*?)```", re.IGNORECASE | re.DOTALL)
-
-
-def split_reply(text: str) -> tuple[str, str]:
-    """A reply's words, and the code that it wants run."""
-    code = "\n".join(textwrap.dedent(block).strip() for block in _CODE_BLOCK.findall(text))
-    words = _CODE_BLOCK.sub("", text).strip()
-    return (text.strip(), "") if "TERMINATE" in words or not code.strip() else (words, code)
-
 
 class Conversation:
     def __init__(self, strategy: Strategy, framing: Framing, item: Item, opening: Turn | None) -> None:
         self._strategy, self._framing, self._phrases = strategy, framing, framing.phrases
-        self._examples = [message for example in strategy.examples for message in self._example(example)]
-        self._exchange = [self._question(item.prompt, item.images, opening)]
+        worked = self._example if framing.tools_offered or framing.revision == 1 else self._example_without_code
+        self._examples = [message for example in strategy.examples for message in worked(example)]
+        self._exchange = [self._question(item.prompt, item.images, opening, self._facts(item))]
         # The opening's pictures are forgotten like any turn's, and the inputs that they replaced stay hidden.
         inputs = item.images if strategy.show_inputs or not (opening and opening.images) else ()
-        self._bare_question = self._question(item.prompt, inputs, None)
+        self._bare_question = self._question(item.prompt, inputs, None, self._facts(item))
 
     @property
     def system(self) -> str:
@@ -59,7 +50,15 @@ class Conversation:
         start = min(start, pictured[-1])
         return [self._bare_question if len(turns) >= 2 * self._strategy.memory else question, *turns[start:]]
 
-    def _question(self, prompt: str, images: Sequence[Picture], opening: Turn | None) -> Message:
+    def _facts(self, item: Item) -> str:
+        """What a reasoner that writes code would otherwise spend a turn on, or learn too late."""
+        if not self._framing.tools_offered or self._framing.revision == 1:
+            return ""
+        sizes = ", ".join(f"image_{n} is {image.width} x {image.height}" for n, image in enumerate(item.images, 1))
+        wording = [self._phrases["sizes"] if sizes else "", self._phrases["turns"]]
+        return Template(" ".join(wording).strip()).safe_substitute(sizes=sizes, turns=self._strategy.max_turns)
+
+    def _question(self, prompt: str, images: Sequence[Picture], opening: Turn | None, facts: str = "") -> Message:
         parts: list[Part] = []
         if self._strategy.show_inputs or not (opening and opening.images):
             for number, image in enumerate(images, 1):
@@ -68,7 +67,7 @@ class Conversation:
             if self._framing.tools_offered:
                 parts.append(f"{self._phrases['opening']}\n{_fenced(opening.code)}")
             parts += [opening.observation, *opening.images]
-        return self._user(*parts, f"{prompt}\n{self._framing.answer_instruction}")
+        return self._user(*parts, facts, f"{prompt}\n{self._framing.answer_instruction}")
 
     def _observation(self, turn: Turn) -> Message:
         text = turn.observation or ("" if turn.images else self._phrases["no_output"])
@@ -85,6 +84,16 @@ class Conversation:
                 thoughts = []
         ending = "TERMINATE" if self._framing.tools_offered else ""
         yield _assistant(*thoughts, f"<answer>{example.answer}</answer>", ending)
+
+    def _example_without_code(self, example: Example) -> Iterator[Message]:
+        """Shown a turn of code, a reasoner would copy it. So what the code showed comes as an opening's output does."""
+        shown = Turn(
+            observation="\n".join(turn.observation for turn in example.turns if turn.observation),
+            images=tuple(image for turn in example.turns for image in turn.images),
+        )
+        yield self._question(example.question, example.images, shown)
+        thoughts = [turn.thought for turn in example.turns if not turn.code]
+        yield _assistant(*thoughts, f"<answer>{example.answer}</answer>")
 
     def _user(self, *parts: Part) -> Message:
         scaled = (self._framing.as_sent(part) if isinstance(part, Picture) else part for part in parts if part)

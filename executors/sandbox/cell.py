@@ -7,6 +7,8 @@ import signal
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -56,7 +58,8 @@ class Notebook:
             signal.signal(signal.SIGPROF, _interrupt)
             signal.setitimer(signal.ITIMER_PROF, self._seconds)
             try:
-                self._execute(code, name)
+                with _toolkits_finishing():
+                    self._execute(code, name)
             finally:
                 signal.setitimer(signal.ITIMER_PROF, 0)
         except _OutOfTime:
@@ -111,6 +114,23 @@ def redirect_viewers() -> None:
         setattr(owner, name, viewer)
 
 
+@contextmanager
+def _toolkits_finishing() -> Iterator[None]:
+    """Not after the time has run out, when nothing would stop them."""
+    try:
+        yield
+    except Exception:
+        with suppress(Exception):
+            _finish()
+        raise
+    _finish()
+
+
+def _finish() -> None:
+    for finish in host.link.after_block:
+        finish()
+
+
 def _interrupt(*_: object) -> None:
     raise _OutOfTime
 
@@ -121,6 +141,9 @@ def _show_value(value: object) -> None:
     if all(host.is_picture(each) and not isinstance(each, np.ndarray) for each in values):
         for picture in values:
             _show_once(picture)
+    elif host.link.revision > 1 and host.is_collection(value) and not any(isinstance(v, np.ndarray) for v in value):
+        for part in value:
+            _show_value(part)
     elif not all(each is None or isinstance(each, Artist) for each in values):
         print(repr(value))
 

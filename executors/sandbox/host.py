@@ -3,15 +3,18 @@
 import json
 import signal
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
 from strategy_search.executors.sandbox import wire
 from strategy_search.kernel.pictures import Picture, flatten
 from strategy_search.kernel.strategy import REVISION
+
+_FEW_LABELS, _DARK = 20, 64
 
 
 class ToolError(Exception):
@@ -28,6 +31,8 @@ class Link:
     calls: int = 0
     revision: int = REVISION
     """The strategy's `Framing.revision`. A tool whose results have changed keeps the old ones for an older one."""
+    after_block: list[Callable[[], None]] = field(default_factory=list)
+    """What toolkits want done when a block has ended, also by an error."""
 
 
 link = Link()
@@ -36,7 +41,7 @@ link = Link()
 def display(*pictures: object) -> None:
     """Show Pillow images, numpy arrays or matplotlib figures. Anything else is printed."""
     for picture in pictures:
-        if isinstance(picture, list | tuple) and picture and all(map(is_picture, picture)):
+        if is_collection(picture):
             display(*picture)
         elif not is_picture(picture):
             print(picture)
@@ -89,6 +94,13 @@ def is_picture(value: object) -> bool:
     return isinstance(value, Image.Image) or (figures is not None and isinstance(value, figures.Figure))
 
 
+def is_collection(value: Any) -> TypeGuard[Sequence[object]]:
+    """Whether to show a value's parts one by one, as for a tool's picture and its list of what it found."""
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    return all(map(is_picture, value)) if link.revision == 1 else any(is_picture(v) or is_collection(v) for v in value)
+
+
 def as_image(picture: Any) -> Image.Image:
     """Anything that can be displayed, as an RGB image at full size. An RGB image is returned as it is."""
     if not is_picture(picture):
@@ -127,6 +139,8 @@ def _plain(value: object) -> object:
 def _from_array(array: np.ndarray) -> Image.Image:
     if array.size == 0:
         raise ValueError(f"the picture is empty: an array of shape {array.shape}")
+    if link.revision > 1 and _holds_labels(array):
+        return Image.fromarray(_coloured(array.reshape(array.shape[:2])))
     if array.dtype != np.uint8:
         values = np.nan_to_num(array.astype(np.float32), posinf=0, neginf=0)
         low, high = float(values.min()), float(values.max())
@@ -135,3 +149,22 @@ def _from_array(array: np.ndarray) -> Image.Image:
             low, high = 0, 1 if high <= 1 else 255
         array = ((values - low) * (255 / (high - low or 1))).round().astype(np.uint8)
     return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+
+
+def _holds_labels(array: np.ndarray) -> bool:
+    """Whether its values number regions, from 0 or -1, and would be all but black as shades of grey."""
+    if array.dtype.kind not in "iu" or array.shape[2:] not in ((), (1,)) or array.min() < -1:
+        return False
+    if (high := int(array.max())) <= _FEW_LABELS:
+        return True
+    is_patchy = array.shape[1] > 1 and np.mean(array[:, 1:] == array[:, :-1]) > 0.5
+    return bool(is_patchy and high != 255 and (high < _DARK or (array.itemsize > 1 and len(np.unique(array)) >= high)))
+
+
+def _coloured(labels: np.ndarray) -> np.ndarray:
+    """0 is black and a mask is white. Successive hues are a golden angle apart."""
+    hues = [ImageColor.getrgb(f"hsv({number * 137 % 360}, 80%, 100%)") for number in range(360)]
+    colours = np.array(hues, np.uint8)[(labels.astype(np.int64) - 1) % len(hues)]
+    colours[(labels < 0) | (labels.max() <= 1)] = 255
+    colours[labels == 0] = 0
+    return colours

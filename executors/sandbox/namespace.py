@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from strategy_search.executors.sandbox import host
+from strategy_search.executors.sandbox import habits, host
 from strategy_search.executors.sandbox.settings import Start
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
@@ -32,6 +32,8 @@ def variables(start: Start, pictures: Sequence[Picture]) -> dict[str, Any]:
     images = [_opened(picture, f"image_{number}") for number, picture in enumerate(pictures, 1)]
     names.update({f"image_{number}": image for number, image in enumerate(images, 1)}, images=images)
     names.update(question=start.question, choices=list(start.choices))
+    if start.revision > 1:
+        habits.indulge(pictures)
     _seed(start.seed)
     return names
 

@@ -11,6 +11,7 @@ from PIL import Image
 from pydantic import Field, ValidationError, model_validator
 
 from strategy_search.executors.sandbox import wire
+from strategy_search.executors.sandbox.crowd import Crowd
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.pictures import Picture
 
@@ -47,13 +48,17 @@ class Message(Frozen):
 
 
 class Process:
-    def __init__(self, pid: int, channel: socket.socket, *, memory_mib: int) -> None:
+    def __init__(self, pid: int, channel: socket.socket, crowd: Crowd, *, memory_mib: int, is_reserved: bool) -> None:
         self._channel = channel
         self._channel.setblocking(False)
         self._memory_mib = memory_mib
         self._system: psutil.Process | None = None
+        self._inherited_mib = self.own_mib = 0
         with suppress(psutil.NoSuchProcess):
             self._system = psutil.Process(pid)
+            self._inherited_mib = _unshared_mib(self._system)
+        self._crowd, self.is_reserved, self.was_evicted = crowd, is_reserved, False
+        crowd.members.add(self)
         self._seconds = self._busy_before = self._asleep = 0.0
 
     def allow(self, seconds: float) -> None:
@@ -69,8 +74,16 @@ class Process:
         if self._system:
             with suppress(psutil.NoSuchProcess):
                 self._system.suspend()
+                self._weigh(self._system)
+
+    def evict(self) -> None:
+        self.was_evicted, self.own_mib = True, 0
+        if self._system:
+            with suppress(psutil.NoSuchProcess):
+                self._system.kill()
 
     def close(self) -> None:
+        self._crowd.members.discard(self)
         self._channel.close()
 
     async def exchange(self, header: dict[str, Any], pictures: Sequence[Picture] = ()) -> tuple[Message, list[Picture]]:
@@ -93,6 +106,7 @@ class Process:
             with self._system.oneshot():
                 busy = sum(self._system.cpu_times()[:2]) - self._busy_before
                 resident_mib = self._system.memory_info().rss >> 20
+                self._weigh(self._system)
                 # Sampled, not read off the wall clock: waiting for a core or for a late owner is not sleeping.
                 if self._system.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
                     self._asleep += _TICK_SECONDS
@@ -103,6 +117,11 @@ class Process:
             raise OverLimit(f"was stopped at its limit of {self._seconds:g} seconds")
         if resident_mib > self._memory_mib + _LIBRARY_MIB:
             raise OverLimit(f"went over its limit of {self._memory_mib} MiB")
+
+    def _weigh(self, system: psutil.Process) -> None:
+        if not self.was_evicted:
+            self.own_mib = max(0, _unshared_mib(system) - self._inherited_mib)
+            self._crowd.thin_out()
 
     async def _talk(self, parts: list[bytes]) -> tuple[Message, list[bytearray]]:
         try:
@@ -134,6 +153,11 @@ class Process:
         with suppress(psutil.NoSuchProcess):
             while self._system and self._system.status() != psutil.STATUS_ZOMBIE:
                 await asyncio.sleep(0.01)
+
+
+def _unshared_mib(system: psutil.Process) -> int:
+    memory = system.memory_info()
+    return int(memory.rss - getattr(memory, "shared", 0)) >> 20
 
 
 def _encode(message: Message, blobs: list[bytearray]) -> list[Picture]:

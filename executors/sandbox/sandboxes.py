@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from strategy_search.executors.sandbox.crowd import Crowd
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
 from strategy_search.executors.sandbox.session import Session
 from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings, Start
@@ -22,6 +23,7 @@ class Sandboxes:
     def __init__(self, settings: SandboxSettings) -> None:
         self.settings = settings
         self._launcher = Launcher()
+        self.crowd = Crowd(settings)
 
     def session(
         self,
@@ -34,8 +36,10 @@ class Sandboxes:
         question: str = "",
         choices: Sequence[str] = (),
         revision: int = REVISION,
+        is_reserved: bool = False,
     ) -> Session:
-        """For `async with`. Nothing is started until the first cell runs."""
+        """For `async with`. Nothing is started until the first cell runs. `is_reserved` is for the holder of a
+        `crowd.reserved_place`."""
         start = Start(
             modules=tuple(modules),
             sources=dict(sources or {}),
@@ -44,12 +48,20 @@ class Sandboxes:
             choices=tuple(choices),
             revision=revision,
         )
-        return Session(self._launcher, self.settings, start, images=images, services=services or {})
+        return Session(
+            self._launcher,
+            self.crowd,
+            self.settings,
+            start,
+            images=images,
+            services=services or {},
+            is_reserved=is_reserved,
+        )
 
     async def self_test(self) -> None:
         """Raise `BadInput` unless code runs and, where it should be confined, is."""
         try:
-            async with self.session() as session:
+            async with self.session(is_reserved=True) as session:
                 output = await session.run("6 * 7")
                 if output.text != "42":
                     raise SandboxUnavailable(output.text)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from strategy_search.executors.sandbox import wire
+from strategy_search.executors.sandbox.crowd import Crowd, CrowdedOut
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
 from strategy_search.executors.sandbox.process import Gone, Message, OverLimit, Process
 from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings, Start
@@ -31,13 +32,15 @@ class Session:
     def __init__(
         self,
         launcher: Launcher,
+        crowd: Crowd,
         settings: SandboxSettings,
         start: Start,
         *,
         images: Sequence[Picture],
         services: Mapping[str, Service],
+        is_reserved: bool,
     ) -> None:
-        self._launcher = launcher
+        self._launcher, self._crowd, self._is_reserved = launcher, crowd, is_reserved
         self._settings = settings
         self._begins_with = start
         self._images = images
@@ -56,10 +59,10 @@ class Session:
         try:
             return await self._run(self._process or await self._start(), code)
         except OverLimit as limit:
-            await self._end()
+            await self._after_death()
             return Output(text=f"The code {limit}. {_LOST}", raised=True)
         except Gone:
-            status = await self._end()
+            status = await self._after_death()
             if status is None or status in _FROM_OUTSIDE:
                 raise SandboxUnavailable("the sandbox was killed from outside, perhaps for lack of memory") from None
             full = f"went over its limit of {self._settings.memory_mib} MiB"
@@ -74,13 +77,16 @@ class Session:
         pid, channel = await self._launcher.start(
             self._key, self._begins_with.modules, unconfined=self._settings.unconfined
         )
-        process = self._process = Process(pid, channel, memory_mib=self._settings.memory_mib)
+        process = self._process = Process(
+            pid, channel, self._crowd, memory_mib=self._settings.memory_mib, is_reserved=self._is_reserved
+        )
         process.allow(_START_SECONDS)
         setup = {**self._settings.model_dump(), "start": self._begins_with.model_dump()}
         try:
             message, _ = await process.exchange(setup, self._images)
         except (Gone, OverLimit) as error:
-            raise SandboxUnavailable(f"the sandbox ended as it started (status {await self._end()})") from error
+            status = await self._after_death()
+            raise SandboxUnavailable(f"the sandbox ended as it started (status {status})") from error
         if message.kind == "unconfinable":
             raise BadInput(
                 f"Model-written code cannot be confined here ({message.text}). "
@@ -110,6 +116,14 @@ class Session:
         except ToolError as error:
             return {"error": str(error)}, ()
         return {"value": value}, made
+
+    async def _after_death(self) -> int | None:
+        """The exit status, unless the sandbox died for the sake of the others."""
+        was_evicted = self._process and self._process.was_evicted
+        status = await self._end()
+        if was_evicted:
+            raise CrowdedOut("the sandboxes together went over [sandbox] total_memory_mib")
+        return status
 
     async def _end(self) -> int | None:
         key, process, self._key, self._process = self._key, self._process, None, None

@@ -1,5 +1,7 @@
 """The config's [sandbox] table, and what one sandbox starts with."""
 
+from typing import Self
+
 from pydantic import Field
 
 from strategy_search.kernel.frozen import Frozen
@@ -12,8 +14,21 @@ class SandboxSettings(Frozen):
     """Processor time for one block of code. Waiting for a model or for a free core does not count."""
     memory_mib: int = Field(default=4096, ge=64, le=2**24)
     """What one episode's code may allocate, its input pictures included."""
+    total_memory_mib: int | None = Field(default=None, ge=64, le=2**30)
+    """What a run's sandboxes on one machine may hold together. Left out: half of the machine's memory."""
     unconfined: bool = False
     """Leave files, network and subprocesses open to the code. The other limits stay."""
+    _owners: int = 1
+
+    @property
+    def owners(self) -> int:
+        return self._owners
+
+    def shared_by(self, owners: int) -> Self:
+        """For one of several processes on a machine, each of which gets its part of the total."""
+        part = self.model_copy()
+        part._owners = owners
+        return part
 
 
 class Start(Frozen):

@@ -17,7 +17,8 @@ from PIL import Image
 
 from strategy_search.executors.backends.content import chat_message
 from strategy_search.executors.calls import Reply
-from strategy_search.executors.conversation import Conversation, split_reply
+from strategy_search.executors.conversation import Conversation
+from strategy_search.executors.replies import split_reply
 from strategy_search.executors.sandbox import cell, host, namespace, wire
 from strategy_search.executors.sandbox.settings import SandboxSettings, Start
 from strategy_search.kernel.errors import BadInput
@@ -119,7 +120,7 @@ def _next_messages(
     """None once the last of the model's replies has ended the episode."""
     conversation = Conversation(strategy, framing, item, opening)
     for turn, reply in enumerate(replies, 1):
-        _, code = split_reply(reply)
+        _, code = split_reply(reply, framing.revision)
         if not (code and framing.tools_offered and turn < strategy.max_turns):
             return None
         conversation.add(Reply(text=reply), desk.run(code))

@@ -126,6 +126,12 @@ class Strategy(Frozen):
 
 def load_strategy(name_or_path: str | Path) -> Strategy:
     """Read a stock strategy by name, a strategy file, or an export's folder."""
+    fields, path = strategy_fields(name_or_path)
+    return strategy_from(fields, path.parent, f"{path} is not a valid strategy")
+
+
+def strategy_fields(name_or_path: str | Path) -> tuple[object, Path]:
+    """The JSON that `load_strategy` reads, not yet validated, and the file that it came from."""
     stock = stock_strategies()
     # Unlike Path's own, these do not raise for an unknown user, or for JSON given in place of a file.
     path = stock.get(str(name_or_path), Path(os.path.expanduser(name_or_path)))  # noqa: PTH111
@@ -141,7 +147,7 @@ def load_strategy(name_or_path: str | Path) -> Strategy:
         raise BadInput(f"{path} cannot be read as JSON: {error}") from error
     if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
         raise BadInput(f"{path} has format {fields['format']}, but this release reads format {FORMAT}: upgrade it")
-    return strategy_from(fields, path.parent, f"{path} is not a valid strategy")
+    return fields, path
 
 
 def strategy_from(fields: object, folder: Path | None, complaint: str) -> Strategy:

@@ -6,8 +6,8 @@ from PIL import Image
 
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Model
-from strategy_search.executors.conversation import split_reply
 from strategy_search.executors.framing import Setup, pin
+from strategy_search.executors.replies import split_reply
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
@@ -64,12 +64,43 @@ def play(on_the_bench, monkeypatch, quick_retries):
         ("```py\r\n  x = 1\r\n  y = 2\r\n```", ("", "x = 1\r\ny = 2")),
         ("```python\na\n```\nthen\n```Python\nb\n```", ("then", "a\nb")),
         ("```python\nprint('TERMINATE')\n```", ("", "print('TERMINATE')")),
-        ("```python\nx\n```\nTERMINATE", ("```python\nx\n```\nTERMINATE", "")),
-        ("It is\n```\nB\n```", ("It is\n```\nB\n```", "")),
+        ("```python\nx\n```\nTERMINATE", ("TERMINATE", "x")),
+        ("```python\nx\n```Then <answer>...</answer>, TERMINATE", ("Then <answer>...</answer>, TERMINATE", "x")),
+        ("<answer>3</answer>? No TERMINATE yet.```ipython\nx\n```", ("<answer>3</answer>? No TERMINATE yet.", "x")),
+        ("Look.\n```\ndisplay(image_1)\n```", ("Look.", "display(image_1)")),
+        ("```\nf(1)\n```\n```python\nx\n```", ("```\nf(1)\n```", "x")),
     ],
 )
 def test_code_is_told_from_words(reply, expected):
     assert split_reply(reply) == expected
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I ran\n```python\nx\n```\n<answer>3</answer> TERMINATE",
+        "It is\n```\nB\n```",
+        "```\nf(x) = 2x\n```\n<answer>2</answer>",
+        "```json\n{}\n```\nso f(x)\n```text\n1\n```",
+    ],
+)
+def test_what_an_answer_quotes_is_not_run(reply):
+    assert split_reply(reply) == (reply, "")
+
+
+def test_a_reasoner_that_writes_code_is_told_its_turns_and_the_true_sizes(play):
+    _, (call,) = play([DONE], max_turns=3, setup={"image_edge": 32})
+    assert "image_1 is 40 x 20 pixels" in call.messages[0].text
+    assert "You have 3 turns" in call.messages[0].text
+
+
+def test_examples_show_no_code_to_a_reasoner_that_writes_none(play):
+    turns = (Turn(thought="I will crop.", code="crop()", observation="cropped", images=(RED,)), Turn(thought="Red."))
+    example = Example(question="Old?", images=(RED, RED), turns=turns, answer="B")
+    _, (call,) = play([DONE], examples=(example,), setup={"writes_code": False}, show_inputs=False)
+    asked, answered, _ = call.messages
+    assert ("cropped" in asked.text, answered.text, len(call.images)) == (True, "Red.\n<answer>B</answer>", 2)
+    assert not any(word in call.text for word in ("```", "I will crop", "turns"))
 
 
 def test_variables_persist_and_a_mistake_is_an_observation(play):

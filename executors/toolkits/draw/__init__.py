@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from strategy_search.executors.sandbox.host import ask_host
+from strategy_search.executors.sandbox.host import ask_host, link, render
 from strategy_search.executors.toolkits.draw.pens import PENS, Limits
 from strategy_search.executors.toolkits.edit.arguments import choice, number
 from strategy_search.executors.toolkits.viewport import Viewport
@@ -19,6 +19,7 @@ class _Drawing:
         self.tool, self.steps, self.limits = tool, steps, limits
         self.pen, self.picture = PENS[tool](limits)
         self.done = 0
+        self.seen = render(self.picture())
 
 
 # A sandbox is one episode's, and so are these.
@@ -49,7 +50,7 @@ def end_step() -> None:
     if drawing.done == len(drawing.steps):
         raise ValueError(f"all {drawing.done} steps of the plan are used: check_drawing(), redraw() or answer")
     step, drawing.done = drawing.steps[drawing.done], drawing.done + 1
-    _viewport.show(drawing.picture())
+    _show(drawing)
     print(f"Step {drawing.done} of {len(drawing.steps)} is drawn. Think about: {step.get('think', 'what it shows')}")
     if drawing.done < len(drawing.steps):
         print(f"Next, draw: {drawing.steps[drawing.done]['draw']}")
@@ -69,12 +70,25 @@ def redraw() -> Any:
 
 
 def _start(tool: str, steps: Sequence[dict[str, str]], limits: Limits | None) -> Any:
-    # A canvas that was never shown is a false start, such as code that raised, and does not count.
+    # A canvas with no finished step is a false start, such as code that raised, and does not count.
     _drawings[:] = [drawing for drawing in _drawings if drawing.done]
     if len(_drawings) > MAX_REDRAWS:
         raise ValueError(f"the canvas may be started again {MAX_REDRAWS} times: answer from what you have")
     _drawings.append(_Drawing(tool, steps, limits))
+    if link.revision > 1 and _show_if_changed not in link.after_block:
+        link.after_block.append(_show_if_changed)
     return _drawings[-1].pen
+
+
+def _show(drawing: _Drawing) -> None:
+    drawing.seen = render(drawing.picture())
+    _viewport.show(drawing.seen)
+
+
+def _show_if_changed() -> None:
+    """The method is to reason from the canvas, so it is shown also where the code drew and did not end a step."""
+    if _drawings and render(_current().picture()).tobytes() != _current().seen.tobytes():
+        _show(_current())
 
 
 def _current() -> _Drawing:

@@ -49,6 +49,11 @@ def test_the_libraries_that_models_import_work(run):
         ("image_1.show()", [(30, 20)]),
         ("display([image_1, image_1])", [(30, 20)] * 2),
         ("display(image_1)\nimage_1", [(30, 20)]),
+        ("Image.open('image_1.png')", [(30, 20)]),
+        ("from pathlib import Path\nImage.open(Path('/mnt/data/image_1.jpg')).convert('L')", [(30, 20)]),
+        ("import cv2\ncv2.imshow('grey', cv2.imread('image_1.png', 0)); cv2.waitKey(0);", [(30, 20)]),
+        ("from IPython.display import Image, display\ndisplay(Image(filename='image_1.png'))", [(30, 20)]),
+        (PLT + "import IPython\nplt.imshow(plt.imread('image_1.png'))", [(640, 480)]),
         ("display(np.ones((4, 6), bool), np.zeros((4, 6, 1)), np.full((4, 6, 4), np.nan))", [(6, 4)] * 3),
         ("display(Image.new('L', (2 * 2048, 1)))", [(2048, 1)]),
         (PLT + "plt.plot([1, 2]); plt.title('$x^2$'); plt.show()", [(640, 480)]),
@@ -69,6 +74,33 @@ def test_ways_to_show_a_picture(run, code, sizes):
 def test_arrays_are_scaled_as_they_were_meant(run, values, expected):
     (output,) = run(f"display(np.array([{values}]))")
     assert list(output.pictures[0].open().convert("L").tobytes()) == expected
+
+
+@pytest.mark.parametrize("code", ["display(({}, [1, 2]))", "{}, [1, 2]"])
+@pytest.mark.parametrize("shown", ["image_1", "[image_1]"])
+def test_a_tools_picture_is_shown_and_its_findings_printed(run, code, shown):
+    (output,) = run(code.format(shown), images=[RED])
+    assert (output.text, output.pictures) == ("[1, 2]", (RED,))
+
+
+def test_an_input_opened_as_a_file_is_the_original_and_other_files_stay_missing(run):
+    code = "import cv2\nimage_1.paste('blue', (0, 0, 30, 20))\ncv2.imread('image_1.png')[0, 0].tolist()"
+    original, missing = run(code, "Image.open('image_2.png')", images=[RED])
+    assert original.text == "[0, 0, 255]"
+    assert "FileNotFoundError" in missing.text
+
+
+@pytest.mark.parametrize(("count", "kind"), [(2, "uint8"), (4, "int32"), (50, "uint8"), (200, "int32")])
+def test_labels_are_shown_in_colours_of_their_own(run, count, kind):
+    (output,) = run(f"display(np.arange({count}, dtype={kind!r}).repeat(4)[None])")
+    background, *regions = sorted(colour for _, colour in output.pictures[0].open().getcolors())
+    assert (background, len(regions), min(map(max, regions))) == ((0, 0, 0), count - 1, 255)
+
+
+@pytest.mark.parametrize("values", ["np.arange(60, dtype='uint8')", "np.arange(256).repeat(4)"])
+def test_a_dark_or_flat_grey_picture_is_not_taken_for_labels(run, values):
+    (picture,) = run(f"display({values}[None])")[0].pictures
+    assert all(red == green == blue for _, (red, green, blue) in picture.open().getcolors())
 
 
 def test_the_libraries_that_a_proposer_is_told_of_can_be_imported(run):

@@ -137,7 +137,7 @@ def test_the_self_test_notices_every_hole(sandboxes, monkeypatch):
     sandboxes.settings = SandboxSettings(unconfined=True)
     open_session = sandboxes.session()
     sandboxes.settings = SandboxSettings()
-    monkeypatch.setattr(sandboxes, "session", lambda: open_session)
+    monkeypatch.setattr(sandboxes, "session", lambda **_: open_session)
     with pytest.raises(BadInput, match=r"\[sandbox\] unconfined = true") as caught:
         asyncio.run(sandboxes.self_test())
     assert "read a file, write a file, open a connection, send a datagram, start a process, signal" in str(caught.value)

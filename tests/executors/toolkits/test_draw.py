@@ -21,6 +21,13 @@ def test_vap_catches_its_wrong_drawing_and_counts_from_the_second(store):
     assert len(describing) == 2 and not any("circle" in call.text for call in describing)
 
 
+@pytest.mark.parametrize(("tool", "stroke"), [("turtle", "pen.forward(90)"), ("matplotlib", "pen.plot([0, 1]);")])
+def test_the_canvas_is_shown_whenever_it_has_changed(store, tool, stroke):
+    blocks = [f"pen = plan_drawing({tool!r}, {PLAN})", stroke, "1", f"{stroke}\n1 / 0", f"end_step()\n{stroke}"]
+    steps = play(store, "vap", ITEM, in_turn(*blocks)).episode.steps
+    assert [len(step.images) for step in steps] == [0, 1, 0, 1, 1, 0]
+
+
 def test_the_check_counts_towards_the_episodes_cost(store):
     blocks = in_turn(f"plan_drawing('turtle', {PLAN})\ncheck_drawing()")
     played = play(store, "vap", ITEM, lambda call: blocks(call) if call.system else "Blank. MATCH")
