@@ -162,17 +162,57 @@ def api_keys(models: Iterable[Model]) -> dict[Model, SecretStr]:
 
 
 def _sections(name: str, metric: str | None) -> dict[str, Any]:
-    path = profiles().get(name, Path(os.path.expanduser(name)))  # noqa: PTH111 (Path's own raises for an unknown user)
+    sections = _read(name, Path())
+    if metric and isinstance(task := sections.setdefault("task", {}), dict):
+        task["metric"] = metric
+    return sections
+
+
+def _read(name: str, folder: Path, extending: frozenset[Path] = frozenset()) -> dict[str, Any]:
+    """A profile or a file, laid over the one that it extends. A relative path starts in `folder`."""
+    path = profiles().get(name, folder / os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for an unknown user)
     if not path.is_file():
         raise BadInput(f"it is neither a config file nor a profile ({', '.join(profiles())})")
+    if path.resolve() in extending:
+        raise BadInput("the configs extend each other in a circle")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB for a config")
     sections = tomllib.loads(str(from_bytes(path.read_bytes()).best()), parse_float=Decimal)
     if "toolkits" in sections:
         sections["toolkits"] = read_toolkits(sections["toolkits"], path.parent)
-    if metric and isinstance(task := sections.setdefault("task", {}), dict):
-        task["metric"] = metric
-    return sections
+    if (base := sections.pop("extends", None)) is None:
+        return sections
+    if not isinstance(base, str):
+        raise BadInput('`extends` should name one profile or file, as in extends = "gemini"')
+    with _blamed_on(f"it extends {base}"):
+        return _laid_over(_read(base, path.parent, extending | {path.resolve()}), sections)
+
+
+def _laid_over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = base | changes
+    for name in base.keys() & changes.keys():
+        if isinstance(old := base[name], dict) and isinstance(new := changes[name], dict):
+            provider = old.get("provider") or _provider(base)
+            if new.get("provider", provider) != provider:
+                old = _without_model(old)
+            elif new.get("model", old.get("model")) != old.get("model"):
+                old = {key: value for key, value in old.items() if key != "price"}
+            merged[name] = old | new
+    if _provider(merged) != _provider(base):
+        # These took the old reasoner's provider, and their models mean nothing to the new one.
+        for name in ("proposer", "judge"):
+            if isinstance(old := base.get(name), dict) and "provider" not in old and isinstance(merged[name], dict):
+                merged[name] = _without_model(old) | changes.get(name, {})
+    return {name: section for name, section in merged.items() if section is not False}
+
+
+def _provider(sections: dict[str, Any]) -> object:
+    return reasoner.get("provider") if isinstance(reasoner := sections.get("reasoner"), dict) else None
+
+
+def _without_model(section: dict[str, Any]) -> dict[str, Any]:
+    """Another provider must not get this one's key, address or options."""
+    return {key: value for key, value in section.items() if key not in {*Model.model_fields, "writes_code", "kind"}}
 
 
 @contextmanager

@@ -39,6 +39,30 @@ def test_other_roles_default_to_the_reasoner_unless_they_name_another_provider(l
     assert load('[reasoner]\nprovider = "local"\nmodel = "small"').proposer.kind == "optuna"
 
 
+def test_a_config_extends_a_profile_or_a_file(load, tmp_path):
+    profile = load_config("gemini")
+    changed = load('extends = "gemini"\n[reasoner]\neffort = "high"')
+    assert changed.reasoner == profile.reasoner.model_copy(update={"effort": "high"})
+    assert (changed.generator, changed.proposer) == (profile.generator, profile.proposer)
+    (tmp_path / "base.toml").write_text('extends = "gemini"\ngenerator = false\n[search]\nrounds = 8')
+    chained = load('extends = "base.toml"\n[search]\ntrain = 9')
+    assert (chained.generator, chained.search.rounds, chained.search.train) == (None, 8, 9)
+
+
+def test_another_provider_keeps_nothing_of_the_extended_model(load):
+    config = load('extends = "gemini"' + OWN_SERVER)
+    assert (config.reasoner, config.proposer) == (load(OWN_SERVER).reasoner, load(OWN_SERVER).proposer)
+    assert config.generator.provider == "gemini"
+
+
+@pytest.mark.parametrize(
+    ("base", "cause"), [('"config.toml"', "circle"), ('"gemni"', "extends gemni: it is neither"), ("[]", "should name")]
+)
+def test_what_cannot_be_extended(load, base, cause):
+    with pytest.raises(BadInput, match=cause):
+        load(f"extends = {base}")
+
+
 def test_another_listed_model_is_not_charged_at_the_reasoners_price(load):
     reasoner = '[reasoner]\nprovider = "openai"\nmodel = "gpt-6.1-terra"\nprice = { input = 0, output = 0 }\n'
     assert load(reasoner + '[proposer]\nmodel = "gpt-6.2-sol"').proposer.price is None
