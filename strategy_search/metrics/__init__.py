@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
+from strategy_search.metrics.boxes import Overlap, are_boxes, instruction_with_units
 from strategy_search.metrics.choice import Choice, gold_letter, options_of
+from strategy_search.metrics.codes import is_code
 from strategy_search.metrics.errors import Error
 from strategy_search.metrics.exact import Exact, is_quantity
+from strategy_search.metrics.fields import Fields, instruction_with_keys, is_object
 from strategy_search.metrics.function import import_metric, metric_from_function
+from strategy_search.metrics.golds import accepted
 from strategy_search.metrics.judge import Judge
 from strategy_search.metrics.labels import Label, LetterSequence
 from strategy_search.metrics.metric import Grade, Metric, MetricFailed, NoVerdict
@@ -22,6 +27,7 @@ __all__ = [
     "Metric",
     "MetricFailed",
     "NoVerdict",
+    "fitted_to",
     "is_builtin",
     "is_multiple_choice",
     "metric_for",
@@ -34,6 +40,8 @@ _BUILTIN: dict[str, Callable[[], Metric]] = {
     "exact": Exact,
     "number": Number,
     "smape": Smape,
+    "fields": Fields,
+    "iou": Overlap,
     "judge": Judge,
     "mira": Mira,
     "label": Label,
@@ -58,6 +66,8 @@ def metric_named(name: str, tolerance: float = 0) -> Metric:
     """A built-in metric, or the function at `path/to/file.py:function` or `module:function`."""
     if name.lower() == Number.name:
         return Number(tolerance)
+    if name.lower() == Fields.name:
+        return Fields(tolerance)
     if is_builtin(name):
         return _BUILTIN[name.lower()]()
     if ":" in name:
@@ -69,10 +79,26 @@ def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
     """The metric that suits these golds. Never the judge, which costs money."""
     if all(map(is_multiple_choice, items)):
         return Choice()
+    if are_boxes([item.answer for item in items]):
+        return fitted_to(Overlap(), items)
+    if all(is_object(item.answer) for item in items):
+        return fitted_to(Fields(tolerance), items)
     # Other notations count, so that the number metric refuses them. As text, 3,5 would quietly never match 3.5.
-    if tolerance or all(_is_numeric(item.answer) and not item.choices for item in items):
+    if tolerance or all(all(map(_is_numeric, accepted(item))) and not item.choices for item in items):
         return Number(tolerance)
     return Exact()
+
+
+def fitted_to(metric: Metric, items: Sequence[Item]) -> Metric:
+    """The metric with an instruction that gives the form of these golds: an object's keys, or a box's units.
+
+    An instruction that the user has set stays.
+    """
+    if isinstance(metric, Fields) and metric.instruction == Fields.instruction:
+        return replace(metric, instruction=instruction_with_keys([item.answer for item in items]))
+    if metric == Overlap():
+        return Overlap(instruction_with_units([item.answer for item in items]))
+    return metric
 
 
 def is_multiple_choice(item: Item) -> bool:
@@ -80,4 +106,4 @@ def is_multiple_choice(item: Item) -> bool:
 
 
 def _is_numeric(answer: str) -> bool:
-    return is_quantity(answer) or _OTHER_NOTATION.fullmatch(answer) is not None
+    return not is_code(answer) and (is_quantity(answer) or _OTHER_NOTATION.fullmatch(answer) is not None)

@@ -4,25 +4,31 @@ import re
 from string import ascii_uppercase
 
 from strategy_search.kernel.item import Item
+from strategy_search.metrics.denials import without_ruled_out
+from strategy_search.metrics.golds import RuleMetric
 from strategy_search.metrics.letters import chosen_label, letters_in
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
-from strategy_search.metrics.phrases import normalise, quoted
-from strategy_search.metrics.reading import read_one
+from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.numerals import parse_number
+from strategy_search.metrics.phrases import TRUTH, normalise, quoted
+from strategy_search.metrics.reading import answer_text, read_one
+from strategy_search.metrics.truth import OTHER_TRUTH, read_truth
 
 _LABEL = re.compile(r"(?<![^\s,;])(?:\(([A-Z])\)|([A-Z])(?:[:\uff1a)]|\.(?=\s)))")
 _BARE_LABEL = re.compile(r"[(\[*\"'` ]{0,4}([A-Za-z])[)\].:*\"'` ]{0,4}")
 _LABELLED = re.compile(r"\(?([A-Z])[.):] (.+)", re.DOTALL)
 
 
-class Choice(Accuracy):
+class Choice(RuleMetric):
     name = "choice"
     instruction = "Answer with the letter of the right option."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
-        letter = read_choice(reply, options_of(item))
-        return Grade(float(letter is not None and letter == gold_letter(item)), letter)
+    def compare(self, item: Item, reply: str) -> Grade:
+        letter = read_choice(reply, options_of(item), item.question)
+        if letter is None:
+            return Grade(0.0, None, "No single option could be read.")
+        return Grade(float(letter == gold_letter(item)), letter)
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         if gold_letter(item) is not None:
             return None
         return f"the answer {item.answer[:60]!r} is neither the letter nor the text of one of the choices"
@@ -62,16 +68,19 @@ def gold_letter(item: Item) -> str | None:
     return label.upper() if label and label.upper() in letters else None
 
 
-def read_choice(reply: str, options: dict[str, str]) -> str | None:
+def read_choice(reply: str, options: dict[str, str], question: str = "") -> str | None:
     letters = options or ascii_uppercase
     by_text = {normalise(text): letter for letter, text in reversed(options.items())}
     quotable = {text: letter for text, letter in by_text.items() if len(text) > 1 or text.isdigit()}
+    by_value = {value: letter for letter, text in options.items() if (value := parse_number(text)) is not None}
 
     def mentions(passage: str) -> set[str]:
         if (bare := _BARE_LABEL.fullmatch(passage)) and bare[1] in letters:
             return {bare[1]}
         if passage and (whole := by_text.get(normalise(passage))):
             return {whole}
+        if by_value and (value := parse_number(passage.removesuffix("."))) is not None:
+            return {by_value[value]} if value in by_value else set()
         if (both := _LABELLED.fullmatch(passage)) and by_text.get(normalise(both[2])) == both[1]:
             return {both[1]}
         labels, texts = letters_in(passage, letters), quoted(passage, quotable)
@@ -80,4 +89,14 @@ def read_choice(reply: str, options: dict[str, str]) -> str | None:
             return texts
         return labels or texts
 
-    return read_one(reply, mentions, also=chosen_label)
+    def prepare(text: str) -> str:
+        return without_ruled_out(text, "[A-Z]", stem, quotable)
+
+    # The options' own words, such as "not visible", do not make a question ask for what is wrong.
+    stem = question.rpartition(options["A"])[0] if options.get("A") and _LABEL.search(question) else ""
+    stem = stem or question
+    letter = read_one(reply, mentions, also=chosen_label, prepare=prepare)
+    by_truth = {(TRUTH | OTHER_TRUTH).get(text): letter for text, letter in by_text.items()}
+    if letter is None and by_truth.keys() == {True, False} and not letters_in(answer_text(reply), letters):
+        return by_truth.get(read_truth(reply))
+    return letter

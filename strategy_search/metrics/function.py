@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import sys
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,23 +13,31 @@ from typing import Any
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
+from strategy_search.metrics.golds import one_for_each_gold
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade, Metric, MetricFailed
-from strategy_search.metrics.reading import answer_text
+from strategy_search.metrics.reading import whole_answer
+
+_ANSWER_CHARACTERS = 2000
 
 
 @dataclass(frozen=True)
 class FunctionMetric(Accuracy):
     name: str
     function: Callable[..., Any]
-    wants_item: bool
+    wants: frozenset[str]
+    """Which of `item` and `columns` it takes."""
     instruction = "Answer in as few words as you can."
 
     async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
-        answer = answer_text(reply)
+        answer = whole_answer(reply)
         if not answer:
             return Grade(0.0, None)
+        return max([await self._call(one, answer) for one in one_for_each_gold(item)], key=lambda grade: grade.score)
+
+    async def _call(self, item: Item, answer: str) -> Grade:
+        extras = {"item": item, "columns": deepcopy(item.details.get("columns", {}))}
         try:
-            result = self.function(answer, item.answer, **({"item": item} if self.wants_item else {}))
+            result = self.function(answer, item.answer, **{name: extras[name] for name in self.wants})
             score, feedback = _score_and_feedback(await result if inspect.isawaitable(result) else result)
         except Exception as error:
             # Scoring the episode as wrong would hide the function's fault inside the results.
@@ -36,7 +45,7 @@ class FunctionMetric(Accuracy):
                 f"the metric {self.name} failed on the answer {answer[:80]!r} to item {item.id} "
                 f"({type(error).__name__}: {error}). Mend the function, then resume"
             ) from error
-        return Grade(score, answer[-200:], feedback)
+        return Grade(score, answer[-_ANSWER_CHARACTERS:], feedback)
 
 
 def _score_and_feedback(result: Any) -> tuple[float, str]:
@@ -47,18 +56,20 @@ def _score_and_feedback(result: Any) -> tuple[float, str]:
 
 
 def metric_from_function(function: Callable[..., Any], name: str | None = None) -> Metric:
-    """Wrap `function(answer, gold)`, which may also take `item`.
+    """Wrap `function(answer, gold)`, which may also take `item`, and `columns` for the row's other columns.
 
     It returns a bool or a score from 0 to 1, or `(score, feedback)` to tell the proposer what was wrong.
     """
     name = name or f"{function.__module__}:{getattr(function, '__qualname__', type(function).__name__)}"
     try:
         signature = inspect.signature(function)
-        wants_item = "item" in signature.parameters
-        signature.bind("answer", "gold", **({"item": None} if wants_item else {}))
+        wants = frozenset(signature.parameters) & {"item", "columns"}
+        signature.bind("answer", "gold", **dict.fromkeys(wants))
     except (TypeError, ValueError) as error:
-        raise BadInput(f"the metric {name} should take (answer, gold) or (answer, gold, item): {error}") from error
-    return FunctionMetric(name, function, wants_item)
+        raise BadInput(
+            f"the metric {name} should take (answer, gold), and may take item and columns: {error}"
+        ) from error
+    return FunctionMetric(name, function, wants)
 
 
 def import_metric(reference: str) -> Metric:

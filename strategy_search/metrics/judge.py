@@ -4,9 +4,10 @@ import json
 from pathlib import Path
 
 from strategy_search.kernel.item import Item
+from strategy_search.metrics.golds import accepted
 from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
 from strategy_search.metrics.phrases import normalise
-from strategy_search.metrics.reading import answer_text
+from strategy_search.metrics.reading import answer_text, whole_answer
 from strategy_search.metrics.verdicts import Verdict, read_verdict
 
 _REPLY_CHARACTERS = 4000
@@ -20,11 +21,11 @@ class Judge(Accuracy):
     instruction = "Answer in one short sentence at most."
 
     async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
-        text = answer_text(reply)
+        text = whole_answer(reply) if item.answer.startswith("{") else answer_text(reply)
         if not text:
             return Grade(0.0, None)
         answer = normalise(text)
-        if answer == normalise(item.answer):
+        if answer in map(normalise, accepted(item)):
             return Grade(1.0, answer[-200:])
         verdict = await ask_for_verdict(item, text, judge)
         return Grade(float(verdict.is_correct), answer[-200:], verdict.reason)
@@ -34,6 +35,9 @@ async def ask_for_verdict(item: Item, answer: str, judge: AskJudge) -> Verdict:
     from jinja2 import Template
 
     texts = {"question": item.prompt, "gold": item.answer, "reply": answer[-_REPLY_CHARACTERS:]}
+    others = [json.dumps(gold, ensure_ascii=False) for gold in accepted(item)[1:]]
     template = Template(Path(__file__).with_suffix(".jinja").read_text(encoding="utf-8"))
-    prompt = template.render({name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()})
+    prompt = template.render(
+        {name: json.dumps(text, ensure_ascii=False) for name, text in texts.items()}, others=others
+    )
     return read_verdict(await judge(prompt))

@@ -3,8 +3,10 @@
 import re
 
 from strategy_search.kernel.item import Item
+from strategy_search.metrics.denials import without_ruled_out
 from strategy_search.metrics.exact import Exact
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.golds import RuleMetric
+from strategy_search.metrics.metric import Grade
 from strategy_search.metrics.phrases import TRUTH, normalise, quoted
 from strategy_search.metrics.reading import answer_text, read_one, sentences
 
@@ -12,18 +14,18 @@ _SYNONYMS = {"grey": "gray", "big": "large", "tiny": "small"}
 _PAIR = re.compile(r"(?<!\w)(\d{1,2})[^\w\n]{1,8}(?:[a-z]{1,10} ){0,4}[*(]{0,2}([A-Z])\b")
 
 
-class Label(Accuracy):
+class Label(RuleMetric):
     """Right when the gold is the one label of `details["labels"]` that the reply names. Without labels, exact match."""
 
     name = "label"
     instruction = "Answer with one word, name or number."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         labels = item.details.get("labels")
         if not isinstance(labels, list):
             if normalise(item.answer) in TRUTH:
                 reply = {"0": "no", "1": "yes"}.get(normalise(answer_text(reply)), reply)
-            return await Exact().grade(item, reply, judge)
+            return Exact().compare(item, reply)
         names = {normalise(str(label)): normalise(str(label)) for label in labels}
         names |= {synonym: name for synonym, name in _SYNONYMS.items() if name in names and synonym not in names}
         given = quoted(item.question, names)
@@ -33,17 +35,20 @@ class Label(Accuracy):
             # In "the red bus hits the blue car", red may be the question's. In "red or blue" it is a second guess.
             return found if re.search(r"\b(?:or|and)\b|,", passage) else (found - given) or found
 
-        label = read_one(reply, mentions, also=_bare_opening)
+        def prepare(text: str) -> str:
+            return without_ruled_out(text, "(?!)", item.question, names)
+
+        label = read_one(reply, mentions, also=_bare_opening, prepare=prepare)
         return Grade(float(label == normalise(item.answer)), label)
 
 
-class LetterSequence(Accuracy):
+class LetterSequence(RuleMetric):
     """Letters in order, written as DACB, as "D, A, C, B" or as "1 - D, 2 - A, ...". All must be right."""
 
     name = "sequence"
     instruction = "Answer with the letters in order, as one word."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         length = len(item.answer)
         run = re.compile(
             rf"(?<!\b[A-Z] )(?<!\b[A-Z], )\b[A-Z](?:(?:,? (?:and )?|[,-])?[A-Z]){{{length - 1}}}\b(?!,? ?[A-Z]\b)"
@@ -61,7 +66,7 @@ class LetterSequence(Accuracy):
         letters = read_one(reply, mentions, also=_bare_opening)
         return Grade(float(letters == item.answer.upper()), letters)
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         if re.fullmatch("[A-Za-z]{2,26}", item.answer):
             return None
         return f"the answer {item.answer[:60]!r} is not a run of letters such as DACB"

@@ -4,18 +4,25 @@ import re
 from collections.abc import Container
 from string import ascii_uppercase
 
-from strategy_search.metrics.reading import is_denied, read_one, sentences
+from strategy_search.metrics.denials import ENDS_WORD, STARTS_WORD, UNSPACED, is_denied, without_ruled_out
+from strategy_search.metrics.reading import read_one, sentences
 
 # Not part of a word, a contraction, "e.g." or "x-axis".
-_ALONE = re.compile(r"(?<![^\W_])(?<!\w['.\\])(?<!\\)([A-Za-z])(?![^\W_]|['.][^\W\d_]|-[^\W\d_]{2})")
-_NEXT_WORD = re.compile(r" [\"'*]{0,2}(\w{1,20})")
+_ALONE = re.compile(rf"{STARTS_WORD}(?<!\w['.\\])(?<!\\)([A-Za-z]){ENDS_WORD}(?!['.][a-zA-Zà-ÿ]|-[a-zA-Z]{{2}}|\^)")
+_NEXT_WORD = re.compile(rf" [\"'*]{{0,2}}([^\W{UNSPACED}]{{1,20}})")
 _NEVER_AFTER_ARTICLE = frozenset(
     {"is", "was", "has", "and", "or", "nor", "in", "because", "since", "as", "appears", "seems", "looks", "matches"}
+    | {"remains", "fits", "es", "est", "ist", "é", "è", "o", "ou", "oder", "y", "et", "und", "или"}
 )
 _NEVER_AFTER_PRONOUN = _NEVER_AFTER_ARTICLE - {"was"}
 _NAMED = re.compile(r"\b(?:letter|character|option|choice) $", re.IGNORECASE)
-_PRAISED = re.compile(r"\b(?:is|seems) (?:the )?(?:correct|right|best|answer)\b", re.IGNORECASE)
-_LABEL_FIRST = re.compile(r"[(\[*\"']{0,3}[A-Za-z][*\"']{0,2}(?:[.):\]]|$)")
+_PRAISED = re.compile(
+    r"\b(?:(?:is|seems) (?:the )?(?:correct|right|best|answer)|remains(?! \w)|ist richtig|(?<!no )est? correct[aeo]?)\b"
+    r"|(?<!不)正确",
+    re.IGNORECASE,
+)
+_WITH_REASON = re.compile(r"(?:(?:\bis|'s) |是)(\(?[A-Z]\)?),? ?(?:because|因为)")
+_LABEL_FIRST = re.compile(r"[(\[*\"']{0,3}[A-Za-z][*\"']{0,2}(?:[.):\]。]|$)")
 
 
 def letters_in(text: str, allowed: Container[str] = ascii_uppercase) -> set[str]:
@@ -27,8 +34,10 @@ def letters_in(text: str, allowed: Container[str] = ascii_uppercase) -> set[str]
     }
 
 
-def read_letter(reply: str) -> str | None:
-    return read_one(reply, letters_in, also=chosen_label)
+def read_letter(reply: str, question: str = "") -> str | None:
+    return read_one(
+        reply, letters_in, also=chosen_label, prepare=lambda text: without_ruled_out(text, "[A-Z]", question)
+    )
 
 
 def chosen_label(text: str) -> str:
@@ -36,6 +45,8 @@ def chosen_label(text: str) -> str:
     parts = sentences(text)
     if praised := [part[: found.start()] for part in parts if (found := _PRAISED.search(part))]:
         return "\n".join(praised)
+    if len(parts) == 1 and len(reasoned := _WITH_REASON.findall(text)) == 1:
+        return str(reasoned[0])
     labelled = [part for part in parts if _LABEL_FIRST.match(part)]
     if len(labelled) != 1 or labelled[0] not in (parts[0], parts[-1]):
         return ""

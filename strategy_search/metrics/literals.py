@@ -12,7 +12,8 @@ _LONGEST = 100_000
 
 def objects_in(text: str) -> list[dict[str, Any]]:
     """Each outermost object that is whole, written as JSON or as a Python dict."""
-    return [value for span in _braced(text) if isinstance(value := literal(span), dict)]
+    spans = (span for span in _braced(text) if span[1:].lstrip().startswith(("'", '"')))
+    return [value for span in spans if isinstance(value := literal(span), dict)]
 
 
 def literal(text: str) -> Any:

@@ -1,102 +1,117 @@
-"""Reads a number out of a reply, in digits or in words, and the metrics that score one."""
+"""Reads a number out of a reply, and the metrics that score one."""
 
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import lru_cache
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.denials import is_denied, without_ruled_out
+from strategy_search.metrics.formulas import value_of
+from strategy_search.metrics.golds import RuleMetric
+from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.numerals import NUMERAL, is_formula, parse_number, value_in, with_plain_numerals, written
 from strategy_search.metrics.phrases import words
-from strategy_search.metrics.reading import answer_text, is_denied, plain, read_one, sentences
+from strategy_search.metrics.reading import answer_text, read_one, sentences
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_WORDS = {
-    **{word: value for value, word in enumerate(f"{_SMALL} seventeen eighteen nineteen".split())},
-    **{word: 20 + 10 * place for place, word in enumerate(_TENS.split())},
-    "once": 1,
-    "twice": 2,
-    "thrice": 3,
-}
-_SCALES = {"hundred": 100, "thousand": 1000}
-_WORD = "|".join([*_WORDS, *_SCALES])
-_DIGITS = r"[-+]?(?:(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?|\.\d{1,30})(?:e[-+]?\d{1,2})?"
-_NUMBER = re.compile(
-    rf"(?<![\w.])(?P<digits>{_DIGITS})(?:/(?P<divisor>[2-9]|[1-9]\d{{1,8}}))?(?!\d|\.\d|(?:st|nd|rd|th|d)\b)"
-    rf"|\b(?P<words>(?:{_WORD})(?:(?:[ -]|(?<=hundred) and )(?:{_WORD})\b){{0,6}})\b",
-    re.IGNORECASE,
-)
+_NO_VALUE = "\ufffd"
+"""Stands in for a bound or a piece of algebra. It counts as an answer given, but as none that can be read."""
 _NOT_A_COUNT = re.compile(
-    r"\b(?:(?:image|picture|figure|step) \d{1,2}|(?:each|every|this|that|the|which|no) one|one another)\b",
+    r"\b(?:(?:image|picture|figure|step) \d{1,2}|(?:each|every|this|that|the|which|no) one|one another)\b"
+    r"|[第图] ?\d{1,2}(?!\d)|</?[a-z_]{2,20}>",
     re.IGNORECASE,
 )
-_TOTAL = re.compile(r"[-+*x/\u00d7] ?\d[^=\n]{0,40}=|\btotal(?:ing|ling|s)?\b", re.IGNORECASE)
+_UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z]{2})|(?<=[\d /]m)|(?<=[ /]s))\^(?:-?\d|\(-?\d\))")
+_SPACED_THOUSANDS = re.compile(r"(?<![\d.,])(?<!\d )[1-9]\d{0,2}(?: \d{3}){1,9}(?! ?\d)")
+_THOUSANDS = re.compile(r"(?<=\d)k\b")
+_ARITHMETIC = re.compile(
+    r"(?:[\d()√π^]|\.(?=\d)|(?<=\d),(?=\d{3})|(?<=[\d)π]) ?[-+*/\u00d7] ?(?=[-\d(√π])|-(?=[\d(√π])"
+    r"|(?<=[\d)]) (?=[√π])|(?<=√) )++"
+)
+_HAS_RESULT = re.compile(r" ?[=≈] ?[-\d(√]")
+_OPERAND = rf"(?:\d[\d.]{{0,30}}+|{_NO_VALUE})"
+_ALGEBRA = re.compile(
+    rf"""(?<!\d)(?:{_OPERAND}(?:[abnxyz]\b|\ ?[-+/]\ ?[nxyz]\b|\ ?\\[a-z]{{2,20}}(?:\{{\d{{1,9}}\}})?)
+    |(?:\b[nxyz]\ ?[-+/]|\\[a-z]{{2,20}}|\b(?:log|ln|exp|sin|cos|tan)|±)[ _({{]{{0,3}}{_OPERAND})
+    |^[-\u2013\u2014]\ [\d.]{{1,30}}$""",
+    re.VERBOSE,
+)
+_BOUND_BEFORE = re.compile(
+    r"""(?:\b(?:(?:more|less|fewer|greater|larger|smaller|bigger|higher|lower)\ than(?:\ or\ equal\ to)?
+        |at\ (?:least|most)|(?<!cross\ )(?<!crosses\ )over|under|exceed(?:s|ing)?|almost|nearly
+        |(?<!shown\ )(?<!seen\ )(?<!image\ )(?:above|below)
+        |(?<!add\ )(?<!adds\ )(?<!adding\ )(?<!sum\ )(?<!sums\ )up\ to|upwards\ of|in\ excess\ of
+        |a\ (?:min|max)imum\ of|(?:más|menos|plus|moins|mais)\ de|(?:mehr|weniger)\ als|mindestens|al\ menos|au\ moins)
+    |(?:<|(?<![-=])>|[≤≥⩽⩾])=?|超过|[至最][少多]有?|[大小多少高低]于|不[到足])[ *"'€£¥]{0,4}$""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_BOUND_AFTER = re.compile(
+    r"""[*%]{0,3}(?:\+(?!\ ?[\d(])|\ ?[<≤≥]|\ >|[多余]|\w?(?:以[上下内]|或更)|[ -](?:plus|odd)\b(?!\ \w)
+    |(?:\ \w{1,20})?,?\ (?:(?:or|and)\ (?:more|less|fewer|greater|higher|lower|above|below|over|under|up)\b
+        |at\ (?:least|most)\b(?!\ \w)))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_BELOW_ZERO = re.compile(r"(?<![\d.-])(\d[\d.]{0,30}+)(?: degrees| ?°[CF]?)? below zero\b")
+_TOTAL = re.compile(
+    r"(?:[-+*x/\u00d7]|plus|minus|times) ?\d[^=\n]{0,40}=|\btotal(?:ing|ling|s)?\b|\bexactly\b|共", re.IGNORECASE
+)
 _IN_ALL = re.compile(r"\b(?:in total|in all|altogether)\b", re.IGNORECASE)
 _NEVER = re.compile(r"(?<!\bI )\b(?:never|do(?:es)?(?: not|n't)) (\w{1,20})", re.IGNORECASE)
 _NOTHING = re.compile(r"\bthere (?:are|is) no(?:ne)?\b(?! (?:way|image|picture|answer))|^none\.?$", re.IGNORECASE)
-
-
-def parse_number(text: str) -> Decimal | None:
-    """The number that the whole text spells, if it does."""
-    match = _NUMBER.fullmatch(plain(text).removeprefix("$").removesuffix("%").strip())
-    return _value(match) if match else None
+_UNREAD = "No single number could be read. A bound, a range or a choice of numbers does not count."
 
 
 def read_number(reply: str, question: str = "") -> Decimal | None:
-    given = _numbers_in(question)
+    given = _numbers_in(_NOT_A_COUNT.sub(" ", question))
 
-    def mentions(passage: str) -> set[Decimal]:
+    def mentions(passage: str) -> set[Decimal | None]:
         found = _numbers_in(passage)
         # In "the two lines cross three times", the two is the question's. In "2 or 3" it is a second guess.
-        return found if re.search(r"\bor\b|\d, ?\d", passage) else (found - given) or found
+        return found if re.search(r"\bor\b|或|\d, ?\d", passage) else (found - given) or found
 
-    number = read_one(reply, mentions, also=_total_or_opening)
+    number = read_one(reply, mentions, also=_total_or_opening, prepare=lambda text: _prepared(text, question, given))
     return Decimal(0) if number is None and _says_none(answer_text(reply), question) else number
 
 
-def written(number: Decimal) -> str:
-    """One spelling for each value, so that a vote counts 3 and 3.0 together."""
-    digits = f"{number:f}" if number else "0"
-    return digits.rstrip("0").rstrip(".") if "." in digits else digits
-
-
 @dataclass(frozen=True)
-class Number(Accuracy):
+class Number(RuleMetric):
     """Right when within `tolerance` of the gold, in the gold's own units."""
 
     tolerance: float = 0
     name = "number"
     instruction = "Answer with a number."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         number, gold = read_number(reply, item.question), parse_number(item.answer)
         if number is None or gold is None:
-            return Grade(0.0, None)
-        return Grade(float(abs(number - gold) <= Decimal(str(self.tolerance))), written(number))
+            return Grade(0.0, None, _UNREAD)
+        if abs(number - gold) <= Decimal(str(self.tolerance)):
+            return Grade(1.0, written(number))
+        return Grade(0.0, written(number), how_far_off(number, gold))
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         return number_fault(item)
 
 
-class Smape:
+class Smape(RuleMetric):
     """CAPTURe's error, 100 |p - y| / (|p| + |y|). The denominator is not halved, and no answer scores 100."""
 
     name = "smape"
     higher_is_better = False
     is_share = False
-    uses_judge = False
     instruction = "Answer with a number."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         number, gold = read_number(reply, item.question), parse_number(item.answer)
         if number is None or gold is None:
-            return Grade(100.0, None)
-        return Grade(float(100 * abs(number - gold) / ((abs(number) + abs(gold)) or 1)), written(number))
+            return Grade(100.0, None, _UNREAD)
+        error = float(100 * abs(number - gold) / ((abs(number) + abs(gold)) or 1))
+        return Grade(error, written(number), how_far_off(number, gold))
 
     def merit(self, item: Item, score: float) -> float:
         return 1 - score / 100
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         return number_fault(item)
 
 
@@ -106,30 +121,62 @@ def number_fault(item: Item) -> str | None:
     return f"the answer {item.answer[:60]!r} is not a number such as 12 or 3.5. For text, use --metric exact"
 
 
+def how_far_off(number: Decimal, gold: Decimal) -> str:
+    return "" if number == gold else f"Too {'high' if number > gold else 'low'} by {float(abs(number - gold)):g}."
+
+
+def _prepared(text: str, question: str, given: set[Decimal | None]) -> str:
+    """The text with each formula worked out, and without the numbers that are bounds, denied or no counts."""
+    text = _UNIT_POWER.sub("", with_plain_numerals(_NOT_A_COUNT.sub(" ", text)))
+    text = _BELOW_ZERO.sub(r"-\1", _SPACED_THOUSANDS.sub(lambda digits: digits[0].replace(" ", ""), text))
+    text = _THOUSANDS.sub(" thousand", text)
+    text = _ALGEBRA.sub(_NO_VALUE, _ARITHMETIC.sub(_worked_out, text))
+
+    def as_meant(numeral: re.Match[str]) -> str:
+        before = text[max(0, numeral.start() - 32) : numeral.start()]
+        if _ends_in_a_bound(before) or _BOUND_AFTER.match(text, numeral.end()):
+            # "Three are taller than 2 m" only repeats the question's bound.
+            return "" if value_in(numeral) in given else _NO_VALUE
+        if not numeral["digits"] and is_denied(text, numeral.start()):
+            return ""
+        # Asked "how many millions?", "3 million" means 3.
+        is_asked_in_scale = numeral["scale"] and numeral["scale"].casefold() in question.casefold()
+        return written(value_in(numeral, scaled=False)) if is_asked_in_scale else numeral[0]
+
+    return without_ruled_out(NUMERAL.sub(as_meant, text), r"-?\d{1,30}+(?:[.,/]\d{1,30}+){0,9}+", question)
+
+
+@lru_cache(256)  # A model that is stuck in a loop repeats itself thousands of times.
+def _ends_in_a_bound(text: str) -> bool:
+    return _BOUND_BEFORE.search(text) is not None
+
+
+def _worked_out(run: re.Match[str]) -> str:
+    follows_a_letter = re.match("[a-zA-Z]", run.string[run.start() - 1 : run.start()])
+    is_sum = is_formula(run[0]) or re.search(r"[\d)] ?[-+*/\u00d7]", run[0])
+    if is_sum and not follows_a_letter and _HAS_RESULT.match(run.string, run.end()):
+        return "total"
+    if not is_formula(run[0]):
+        return run[0]
+    # The run takes in the brackets of the sentence round it too.
+    unclosed = run[0].count("(") - run[0].count(")")
+    formula = run[0].removeprefix("(" * unclosed).removesuffix(")" * -unclosed)
+    value = None if follows_a_letter else value_of(formula)
+    if value is None:
+        return _NO_VALUE
+    return written(value) if abs(value.adjusted()) < 6 else f"{value:e}"
+
+
 def _says_none(text: str, question: str) -> bool:
     """As in "there are no crossings", or "they do not touch" where the question asks how often they touch."""
     denied = {verb.casefold() for verb in _NEVER.findall(text)}
-    return bool(_NOTHING.search(text) or denied & set(words(question))) and not _numbers_in(text)
+    if not (_NOTHING.search(text) or denied & set(words(question))):
+        return False
+    return not _numbers_in(_NOT_A_COUNT.sub(" ", text))
 
 
-def _numbers_in(text: str) -> set[Decimal]:
-    text = _NOT_A_COUNT.sub(" ", text)
-    return {_value(match) for match in _NUMBER.finditer(text) if not is_denied(text, match.start())}
-
-
-def _value(match: re.Match[str]) -> Decimal:
-    if match["digits"]:
-        value = Decimal(match["digits"].replace(",", ""))
-        return value / int(match["divisor"]) if match["divisor"] else value
-    thousands = rest = 0
-    for word in re.split("[ -]", match["words"].casefold()):
-        if word == "thousand":
-            thousands, rest = 1000 * (rest or 1), 0
-        elif word == "hundred":
-            rest = 100 * (rest or 1)
-        else:
-            rest += _WORDS.get(word, 0)
-    return Decimal(thousands + rest)
+def _numbers_in(text: str) -> set[Decimal | None]:
+    return {*map(value_in, NUMERAL.finditer(text)), *([None] if _NO_VALUE in text else [])}
 
 
 def _total_or_opening(text: str) -> str:
@@ -142,5 +189,5 @@ def _total_or_opening(text: str) -> str:
             return re.split(r", |=|\b(?:making|for|giving)\b", part[: ending.start()])[-1]
         if len(sides := _TOTAL.split(part)) > 1:
             return sides[-1]
-    bare = [part for part in parts if parse_number(part.strip("*.! ")) is not None]
+    bare = [part for part in parts if NUMERAL.fullmatch(part.strip("*.!% "))]
     return bare[0] if len(bare) == 1 and bare[0] in (parts[0], parts[-1]) else ""

@@ -4,30 +4,16 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
-from strategy_search.metrics.reading import (
-    announced,
-    answer_text,
-    concluded,
-    emphasised,
-    is_denied,
-    opening,
-    plain,
-    read_one,
-    sentences,
-)
+from strategy_search.metrics.denials import ENDS_WORD, STARTS_WORD, UNSPACED, is_denied
+from strategy_search.metrics.reading import announced, answer_text, concluded, emphasised, opening, plain, sentences
 
 TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 
-# "No" is an answer where a clause ends or starts after it, and not in "no cats".
-_TRUTH = re.compile(
-    r"\b(?:yes|true|false)\b|\bno\b(?!-\w| (?!(?:it|there|they|the|this|that|i|or|and|because)\b)\w)", re.IGNORECASE
-)
-_OPENS_WITH_TRUTH = re.compile(r"[*\"']{0,2}(?:yes|no|true|false)[*\"']{0,2}[,.!:;\n](?! ?(?:or|yes|no)\b)", re.I)
 _VERB = re.compile(r"\b(?:appears to be|seems to be|is|are|was|were|it's|says|reads|shows)\b:?", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"\n]{1,200})"')
 _WAVERING = re.compile(r"\b(?:or|not|maybe|neither)\b|n't", re.IGNORECASE)
 _LIST_GOES_ON = re.compile(r'["*`](?:[,;]| and) \w{1,30}(?:[,;.]|$)')
-_WRAPPING = " \n\"'`*_.,;:!?{}$"
+_WRAPPING = " \n\"'`*_.,;:!?{}$。「」"
 
 
 def normalise(text: str) -> str:
@@ -42,15 +28,8 @@ def quoted(text: str, meanings: Mapping[str, str]) -> set[str]:
     # Longest first, so that "front left" is not also a mention of "left".
     phrases = "|".join(map(re.escape, sorted(filter(None, meanings), key=len, reverse=True))) or "(?!)"
     text = re.sub(r" ?([,;:]) ?", r"\1", plain(text).casefold())
-    uses = re.finditer(rf"(?<!\w)(?<!\d\.)(?:{phrases})(?!\w|\.\d)", text)
+    uses = re.finditer(rf"(?:{STARTS_WORD}|(?=[{UNSPACED}]))(?<!\d\.)(?:{phrases}){ENDS_WORD}(?!\.\d)", text)
     return {meanings[use[0]] for use in uses if not is_denied(text, use.start())}
-
-
-def read_truth(reply: str) -> bool | None:
-    def mentions(passage: str) -> set[bool]:
-        return {TRUTH[word[0].casefold()] != is_denied(passage, word.start()) for word in _TRUTH.finditer(passage)}
-
-    return read_one(reply, mentions, also=lambda text: found[0] if (found := _OPENS_WITH_TRUTH.match(text)) else "")
 
 
 def read_phrase(reply: str, question: str) -> str | None:

@@ -5,41 +5,44 @@ import re
 from typing import cast
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.golds import RuleMetric
+from strategy_search.metrics.metric import Grade
 from strategy_search.metrics.reading import answer_text
 
 _ROW_LABEL = re.compile(r"\b(?:row ?|r)\d\b", re.IGNORECASE)
 _WORST_GAP = 100.0
 
 
-class Grid(Accuracy):
+class Grid(RuleMetric):
     """Right when the digits are the gold's, however they are laid out."""
 
     name = "grid"
     instruction = "Answer with all the digits of the finished grid, row by row."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         digits, gold = _digits(_ROW_LABEL.sub("", answer_text(reply))), _digits(item.answer)
-        return Grade(float(digits == gold), digits) if len(digits) == len(gold) else Grade(0.0, None)
+        if len(digits) != len(gold):
+            return Grade(0.0, None, f"It has {len(digits)} digits, and the grid has {len(gold)} cells.")
+        wrong = sum(said != right for said, right in zip(digits, gold, strict=True))
+        return Grade(float(not wrong), digits, f"Wrong cells: {wrong} of {len(gold)}." if wrong else "")
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         return None if _digits(item.answer) else "the grid metric needs an answer with digits in it"
 
 
-class TourGap:
+class TourGap(RuleMetric):
     """How much longer than the shortest tour, in percent, up to 100. What is not a tour scores 100."""
 
     name = "tour-gap"
     higher_is_better = False
     is_share = False
-    uses_judge = False
     instruction = "Answer with the cities' numbers in the order visited, separated by commas."
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         cities = cast(list[list[float]], item.details["cities"])
         tour, shortest = _tour(answer_text(reply)), _tour(item.answer)
         if sorted(tour) != sorted(shortest):
-            return Grade(_WORST_GAP, None)
+            return Grade(_WORST_GAP, None, "It does not visit each city exactly once.")
 
         def length(order: list[int]) -> float:
             return math.fsum(math.dist(cities[order[leg - 1] - 1], cities[city - 1]) for leg, city in enumerate(order))
@@ -53,21 +56,21 @@ class TourGap:
     def merit(self, item: Item, score: float) -> float:
         return 1 - score / _WORST_GAP
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         return None if "cities" in item.details else "tour-gap needs the cities of the tsp task"
 
 
-class Placed(Accuracy):
+class Placed(RuleMetric):
     """The share of pieces in place. What it reads is the environment's final state."""
 
     name = "placed"
     instruction = 'Answer with any moves that are still to be made, separated by semicolons, or else "done".'
 
-    async def grade(self, item: Item, reply: str, judge: AskJudge) -> Grade:
+    def compare(self, item: Item, reply: str) -> Grade:
         gold = set(item.answer.split("; "))
         return Grade(len(gold & set(reply.split("; "))) / len(gold), reply or None)
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         return None if item.environment else "placed needs a task with an environment, such as jigsaw"
 
 

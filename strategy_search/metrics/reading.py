@@ -6,39 +6,58 @@ which keeps reading linear in the length of the reply.
 
 import re
 from collections.abc import Callable, Hashable, Iterator
+from itertools import chain
 from typing import TypeVar
+
+from strategy_search.metrics.denials import is_denied
+from strategy_search.metrics.literals import objects_in
+from strategy_search.metrics.markup import (
+    BOX,
+    unboxed,
+    unstyled,
+    without_box_tokens,
+    without_control_tokens,
+    without_thinking,
+)
 
 Value = TypeVar("Value", bound=Hashable)
 
-_TAG = re.compile(r"<(/?) ?answer ?>", re.IGNORECASE)
-_THINKING_STARTS = re.compile(r"<think>", re.IGNORECASE)
-_THINKING_ENDS = re.compile(r"</think>", re.IGNORECASE)
-_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]{0,200}\}){1,200})\}")
+_TAG = re.compile(r"<(/?) ?(?:answer|final_answer|conclusion) ?>", re.IGNORECASE)
 _JSON_FIELD = re.compile(r"""["']answer["'] ?: ?(?:"([^"]{1,500})"|'([^']{1,500})'|([\w.-]{1,50}))""", re.IGNORECASE)
-_LATEX = re.compile(r"\\(?:text|textbf|mathrm|mathbf)\{([^{}]{0,200})\}")
 _CUE = re.compile(
     r"""(?<!wrong\ )(?<!incorrect\ )
     \b(?:answer(?:\ to\ (?:the|this|your)\ question)?|(?:correct|best|right|final|my)\ (?:option|choice))
     ["'*_\ ]{0,4}(?:(?:is|(?:would|should|must|will)\ be)\b(?!\ not\b)[*_\ ]{0,3}:?|[:=])
-    |\bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b""",
+    |\bI(?:'d|'ll|\ would|\ will)?\ (?:choose|pick|select|go\ with)\b
+    |(?:答案|答え|正解|정답|正确的?选项)(?:应该?)?(?:[是为為は은:]:?)|答:|(?<![不别])选择?(?=\ ?\(?(?-i:[A-Z]))
+    |\b(?:respuesta|resposta|risposta|réponse|antwort|antwoord|ответ|jawaban)(?:\ (?:corre\w{2,4}|final\w?|giusta))?
+    (?:\ (?:es|é|è|est|ist|lautet|is|adalah)\b(?!\ (?:nicht|niet)\b):?|[*\ ]{0,3}:)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_CONCLUSION = re.compile(r"\b(?:so|therefore|thus|hence|overall|in conclusion|finally)\b", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"\n|(?<=[.!?])[*\"')]{0,3} ")
-_REASON = re.compile(r"\b(?:because|since|given that)\b|, (?:as|which|while|whereas)\b", re.IGNORECASE)
-_SECOND_GUESS = re.compile(r"(?:or|maybe|perhaps)\b", re.IGNORECASE)
-_BOLD = re.compile(r"\*\*([^*\n]{1,100})\*\*|`([^`\n]{1,100})`")
-_DENIAL = re.compile(
-    r"(?:\bnot|n't|\bneither|\bnor|\brather than|\binstead of)(?: (?:be|the|option|letter)){0,3}[ (\[\"'*`]{1,4}$",
+# "The answer is correct" and its like speak about an answer without giving one.
+_REMARK = re.compile(
+    r"(?:correct|right|\w{3,20}ed|consistent|shown|given|above|exact|valid|unique|reasonable)\b|(?:in|an?) \w"
+)
+_CONCLUSION = re.compile(
+    r"\b(?:so|therefore|thus|hence|overall|in conclusion|finally|(?:which|that|this) leaves|donc|por lo tanto)\b"
+    r"|, leaving\b|所以|因此|综上",
     re.IGNORECASE,
 )
-_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u00a0\t\r", "''\"\"-   ")
+_SENTENCE_END = re.compile(r"\n|(?<=[.!?])[*\"')]{0,3} |(?<=。)")
+_REASON = re.compile(r"\b(?:because|since|given that)\b|, (?:as|which(?! leaves)|while|whereas)\b|因为", re.IGNORECASE)
+_SECOND_GUESS = re.compile(r"(?:or|maybe|perhaps)\b", re.IGNORECASE)
+_BOLD = re.compile(r"\*\*([^*\n]{1,100})\*\*|`([^`\n]{1,100})`")
+_HEDGE = re.compile(r"[$\\()\s]{0,6}(?:,? ?or|,|/|或)[$\\()\s]{0,6}")
+_FENCED = re.compile(r"```\w{0,20}\n(.*)```", re.DOTALL)
+_PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u00a0\u2009\u202f\u3000\t\r", "''\"\"-      ")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _CLAUSE_CHARACTERS = 1000
+_STATED_WORDS = 6
 
 
 def plain(text: str) -> str:
     """Typewriter quotes, signs and digits, and single spaces."""
+    text = re.sub(r"(?<![\d)] )(?<![\d)])\u2212 (?=\d)", "-", text)
     return re.sub(" {2,}", " ", text.translate(_PLAIN).translate(_FULL_WIDTH)).strip()
 
 
@@ -55,17 +74,24 @@ def tagged(reply: str) -> list[str]:
     return [span.strip() for span in spans if span.strip()]
 
 
-def without_thinking(reply: str) -> str:
-    """What follows the model's thinking. Thinking that never ends leaves nothing."""
-    return _THINKING_STARTS.split(_THINKING_ENDS.split(reply)[-1])[0]
+def _final_part(reply: str) -> str:
+    """What the last answer tags hold, or else the whole reply, without thinking or control tokens."""
+    reply = without_control_tokens(without_thinking(reply))
+    return (tagged(reply) or [_TAG.sub("", reply).strip()])[-1]
+
+
+def whole_answer(reply: str) -> str:
+    """The last answer in tags or in a box, or else the whole reply, with its lines and any JSON untouched."""
+    text = _final_part(reply)
+    if not objects_in(text):
+        text = unstyled(_passages(text)[0])
+    text = without_box_tokens(text).strip()
+    return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) and "```" not in fenced[1] else text
 
 
 def answer_text(reply: str) -> str:
     """The last answer in tags, in a box or in a JSON field, or else the whole reply."""
-    reply = without_thinking(reply).replace("TERMINATE", "")
-    text = (tagged(reply) or [_TAG.sub("", reply)])[-1]
-    text = "".join((_JSON_FIELD.findall(text) or [text])[-1])
-    return plain(_LATEX.sub(r"\1", (_BOXED.findall(text) or [text])[-1]))
+    return _answer_passages(reply)[0]
 
 
 def sentences(text: str) -> list[str]:
@@ -104,27 +130,54 @@ def emphasised(text: str) -> list[str]:
     return [bold or code for bold, code in _BOLD.findall(text)]
 
 
-def is_denied(text: str, position: int) -> bool:
-    """Whether what starts here follows "not" or "rather than"."""
-    return _DENIAL.search(text[max(0, position - 32) : position]) is not None
-
-
-def read_one(reply: str, mentions: Callable[[str], set[Value]], *, also: Callable[[str], str]) -> Value | None:
+def read_one(
+    reply: str,
+    mentions: Callable[[str], set[Value]],
+    *,
+    also: Callable[[str], str] = str,
+    prepare: Callable[[str], str] = str,
+) -> Value | None:
     """The one value that the reply commits to, or None where it names none or wavers between several.
 
-    `mentions` gives the values that a passage names. Where a reply names several, `also` picks out a passage that
-    may settle it for this kind of value.
+    `mentions` gives the values that a passage names, once `prepare` has rewritten the text for this kind of value.
+    Where a reply names several, `also` picks out a passage that may settle it.
     """
-    text = answer_text(reply)
-    for clause in announced(text):
-        if found := mentions(clause):
-            return found.pop() if len(found) == 1 else None
-    for passage in (text, concluded(text), also(text), _lone_emphasis(text)):
-        if len(found := mentions(passage)) == 1:
-            return found.pop()
+    for text in map(prepare, _answer_passages(reply)):
+        for clause in announced(text):
+            if found := mentions(clause):
+                return found.pop() if len(found) == 1 else None
+        named = mentions(text)
+        for found in chain([named], (mentions(pick(text)) for pick in (concluded, also, _lone_emphasis))):
+            if len(found) == 1:
+                return found.pop()
+        if named:
+            break
     return None
+
+
+def _answer_passages(reply: str) -> list[str]:
+    text = _final_part(reply)
+    text = "".join((_JSON_FIELD.findall(text) or [text])[-1])
+    return [plain(unstyled(passage)) for passage in _passages(text)]
+
+
+def _passages(text: str) -> list[str]:
+    """Where the answer may stand, the likeliest first. A box may hold a step of the working and not the answer."""
+    boxes = [box for box in BOX.finditer(text) if (box[1] or box[2] or "").strip()]
+    if not boxes:
+        return [without_box_tokens(text)]
+    first = last = boxes.pop()
+    if boxes and _HEDGE.fullmatch(text, boxes[-1].end(), last.start()):
+        first = boxes[-1]
+    stated = next(announced(plain(text[last.end() :])), "")
+    is_final = 0 < len(stated.split()) <= _STATED_WORDS and not _REMARK.match(stated)
+    prose = plain(unboxed(text))
+    later = [unboxed(text[first.start() : last.end()]), next(announced(prose), "") or concluded(prose)]
+    return [stated, *later] if is_final else later
 
 
 def _lone_emphasis(text: str) -> str:
     spans = set(emphasised(text))
-    return spans.pop() if len(spans) == 1 and not re.search(r"\bor\b|[*`], \w\b", text) else ""
+    if len(spans) != 1 or re.search(r"\bor\b|[*`], \w\b", text):
+        return ""
+    return "" if any(is_denied(text, span.start()) for span in _BOLD.finditer(text)) else spans.pop()

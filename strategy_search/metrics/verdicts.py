@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 
 from strategy_search.metrics.literals import objects_in
+from strategy_search.metrics.markup import without_thinking
 from strategy_search.metrics.metric import NoVerdict
-from strategy_search.metrics.reading import plain, without_thinking
+from strategy_search.metrics.reading import plain
 
 _MEANINGS = {"correct": True, "true": True, "incorrect": False, "false": False, "not correct": False, "wrong": False}
 _LEADING = re.compile(

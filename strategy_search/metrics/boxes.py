@@ -1,0 +1,112 @@
+"""An answer that is a box in the picture, scored by its intersection over union with the gold box."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from strategy_search.kernel.item import Item
+from strategy_search.metrics.golds import RuleMetric
+from strategy_search.metrics.literals import literal
+from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.reading import announced, plain, whole_answer
+
+_NUMBER = r"-?(?:\d{1,9}+(?:\.\d{1,20}+)?|\.\d{1,20}+)(?:e-\d{1,2})?"
+_NAMED = re.compile(rf"""\b([a-z][a-z_\d]{{0,6}})["']? ?[:=]\s?"?({_NUMBER})""", re.IGNORECASE)
+_LISTED = re.compile(rf"(?<![\w.]){_NUMBER}(?:(?:px)?[\s,;()\[\]]{{1,20}}+(?:(?:to|and|-) [(\[])?{_NUMBER})*+")
+_CORNERS = [
+    ("x1", "y1", "x2", "y2"),
+    ("x0", "y0", "x1", "y1"),
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("left", "top", "right", "bottom"),
+]
+_CORNER_AND_SIZE = [("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height")]
+_ONE_BOX = "Answer with one box, [left, top, right, bottom]"
+_LARGEST_LABEL = 26
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def area(self) -> float:
+        return max(0, self.right - self.left) * max(0, self.bottom - self.top)
+
+    @property
+    def is_in_fractions(self) -> bool:
+        return max(self) <= 1
+
+    def scaled(self, across: float, down: float) -> "Box":
+        return Box(self.left * across, self.top * down, self.right * across, self.bottom * down)
+
+
+@dataclass(frozen=True)
+class Overlap(RuleMetric):
+    instruction: str = f"{_ONE_BOX}, in pixels unless the question says otherwise."
+    name = "iou"
+
+    def compare(self, item: Item, reply: str) -> Grade:
+        text = plain(whole_answer(reply))
+        box, gold = box_in(next(announced(text), "")) or box_in(text), box_in(item.answer)
+        if box is None or gold is None:
+            return Grade(0.0, None, "No single box [left, top, right, bottom] could be read.")
+        if item.images and box.is_in_fractions != gold.is_in_fractions:
+            width, height = item.images[0].width, item.images[0].height
+            box = box.scaled(width, height) if box.is_in_fractions else box.scaled(1 / width, 1 / height)
+        shared = Box(*map(max, box[:2], gold[:2]), *map(min, box[2:], gold[2:])).area
+        offsets = (f"{edge} {said - right:+.3g}" for edge, said, right in zip(Box._fields, box, gold, strict=True))
+        feedback = "" if box == gold else f"The edges are off by: {', '.join(offsets)}."
+        score = min(1.0, round(shared / (box.area + gold.area - shared), 12))
+        return Grade(score, f"[{', '.join(f'{edge:g}' for edge in box)}]", feedback)
+
+    def fault(self, item: Item) -> str | None:
+        if box_in(item.answer):
+            return None
+        return (
+            f"the answer {item.answer[:60]!r} is not one box [left, top, right, bottom] with an area. "
+            'Give a corner and a size as {"x": 10, "y": 20, "width": 30, "height": 40}'
+        )
+
+
+def are_boxes(answers: list[str]) -> bool:
+    """Whether each gold is a box or a list of boxes. Lists of small whole numbers, such as [1, 3, 4, 6], are not."""
+    if not all(answer.startswith(("[", "{")) for answer in answers):
+        return False
+    values = [literal(answer) for answer in answers]
+    parts = [part for value in values for part in (value if _is_nested(value) else [value])]
+    boxes = [box_in(json.dumps(part)) if isinstance(part, list | dict) and len(part) == 4 else None for part in parts]
+    return all(boxes) and any(edge % 1 or edge > _LARGEST_LABEL for box in boxes for edge in box or ())
+
+
+def instruction_with_units(answers: list[str]) -> str:
+    in_fractions = all((box := box_in(answer)) and box.is_in_fractions for answer in answers)
+    return f"{_ONE_BOX}, as fractions of the width and height." if in_fractions else Overlap.instruction
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], list)
+
+
+def box_in(text: str) -> Box | None:
+    """The one box in the text, given as four numbers or by named edges, if it has an area."""
+    boxes = _named_boxes(text)
+    if not boxes:
+        runs = [list(map(float, re.findall(_NUMBER, run))) for run in _LISTED.findall(text)]
+        if any(len(run) > 4 for run in runs):
+            return None
+        boxes = {Box(*run) for run in runs if len(run) == 4}
+    return boxes.pop() if len(boxes) == 1 and min(boxes).area > 0 else None
+
+
+def _named_boxes(text: str) -> set[Box]:
+    """The boxes of the first and of the last values under each name, which differ where there are several boxes."""
+    pairs = [(name.casefold().replace("_", ""), float(number)) for name, number in _NAMED.findall(text)]
+    boxes = set()
+    for values in (dict(pairs), dict(reversed(pairs))):
+        if names := next((names for names in _CORNERS + _CORNER_AND_SIZE if values.keys() >= set(names)), None):
+            left, top, across, down = (values[name] for name in names)
+            boxes.add(Box(left, top, across, down) if names in _CORNERS else Box(left, top, left + across, top + down))
+    return boxes
