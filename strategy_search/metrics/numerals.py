@@ -26,14 +26,15 @@ _WORDS = {
 _CHINESE = {numeral: int(unicodedata.numeric(numeral)) for numeral in "零一二三四五六七八九十百千万亿"} | {"两": 2}
 _MULTIPLIERS = {"dozen", "hundred", "thousand", "million", "billion", "trillion", *"十百千万亿"}
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
-_WORD = "|".join(_WORDS)
+# In ASCII, or else a Turkish dotless i would match an i.
+_WORD = f"(?a:{'|'.join(_WORDS)})"
 _DIGITS = r"(?:(?:\d{1,3}(?:,\d{3}){1,9}|\d{1,30})(?:\.\d{1,30})?|\.\d{1,30})(?:e[-+]?\d{1,2})?"
 NUMERAL = re.compile(
     rf"""(?<![^\W{UNSPACED}])(?<!\.)(?P<sign>[-+])?(?:
         (?P<digits>{_DIGITS})(?:/(?P<divisor>[2-9]|[1-9]\d{{1,8}}))?(?!\d|\.\d|(?:st|nd|rd|th|d)\b)
-            (?:\ ?(?P<scale>(?:dozen|hundred|thousand|[mb]illion|trillion)\b|[万亿]))?
+            (?:\ ?(?P<scale>(?a:dozen|hundred|thousand|[mb]illion|trillion)\b|[万亿]))?
         |(?P<words>(?:{_WORD})(?:(?:[ -]|(?:(?<=hundred)|(?<=thousand))\ and\ )(?:{_WORD})\b){{0,9}})\b
-            (?:[ -](?P<part>{"|".join(_PARTS)})s?\b)?
+            (?:[ -](?P<part>(?a:{"|".join(_PARTS)}))s?\b)?
         |(?<![第每这那同唯统之{"".join(_CHINESE)}])(?P<chinese>[{"".join(_CHINESE)}]{{1,12}})
             (?=[个個条只次辆人张本行列排种块根件位支朵颗岁年米元度つ]|\W|$)
     )(?P<half>\ and\ a\ half\b)?""",

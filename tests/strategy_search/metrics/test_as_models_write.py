@@ -81,6 +81,7 @@ NUMBERS = {
         "三百二十": "320",
         "2万": "20000",
         "一些": None,
+        "2 m\u0131ll\u0131on th\u0131rd": "2",
     },
     "markers": {
         "The side is \\boxed{4}.\nFinal answer: 16": "16",
