@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
+from string import ascii_uppercase
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.tasks.cells import PictureReader, is_picture_name, label_of, looks_like_picture, text_of
-from strategy_search.tasks.choices import choices_in_cell
+from strategy_search.tasks.choices import choices_in_cell, offering
 from strategy_search.tasks.fields import ItemReader, renaming
 from strategy_search.tasks.folders import files_under
 from strategy_search.tasks.listings import listing_at
@@ -37,7 +38,7 @@ def read_inputs(paths: Paths, *, settings: TaskSettings, choices: Sequence[str] 
 
     A bad row or picture gives an input with a problem. Only a table that cannot be read at all raises BadInput.
     """
-    offered = choices_in_cell(list(choices))
+    offered = () if len(choices) > len(ascii_uppercase) else choices_in_cell(list(choices))
     for row, reader in _rows(paths, settings):
         described = _described(row, reader)
         try:
@@ -51,8 +52,9 @@ def read_inputs(paths: Paths, *, settings: TaskSettings, choices: Sequence[str] 
         except BadInput as error:
             yield replace(described, problem=_printable(error))
         else:
-            item = item.model_copy(update={"id": described.id, "choices": item.choices or offered})
-            yield replace(described, item=item)
+            if choices and not item.choices:
+                item = item.model_copy(update={"choices": offered}) if offered else offering(item, choices)
+            yield replace(described, item=item.model_copy(update={"id": described.id}))
 
 
 def count_inputs(paths: Paths, *, settings: TaskSettings) -> int:

@@ -30,6 +30,12 @@ def test_pictures_and_folders_come_in_order():
     assert count_inputs(paths, settings=ASKED) == 6
 
 
+def test_more_choices_than_letters_are_listed_by_name():
+    names = [f"breed {number}" for number in range(30)]
+    (one,) = read_inputs(["photos/b.png"], settings=ASKED, choices=names)
+    assert one.item.prompt == f"What?\nThe answer is one of: {', '.join(names)}"
+
+
 def test_a_picture_is_read_only_when_its_turn_comes():
     inputs = read_inputs(["photos"], settings=ASKED)
     next(inputs)
