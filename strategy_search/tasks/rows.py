@@ -16,7 +16,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.metrics import is_multiple_choice, metric_for, metric_named
+from strategy_search.metrics import fitted_to, is_multiple_choice, metric_for, metric_named
 from strategy_search.metrics.metric import ChecksGold, Metric
 from strategy_search.tasks.task import Entry, Task, TaskSettings
 
@@ -108,6 +108,7 @@ def build_task(
         cause = " ".join(warnings) or "Its file is empty, or has only a header."
         raise BadInput(f"the task {name!r} has no items. {cause}")
     load = partial(_load, source, entries, places)
+    metric = fitted_to(metric, [item for item in items if item.id in entries])
     metric = instructed(metric, source.instruction if settings.instruction is None else settings.instruction)
     return Task(_folder_safe(name), metric, tuple(entries.values()), load, warnings=tuple(warnings))
 

@@ -413,6 +413,12 @@ def test_kinds_of_gold(cell, answer, others, folder):
     assert (item.answer, item.details.get("also_accepted")) == (answer, others)
 
 
+@pytest.mark.parametrize("metric", [None, "fields"])
+def test_the_model_is_told_the_keys_of_an_object(metric):
+    task = task_from_items([{"question": "?", "answer": {"total": 3, "shop": "x"}}], metric=metric)
+    assert task.metric.name == "fields" and "shop" in task.metric.instruction
+
+
 def test_a_metric_of_ones_own_gets_a_text_whole_and_the_other_columns():
     row = {"id": "1", "question": "?", "answer": "['a', 'b']", "Unit Price": 2.5, "tags": ["x"], "log": "x" * 30_000}
     task = task_from_items([row | {"seen": date(2024, 3, 5), "odd": object()}], metric=lambda answer, gold: True)
