@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # A search starts many interpreters, which should not each compile the same modules again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pins
+.PHONY: demo test quick live live-benchmarks lint pins
 
 # A real search with a small local model: no key, no cost.
 demo: $(VENV)/.local
@@ -13,6 +13,18 @@ demo: $(VENV)/.local
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+# Without the tests that start Ray, a browser, a model or the command.
+quick: $(VENV)/.dev
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+# Real calls to each provider whose key is set, for at most $2 in all.
+live: $(VENV)/.dev
+	STRATEGY_SEARCH_LIVE=1 $(BIN)/pytest -rs tests/live/test_providers.py
+
+# Downloads every named benchmark, several gigabytes in all, and checks its loader.
+live-benchmarks: $(VENV)/.dev
+	STRATEGY_SEARCH_DOWNLOADS=1 $(BIN)/pytest -rs tests/live/test_benchmarks.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -27,7 +27,11 @@ _GPU_SHARE = 0.125
 
 
 class Worker:
-    """The driver is not an actor, so it polls `asks` for what the episodes want of its ledger."""
+    """The driver polls `asks` for what the episodes want of its ledger.
+
+    Ray can call only actors. The ledger cannot be one, since the driver is the run's only writer and the home is on
+    its disk alone; and `ray.util.queue` would put one more actor between the two for every call.
+    """
 
     def __init__(self, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr]) -> None:
         _restore_home()

@@ -120,7 +120,7 @@ def _join(address: str) -> None:
     try:
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, ray.exceptions.RayError) as error:
-        raise RunStopped(f"cannot join the Ray cluster at {address}: {error}") from error
+        raise RunStopped(f"cannot join the Ray cluster at {address}: {error}", "cluster") from error
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The one door for model calls: look up the record, reserve, call, settle, record."""
 
 import asyncio
+import math
 import random
 import time
 from collections.abc import Callable
@@ -12,8 +13,9 @@ from strategy_search.executors.calls import Backend, Fault, Model, Reply, Reques
 from strategy_search.kernel.errors import RunStopped
 from strategy_search.kernel.frozen import Frozen
 
-MAX_FAULTS = {"transient": 6, "throttled": 30}
+MAX_FAULTS = {"rejected": 1, "transient": 6, "throttled": 30}
 FIRST_RETRY_SECONDS = 0.25
+LEAST_PATIENCE_SECONDS = 60
 
 
 class Ticket(Frozen):
@@ -59,10 +61,15 @@ class Gateway:
 
     async def call(self, request: Request, purpose: str) -> Record:
         ticket = Ticket(
-            key=request.key, role=request.role, model=request.model, bound_usd=prices.bound(request), purpose=purpose
+            key=request.key,
+            role=request.role,
+            model=request.model,
+            bound_usd=prices.reservation(request),
+            purpose=purpose,
         )
         backend = self._backend(request.model, request.role)
         faults = dict.fromkeys(MAX_FAULTS, 0)
+        give_up_at = math.inf
         while True:
             admission = await self._ledger.admit(ticket)
             if isinstance(admission, Record):
@@ -73,10 +80,12 @@ class Gateway:
                 if fault.kind == "fatal":
                     raise RunStopped(fault.message) from fault
                 faults[fault.kind] += 1
-                if faults[fault.kind] == MAX_FAULTS[fault.kind]:
+                if faults[fault.kind] == MAX_FAULTS[fault.kind] or time.monotonic() > give_up_at:
                     raise CallFailed(fault.message) from fault
                 # A throttled call waits in `admit` instead, together with all others to that provider.
                 if fault.kind == "transient":
+                    # Failures that each take minutes must not add up to hours.
+                    give_up_at = min(give_up_at, time.monotonic() + max(request.model.timeout, LEAST_PATIENCE_SECONDS))
                     await asyncio.sleep(FIRST_RETRY_SECONDS * 2 ** faults[fault.kind] * random.uniform(0.25, 0.75))
 
     async def close(self) -> None:
@@ -101,7 +110,8 @@ class Gateway:
         except BaseException:
             await self._ledger.release(permit, Fault("transient", "the call was interrupted"), None)
             raise
-        record = Record(reply=reply, cost_usd=cost, seconds=time.monotonic() - started)
+        seconds = time.monotonic() - started if reply.seconds is None else reply.seconds
+        record = Record(reply=reply, cost_usd=cost, seconds=seconds)
         await self._ledger.settle(permit, record)
         return record
 

@@ -35,9 +35,10 @@ class Pool:
     def __init__(
         self, ledger: Ledger, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr], concurrency: int
     ) -> None:
-        self._link = partial(_Link, ledger, sandbox, keys)
         cores = max(int(ray.cluster_resources().get("CPU", 0)), usable_cores())
-        workers = min(max(len(_working_nodes()), math.ceil(concurrency / EPISODES_PER_WORKER)), cores, concurrency)
+        nodes = max(len(_working_nodes()), 1)
+        workers = min(max(nodes, math.ceil(concurrency / EPISODES_PER_WORKER)), cores, concurrency)
+        self._link = partial(_Link, ledger, sandbox.shared_by(math.ceil(workers / nodes)), keys)
         self._links = [self._start(number) for number in range(workers)]
 
     async def run(

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Concatenate, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
+from strategy_search.executors import backends
 from strategy_search.executors.calls import Request
-from strategy_search.executors.gateway import Gateway, Record
+from strategy_search.executors.gateway import Gateway, Ledger, Record
 from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
 
 P = ParamSpec("P")
@@ -16,6 +17,11 @@ class Workbench:
     def __init__(self, gateway: Gateway, sandbox: SandboxSettings) -> None:
         self.gateway = gateway
         self.sandboxes = Sandboxes(sandbox)
+
+    @classmethod
+    def here(cls, ledger: Ledger, sandbox: SandboxSettings) -> Self:
+        """With this process's keys, and any local model loaded into it."""
+        return cls(Gateway(ledger, lambda model, role: backends.connect(model, role, backends.api_key(model))), sandbox)
 
     async def run(
         self, work: Callable[Concatenate["Workbench", P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
@@ -33,6 +39,8 @@ class Executor(Protocol):
     async def run(
         self, work: Callable[Concatenate[Workbench, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T: ...
+
+    async def close(self) -> None: ...
 
 
 class WorkerLost(Exception):

@@ -2,8 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from itertools import count
-
-from pydantic import JsonValue
+from typing import Self
 
 from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup
@@ -11,7 +10,9 @@ from strategy_search.executors.workbench import Workbench
 from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate as Candidate
 
 
 class Trace(Frozen):
@@ -23,30 +24,89 @@ class Trace(Frozen):
     success: bool
 
 
-class Candidate(Frozen):
-    strategy: Strategy
-    parent: str | None = None
-    rationale: str = ""
-    parameters: dict[str, JsonValue] | None = None
-    """The Optuna trial behind it, if there is one."""
+class Preview(Frozen):
+    """What an opening showed on a train item."""
+
+    item: str
+    text: str = ""
+    """What it printed, and its traceback if it raised."""
+    images: tuple[Picture, ...] = ()
+    raised: bool = False
+
+    @classmethod
+    def of(cls, item: str, episode: Episode) -> Self:
+        if opening := next((step for step in episode.steps if step.opening), None):
+            return cls(item=item, text=opening.observation, images=opening.images, raised=episode.opening_crashed)
+        return cls(item=item)
+
+    @property
+    def answer(self) -> str:
+        """The end of its last card or printed line, which may be the answer already."""
+        said = [self.text, *(picture.caption for picture in self.images)]
+        lines = [line for text in said for line in text.splitlines() if line.strip()]
+        return "" if self.raised or not lines else lines[-1].rpartition(": ")[2].strip()
+
+
+class Counts(Frozen):
+    """Over all of a candidate's episodes in the search."""
+
+    episodes: int
+    mean_score: float
+    unparsed: int
+    crashed: int
 
 
 class Tried(Candidate):
+    """A candidate with what is known of it so far."""
+
     merit: float
-    """From 0 to 1 whatever the metric, with its 95% interval in `low` and `high`."""
+    """The selector's estimate, from 0 to 1 whatever the metric, with its 95% interval in `low` and `high`."""
     low: float
     high: float
     episodes: int
     cost_usd: float
     dropped: bool = False
+    counts: Counts | None = None
+    given: dict[str, int] = {}
+    """How often it gave each answer on train items."""
+    preview: Preview | None = None
+
+
+class Experiment(Frozen):
+    """An opening to run on train items, with no reasoner."""
+
+    strategy: Strategy
+    items: tuple[str, ...]
+
+
+class Finding(Frozen):
+    experiment: Experiment
+    previews: tuple[Preview, ...] = ()
+    problem: str = ""
+    """Why it could not be run."""
+
+
+class Exchange(Frozen):
+    """An earlier reply of this round, and what came of it."""
+
+    said: str
+    findings: tuple[Finding, ...]
+    objections: tuple[str, ...]
+    kept: tuple[Candidate, ...]
+    """All that this round has kept so far."""
 
 
 class Brief(Frozen):
+    """All that a proposer knows. Nothing in it comes from a dev or test item, apart from counts of episodes."""
+
+    run: str = ""
+    task: str = ""
     setup: Setup
     model: Model
     """The proposer's own."""
     metric: str
     higher_is_better: bool = True
+    is_share: bool = True
     round: int
     rounds: int
     wanted: int
@@ -54,16 +114,42 @@ class Brief(Frozen):
     traces: tuple[Trace, ...]
     tried: tuple[Tried, ...]
     """Best first, the baseline among them."""
+    golds: dict[str, int] = {}
+    """How often each answer is the right one on train items."""
+    questions: int = 1
+    """How many different questions the train items ask."""
+    hints: tuple[str, ...] = ()
+    diagnoses: dict[int, str] = {}
+    """By round."""
+    objections: tuple[str, ...] = ()
+    """Why candidates of the round before were turned back."""
+    experiments: int = 0
+    """How many replies of this round may ask for experiments."""
+    exchanges: tuple[Exchange, ...] = ()
     train: tuple[Item, ...] = ()
-    """Train items, answers included, to try openings on."""
+    """For the keyless proposer: train items, answers included, to try openings on."""
+
+    @property
+    def text(self) -> str:
+        """The brief as Markdown, with a mark where each picture belongs."""
+        from strategy_search.proposers.brief_text import brief_files  # It imports this module.
+
+        return brief_files(self)["brief.md"].decode()
 
 
 class Proposal(Frozen):
     diagnosis: str = ""
-    candidates: tuple[Candidate, ...]
-    """Pinned, uniquely named, and none a duplicate. There may be fewer than were wanted."""
+    candidates: tuple[Candidate, ...] = ()
+    """There may be fewer than were wanted."""
     read: tuple[str, ...] = ()
     """The items of `Brief.train` that were looked at. They can no longer rank candidates."""
+    said: str | None = None
+    """A model's reply. A proposer that gives it is asked again, until it has handed in enough candidates."""
+    experiments: tuple[Experiment, ...] = ()
+    problems: tuple[str, ...] = ()
+    """What could not be read."""
+    finish: bool = False
+    """Asks for no more rounds."""
 
 
 Proposer = Callable[[Workbench, Brief], Awaitable[Proposal]]

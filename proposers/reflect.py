@@ -1,75 +1,109 @@
-"""The `reflect` proposer: a model reads the traces, diagnoses the failures and writes the next candidates."""
+"""The `reflect` proposer: a model reads the brief, tries openings, and writes the next candidates.
+
+Each call of `propose` is one reply. The driver runs what it asks for, and calls again with what came of it.
+"""
 
 import asyncio
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 from pydantic_core import from_json
 
-from strategy_search.executors.calls import Message, Reply
-from strategy_search.executors.framing import pin
+from strategy_search.executors.calls import Message, Part, Reply, Request
 from strategy_search.executors.workbench import Workbench
 from strategy_search.kernel.errors import BadInput, RunStopped, explain
-from strategy_search.kernel.item import content_hash
-from strategy_search.kernel.strategy import Example, Strategy, Turn
-from strategy_search.proposers.brief import Brief, Candidate, Proposal, renamed_apart
-from strategy_search.proposers.reflect_prompt import MAX_EXAMPLES, first_request, known_methods
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate
+from strategy_search.proposers.brief import Brief, Exchange, Experiment, Proposal
+from strategy_search.proposers.brief_text import as_sent, evidence, instructions, shown_by
+from strategy_search.proposers.written import Written, read_candidate
 
-MAX_ASKS = 3
-_CURE = "resume with a --config that has another [proposer]"
-_OBJECT_START = re.compile(r'\{\s*"(?:diagnosis|candidates)"')
-_ANSWER_ENDING = re.compile(r"<answer>.*?</answer>|TERMINATE", re.DOTALL)
+_MOST_AT_ONCE = 3
+"""Experiments in a reply, and traces in an experiment."""
+_OBJECT_START = re.compile(r'\{\s*"(?:diagnosis|candidates|experiments)"')
 
 
-class _Written(BaseModel):
-    """A candidate as the model writes it: these keys, beside a strategy's own."""
-
-    model_config = ConfigDict(extra="allow")
-
-    parent: str | None = None
-    rationale: str | None = None
-    extends: str | None = None
-    keep_examples: bool = False
-    example_traces: list[int] | None = Field(None, max_length=MAX_EXAMPLES)
+class _WrittenExperiment(BaseModel):
+    opening: str = Field(min_length=1)
+    toolkits: tuple[str, ...] | None = None
+    traces: list[int] = [1, 2]
 
 
 async def propose(bench: Workbench, brief: Brief) -> Proposal:
-    request = await asyncio.to_thread(first_request, brief)
-    diagnosis = ""
-    accepted: list[Candidate] = []
-    for _ in range(MAX_ASKS):
-        reply = (await bench.gateway.call(request, f"round {brief.round}")).reply
-        if reply.finish == "refused" and not accepted:
-            raise RunStopped(f"the proposer refused ({reply.text}): {_CURE}")
-        said, written, problems = _read(reply)
-        diagnosis = diagnosis or said
-        for number, fields in enumerate(written, 1):
-            if len(accepted) < brief.wanted:
-                try:
-                    accepted.append(_candidate(fields, brief, accepted))
-                except ValidationError as error:
-                    problems.append(f"Candidate {number} is not valid:\n{explain(error)}")
-                except BadInput as error:
-                    problems.append(f"Candidate {number}: {error}.")
-        if len(accepted) == brief.wanted:
-            break
-        kept = json.dumps([candidate.strategy.name for candidate in accepted])
-        again = f"Kept so far: {kept}. Write {brief.wanted - len(accepted)} more, in the same JSON form."
-        exchange = (
-            Message(role="assistant", parts=(reply.text or "(no reply)",)),
-            Message(role="user", parts=("\n".join([*problems, again]),)),
-        )
-        request = request.model_copy(update={"messages": request.messages + exchange})
-    if not accepted and len(brief.tried) <= 1:
-        cause = " ".join(" ".join(problems[:1]).split()) or "The list was empty."
-        raise RunStopped(f"the proposer wrote no usable candidate in {MAX_ASKS} tries ({cause}): {_CURE}")
-    return Proposal(diagnosis=diagnosis, candidates=tuple(accepted))
+    request = await asyncio.to_thread(_request, brief)
+    reply = (await bench.gateway.call(request, f"round {brief.round}")).reply
+    kept = brief.exchanges[-1].kept if brief.exchanges else ()
+    if reply.finish == "refused" and not kept:
+        raise RunStopped(f"the proposer refused: {reply.text}", "proposer")
+    fields, problems = _read(reply)
+    candidates: list[Candidate] = []
+    for number, written in enumerate(fields["candidates"], 1):
+        try:
+            candidates.append(read_candidate(Written(written, ""), brief, (*kept, *candidates)))
+        except BadInput as error:
+            problems.append(f"Candidate {number}: {error}")
+    experiments = []
+    if fields["experiments"] and not _experiments_left(brief.exchanges, brief):
+        problems.append("No experiments are left in this round.")
+    else:
+        for number, written in enumerate(fields["experiments"][:_MOST_AT_ONCE], 1):
+            try:
+                experiments.append(_experiment(written, brief))
+            except ValidationError as error:
+                problems.append(f"Experiment {number} is not valid:\n{explain(error)}")
+    return Proposal(
+        said=reply.text or "(no reply)",
+        diagnosis=fields["diagnosis"],
+        candidates=tuple(candidates),
+        experiments=tuple(experiments),
+        problems=tuple(problems),
+    )
 
 
-def _read(reply: Reply) -> tuple[str, list[Any], list[str]]:
-    """The diagnosis, the candidates that were written out in full, and what was wrong with the reply."""
+def _request(brief: Brief) -> Request:
+    task = f"This is round {brief.round} of {brief.rounds}. Diagnose, then write {brief.wanted} new candidates."
+    messages = [Message(role="user", parts=tuple(map(as_sent, [*evidence(brief), task])))]
+    for number, exchange in enumerate(brief.exchanges, 1):
+        answer = _answer(exchange, brief, _experiments_left(brief.exchanges[:number], brief))
+        messages += [
+            Message(role="assistant", parts=(exchange.said,)),
+            Message(role="user", parts=tuple(map(as_sent, answer))),
+        ]
+    system = instructions("reflect.md.jinja", brief)
+    return Request(role="proposer", model=brief.model, system=system, messages=tuple(messages), sample=brief.seed)
+
+
+def _answer(exchange: Exchange, brief: Brief, experiments_left: int) -> Iterator[Part]:
+    traces = {trace.item.id: number for number, trace in enumerate(brief.traces, 1)}
+    for number, finding in enumerate(exchange.findings, 1):
+        if finding.problem:
+            yield f"Experiment {number} could not run: {finding.problem}"
+        for preview in finding.previews:
+            yield f"Experiment {number}, on trace {traces[preview.item]}:"
+            yield from shown_by(preview, pictures=2)
+    kept = json.dumps([candidate.name for candidate in exchange.kept])
+    more = f" Or experiment first: you have {experiments_left} more turns for that." if experiments_left else ""
+    again = f"Kept so far: {kept}. Write {brief.wanted - len(exchange.kept)} more, in the same JSON form.{more}"
+    yield "\n".join([*exchange.objections, again])
+
+
+def _experiments_left(exchanges: tuple[Exchange, ...], brief: Brief) -> int:
+    return brief.experiments - sum(bool(exchange.findings) for exchange in exchanges)
+
+
+def _experiment(fields: Any, brief: Brief) -> Experiment:
+    written = _WrittenExperiment.model_validate(fields)
+    numbers = [number for number in dict.fromkeys(written.traces) if 1 <= number <= len(brief.traces)]
+    traces = [brief.traces[number - 1] for number in numbers] or brief.traces
+    strategy = Strategy(name="experiment", opening=written.opening, toolkits=written.toolkits)
+    return Experiment(strategy=strategy, items=tuple(trace.item.id for trace in traces[:_MOST_AT_ONCE]))
+
+
+def _read(reply: Reply) -> tuple[dict[str, Any], list[str]]:
+    """The diagnosis, the candidates and experiments that were written out in full, and what was wrong."""
     start = _OBJECT_START.search(reply.text)
     text = reply.text[start.start() if start else max(reply.text.find("{"), 0) :]
     problems = []
@@ -80,59 +114,18 @@ def _read(reply: Reply) -> tuple[str, list[Any], list[str]]:
         cut_off = reply.finish == "cut_off"
         problems.append("Your reply was cut off: write less." if cut_off else f"Your reply is not valid JSON: {error}.")
         fields = _before_the_break(text)
-    if not isinstance(fields, dict) or not isinstance(fields.get("candidates"), list):
-        return "", [], problems or ['Your reply needs a "candidates" list.']
-    diagnosis = fields.get("diagnosis")
-    return diagnosis if isinstance(diagnosis, str) else "", fields["candidates"], problems
+    kinds = {"diagnosis": str, "candidates": list, "experiments": list}
+    fields = fields if isinstance(fields, dict) else {}
+    read = {name: fields[name] if isinstance(fields.get(name), kind) else kind() for name, kind in kinds.items()}
+    if not (problems or read["experiments"] or isinstance(fields.get("candidates"), list)):
+        problems.append('Your reply needs a "candidates" list.')
+    return read, problems
 
 
 def _before_the_break(text: str) -> dict[str, Any] | None:
     try:
         fields = from_json(text, allow_partial=True)
         # The last candidate may look whole and still lack fields.
-        return {**fields, "candidates": fields["candidates"][:-1]}
-    except (ValueError, TypeError, KeyError):
+        return {"diagnosis": fields.get("diagnosis"), "candidates": fields["candidates"][:-1]}
+    except (ValueError, TypeError, KeyError, AttributeError):
         return None
-
-
-def _candidate(fields: Any, brief: Brief, accepted: list[Candidate]) -> Candidate:
-    written = _Written.model_validate(fields)
-    methods = known_methods(brief)
-    if written.extends and written.extends not in methods:
-        raise BadInput(f"`extends` must name a known method, not {written.extends!r}")
-    inherited = methods[written.extends].model_dump(exclude_unset=True) if written.extends else {}
-    own = {key: value for key, value in (written.model_extra or {}).items() if key not in ("framing", "provenance")}
-    strategy = Strategy.model_validate(inherited | own)
-
-    earlier = {candidate.strategy.name: candidate.strategy for candidate in (*brief.tried, *accepted)}
-    parent = earlier.get(written.parent or "")
-    kept = parent.examples if parent and written.keep_examples else ()
-    promoted = (_example(brief, number) for number in written.example_traces or ())
-    strategy = pin(strategy.model_copy(update={"examples": (*kept, *strategy.examples, *promoted)}), brief.setup)
-    if twin := next((name for name, other in earlier.items() if other.identity == strategy.identity), None):
-        raise BadInput(f"it is the same as {twin!r}")
-    return Candidate(
-        strategy=renamed_apart(strategy, earlier),
-        parent=parent.name if parent else None,
-        rationale=written.rationale or "",
-    )
-
-
-def _example(brief: Brief, number: int) -> Example:
-    if not 1 <= number <= len(brief.traces) or not brief.traces[number - 1].success:
-        raise BadInput(f"trace {number} is not a successful trace, so it cannot be an example")
-    trace, edge = brief.traces[number - 1], brief.setup.image_edge
-    turns = [
-        Turn(
-            thought=_ANSWER_ENDING.sub("", step.thought).strip(),
-            code=step.code,
-            observation=step.observation,
-            images=tuple(picture.for_provider(edge) for picture in step.images),
-        )
-        for step in trace.episode.steps
-    ]
-    images = tuple(picture.for_provider(edge) for picture in trace.item.images)
-    source = content_hash(trace.item.prompt, [picture.digest for picture in trace.item.images])
-    return Example(
-        question=trace.item.prompt, images=images, turns=tuple(turns), answer=trace.episode.answer or "", source=source
-    )

@@ -2,13 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from itertools import zip_longest
-from typing import TypeVar
 
 from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.trial import Trial
 
 TRACES_A_ROUND = 6
-
-Trial = TypeVar("Trial", bound=tuple[str, str])
 
 
 def is_success(merit: float, merits: Collection[float]) -> bool:
@@ -18,13 +16,10 @@ def is_success(merit: float, merits: Collection[float]) -> bool:
     return merit > (min(merits) + max(merits)) / 2
 
 
-def contrasting(merits: Mapping[Trial, float], already_read: Collection[str], seed: int) -> dict[Trial, bool]:
-    """Failures and successes in turn, from (candidate, item) pairs, each with whether it is a success.
-
-    Items that were read before come first: a newly read item can no longer help to rank candidates.
-    """
+def contrasting(merits: Mapping[Trial, float], shown_before: Collection[str], seed: int) -> dict[Trial, bool]:
+    """Failures and successes in turn, each with whether it is a success. Items not shown before come first."""
     success = {trial: is_success(merit, merits.values()) for trial, merit in merits.items()}
-    order = sorted(merits, key=lambda trial: (trial[1] not in already_read, fingerprint([seed, *trial])))
+    order = sorted(merits, key=lambda trial: (trial.item in shown_before, fingerprint([seed, *trial[:2]])))
     failures = [trial for trial in order if not success[trial]]
     successes = [trial for trial in order if success[trial]]
     in_turn = [trial for pair in zip_longest(failures, successes) for trial in pair if trial is not None]

@@ -45,7 +45,9 @@ def task_names(store: Store) -> dict[str, str]:
 
 def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
     with store.reading() as session:
-        return session.scalar(select(EpisodeRow).filter_by(run_id=run_id, id=episode_id))
+        return session.scalar(
+            select(EpisodeRow).filter_by(run_id=run_id, id=episode_id).where(EpisodeRow.phase != "experiment")
+        )
 
 
 def episodes_of(
@@ -68,6 +70,7 @@ def held_out_attempts(store: Store, run_id: str, candidates: Sequence[str]) -> l
 
 
 def episode_end_times(store: Store, run_id: str) -> Sequence[datetime]:
-    query = select(EpisodeRow.ended_at).where(EpisodeRow.run_id == run_id, EpisodeRow.outcome != "errored")
+    scored = (EpisodeRow.run_id == run_id, EpisodeRow.score.is_not(None), EpisodeRow.phase != "experiment")
+    query = select(EpisodeRow.ended_at).where(*scored)
     with store.reading() as session:
         return session.scalars(query.order_by(EpisodeRow.ended_at)).all()

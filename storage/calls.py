@@ -125,6 +125,28 @@ def write_off(connection: Connection, run_id: str) -> None:
         _conclude(connection, row, state="unknown", problem="the run ended while it was in flight")
 
 
+def runs_with_calls_in_flight(store: Store) -> set[str]:
+    query = select(SpendRow.run_id).where(SpendRow.state == "reserved", SpendRow.calls > 0)
+    return {run_id for (run_id,) in store.rows(query)}
+
+
+def trouble(store: Store, run_id: str) -> str:
+    """The provider's latest complaint, if no call that was sent since has been answered."""
+
+    def latest(state: CallState) -> Sequence[_Call]:
+        query = select(CallRow.started_at, CallRow.problem).where(CallRow.run_id == run_id, CallRow.state == state)
+        return store.rows(query.order_by(CallRow.started_at.desc()).limit(1))
+
+    ended = [*latest("completed"), *latest("faulted"), *latest("unknown")]
+    return str(max(ended).problem) if ended else ""
+
+
+def drawn_pictures(store: Store, run_id: str) -> list[str]:
+    """The paths of the pictures in the run's recorded replies."""
+    query = select(CallRow.reply["pictures"]).where(CallRow.run_id == run_id, CallRow.state == "completed")
+    return [path for (paths,) in store.rows(query) for path in paths or ()]
+
+
 def has_reply(store: Store, run_id: str, role: str) -> bool:
     answered = exists().where(
         CallRow.run_id == run_id, CallRow.role == role, CallRow.state.in_(["completed", "reused"])

@@ -10,17 +10,18 @@ from strategy_search.kernel.episode import Episode, Step
 from strategy_search.kernel.item import Item, content_hash
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate, Trial, Wave
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import (
     CandidateRow,
     EpisodeRow,
     ItemRow,
     Json,
-    Origin,
     Phase,
     RoundRow,
     RunRow,
     StepRow,
+    WaveRow,
 )
 
 # These run for every episode, and building a statement takes longer than running it.
@@ -28,14 +29,8 @@ _ITEM = select(ItemRow.item).filter_by(run_id=bindparam("run_id"), id=bindparam(
 _ADD_EPISODE = insert(EpisodeRow).returning(EpisodeRow)
 _ADD_STEP = insert(StepRow)
 _FORGET_ERROR = delete(EpisodeRow).filter_by(
-    outcome="errored", **{name: bindparam(name) for name in ("run_id", "candidate", "item_id", "sample")}
+    outcome="errored", **{name: bindparam(name) for name in ("run_id", "candidate", "item_id", "condition", "sample")}
 )
-
-
-class EpisodeKey(NamedTuple):
-    candidate: str
-    item: str
-    sample: int = 0
 
 
 class Sampled(NamedTuple):
@@ -44,26 +39,15 @@ class Sampled(NamedTuple):
     unit: str
 
 
-class Entry(NamedTuple):
-    """A candidate to be stored."""
-
-    strategy: Strategy
-    origin: Origin
-    round: int = 0
-    parent: str | None = None
-    rationale: str = ""
-    parameters: Json | None = None
-
-
 class Journal:
     def __init__(self, store: Store, run_id: str) -> None:
         self.store, self.run_id = store, run_id
 
-    def create(self, run: RunRow, items: Iterable[Sampled], entries: Sequence[Entry]) -> None:
+    def create(self, run: RunRow, items: Iterable[Sampled], candidates: Sequence[Candidate]) -> None:
         """The run appears whole or not at all. Items are read one by one, since all their pictures may be large."""
         rows = []
         for position, (item, split, unit) in enumerate(items):
-            self.store.keep(item.images)
+            self.store.keep(item.files)
             fields = item.model_dump(mode="json")
             content = content_hash(item.prompt, [picture.digest for picture in item.images])
             rows.append(
@@ -77,11 +61,11 @@ class Journal:
                     item=fields,
                 )
             )
-        with self.store.writing(_pictures(entries)) as session:
+        with self.store.writing(_pictures(candidates)) as session:
             session.add(run)
             session.flush()
             session.add_all(rows)
-            self._add_candidates(session, entries)
+            self._add_candidates(session, candidates)
 
     def items(self) -> Sequence[ItemRow]:
         with self.store.reading() as session:
@@ -94,6 +78,9 @@ class Journal:
     def item(self, item_id: str) -> Item:
         (row,) = self.store.rows(_ITEM, run_id=self.run_id, id=item_id)
         return self.store.revive(Item, row.item)
+
+    def items_of(self, split: str) -> list[Item]:
+        return [row.bare for row in self.items() if row.split == split]
 
     def earlier_looks(self) -> int:
         """How many other runs have been scored on any of this run's test items."""
@@ -113,18 +100,50 @@ class Journal:
         with self.store.writing() as session:
             session.add(RoundRow(run_id=self.run_id, number=number, evidence=evidence))
 
-    def record_proposal(self, number: int, diagnosis: str, entries: Sequence[Entry]) -> None:
-        with self.store.writing(_pictures(entries)) as session:
-            session.get_one(RoundRow, (self.run_id, number)).diagnosis = diagnosis
-            self._add_candidates(session, entries)
+    def record_proposal(
+        self,
+        number: int,
+        diagnosis: str,
+        candidates: Sequence[Candidate],
+        read: Iterable[str],
+        objections: Sequence[str],
+    ) -> None:
+        with self.store.writing(_pictures(candidates)) as session:
+            row = session.get_one(RoundRow, (self.run_id, number))
+            row.diagnosis, row.read, row.objections = diagnosis, sorted(set(read)), list(objections)
+            self._add_candidates(session, candidates)
+
+    def waves(self) -> list[Wave]:
+        with self.store.reading() as session:
+            rows = session.scalars(select(WaveRow).filter_by(run_id=self.run_id).order_by(WaveRow.number))
+            return [Wave(row.kind, row.round, tuple(Trial(*trial) for trial in row.trials), row.step) for row in rows]
+
+    def record_wave(self, wave: Wave) -> None:
+        with self.store.writing() as session:
+            number = session.scalar(select(func.count()).where(WaveRow.run_id == self.run_id))
+            session.add(WaveRow(run_id=self.run_id, number=number, **wave._asdict()))
 
     def candidates(self) -> dict[str, CandidateRow]:
+        """Experiments are left out."""
+        query = select(CandidateRow).where(CandidateRow.run_id == self.run_id, CandidateRow.origin != "experiment")
         with self.store.reading() as session:
-            rows = session.scalars(select(CandidateRow).filter_by(run_id=self.run_id).order_by(CandidateRow.position))
-            return {row.name: row for row in rows}
+            return {row.name: row for row in session.scalars(query.order_by(CandidateRow.position))}
 
-    def strategy(self, candidate: CandidateRow) -> Strategy:
-        return self.store.revive(Strategy, candidate.strategy)
+    def candidate_row(self, name: str) -> CandidateRow:
+        with self.store.reading() as session:
+            return session.get_one(CandidateRow, (self.run_id, name))
+
+    def candidate(self, row: CandidateRow) -> Candidate:
+        return self.store.revive(Candidate, {name: getattr(row, name) for name in Candidate.model_fields})
+
+    def strategy(self, row: CandidateRow) -> Strategy:
+        return self.store.revive(Strategy, row.strategy)
+
+    def add_experiment(self, candidate: Candidate) -> None:
+        """An experiment is named by its content, so one that is known is left as it is."""
+        with self.store.writing(candidate.strategy.pictures) as session:
+            if not session.get(CandidateRow, (self.run_id, candidate.name)):
+                self._add_candidates(session, [candidate])
 
     def record_standings(self, best_first: Mapping[str, Json]) -> None:
         rows = [
@@ -137,38 +156,43 @@ class Journal:
             if len(rows) >= (session.scalar(ranked) or 0):
                 session.execute(update(CandidateRow), rows)
 
-    def record_episode(self, key: EpisodeKey, phase: Phase, episode: Episode) -> EpisodeRow:
-        trial = {"run_id": self.run_id, "candidate": key.candidate, "item_id": key.item, "sample": key.sample}
+    def record_episode(self, trial: Trial, phase: Phase, episode: Episode) -> EpisodeRow:
+        key = dict(zip(("candidate", "item_id", "condition", "sample"), trial, strict=True), run_id=self.run_id)
         with self.store.transaction(picture for step in episode.steps for picture in step.images) as connection:
             # Only an errored episode is ever run again.
-            connection.execute(_FORGET_ERROR, trial)
-            fields = trial | episode.model_dump(exclude={"steps"}) | {"phase": phase}
+            connection.execute(_FORGET_ERROR, key)
+            fields = key | episode.model_dump(exclude={"steps"}) | {"phase": phase}
             row = connection.execute(_ADD_EPISODE, fields).one()
             for position, step in enumerate(episode.steps):
                 connection.execute(_ADD_STEP, {"episode_id": row.id, "position": position, **step.model_dump()})
         return EpisodeRow(**row._asdict())
 
-    def episodes(self, phase: Phase | None = None) -> dict[EpisodeKey, EpisodeRow]:
+    def episodes(self, phase: Phase | None = None) -> dict[Trial, EpisodeRow]:
         query = select(EpisodeRow).filter_by(run_id=self.run_id, **({"phase": phase} if phase else {}))
         with self.store.reading() as session:
-            return {EpisodeKey(row.candidate, row.item_id, row.sample): row for row in session.scalars(query)}
+            rows = session.scalars(query.order_by(EpisodeRow.id))
+            return {Trial(row.candidate, row.item_id, row.condition, row.sample): row for row in rows}
 
     def steps(self, episode: EpisodeRow) -> Sequence[StepRow]:
         with self.store.reading() as session:
             return session.scalars(select(StepRow).filter_by(episode_id=episode.id).order_by(StepRow.position)).all()
 
     def trace(self, row: EpisodeRow) -> Episode:
-        """The whole episode, with its pictures."""
-        steps = [{name: getattr(step, name) for name in Step.model_fields} for step in self.steps(row)]
+        """The whole episode, with those of its pictures that are still in the home."""
+        steps = [
+            {name: getattr(step, name) for name in Step.model_fields}
+            | {"images": [path for path in step.images if self.store.holds(path)]}
+            for step in self.steps(row)
+        ]
         fields = {name: getattr(row, name) for name in Episode.model_fields if name != "steps"}
         return self.store.revive(Episode, fields | {"steps": steps})
 
-    def _add_candidates(self, session: Session, entries: Sequence[Entry]) -> None:
+    def _add_candidates(self, session: Session, candidates: Sequence[Candidate]) -> None:
         first = session.scalar(select(func.count()).where(CandidateRow.run_id == self.run_id)) or 0
-        for position, entry in enumerate(entries, first):
-            fields = entry._asdict() | {"strategy": entry.strategy.model_dump(mode="json")}
-            session.add(CandidateRow(run_id=self.run_id, name=entry.strategy.name, position=position, **fields))
+        for position, candidate in enumerate(candidates, first):
+            fields = candidate.model_dump(mode="json")
+            session.add(CandidateRow(run_id=self.run_id, name=candidate.name, position=position, **fields))
 
 
-def _pictures(entries: Sequence[Entry]) -> list[Picture]:
-    return [picture for entry in entries for picture in entry.strategy.pictures]
+def _pictures(candidates: Sequence[Candidate]) -> list[Picture]:
+    return [picture for candidate in candidates for picture in candidate.strategy.pictures]

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from filelock import FileLock, Timeout
 from sqlalchemy import func, select, update
 
-from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput, RunStopped, StopReason
 from strategy_search.storage import calls
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow, Status, now
@@ -60,11 +60,12 @@ def add_note(store: Store, run_id: str, note: str) -> None:
             run.notes = [*run.notes, note]
 
 
-def end(store: Store, run_id: str, status: Status, message: str = "") -> None:
+def end(store: Store, run_id: str, status: Status, message: str = "", reason: StopReason = "crash") -> None:
     with store.writing() as session:
         calls.write_off(session.connection(), run_id)
         run = session.get_one(RunRow, run_id)
         run.status, run.message, run.cancel_requested = status, message, False
+        run.stop_reason = reason if status in ("stopped", "failed") else None
         run.stage = "" if status == "finished" else run.stage
         run.ended_at = None if status == "queued" else now()
 
@@ -82,18 +83,26 @@ def claim(store: Store, run_id: str, patience: float = _CLAIM_SECONDS) -> Iterat
         if run.status == "running":
             status: Status = "cancelled" if run.cancel_requested else "queued" if run.served else "stopped"
             end(store, run_id, status, "the process that drove it ended")
+        elif run_id in calls.runs_with_calls_in_flight(store):
+            with store.transaction() as connection:
+                calls.write_off(connection, run_id)
         yield get(store, run_id)
     finally:
         lock.release()
 
 
-def notice_dead_drivers(store: Store) -> None:
+def notice_dead_drivers(store: Store) -> set[str]:
+    """Mark their runs as stopped. Returns those that a full disk keeps from being marked."""
     with store.reading() as session:
         running = session.scalars(select(RunRow.id).where(RunRow.status == "running")).all()
-    for run_id in running:
-        # A full disk must not keep anyone from reading.
-        with suppress(RunBusy, RunStopped), claim(store, run_id, patience=0):
-            pass
+    unmarked = set()
+    for run_id in {*running, *calls.runs_with_calls_in_flight(store)}:
+        try:
+            with suppress(RunBusy), claim(store, run_id, patience=0):
+                pass
+        except (RunStopped, OSError):
+            unmarked.add(run_id)
+    return unmarked
 
 
 def cancel(store: Store, run_id: str) -> None:

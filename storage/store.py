@@ -13,16 +13,18 @@ from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
 from platformdirs import user_data_path
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from sqlalchemy import URL, Connection, Executable, Row, create_engine, event
 from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
-from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput, RunStopped, explain
+from strategy_search.kernel.item import StoredFile
 from strategy_search.kernel.pictures import Picture
 
 M = TypeVar("M", bound=BaseModel)
 
+DATABASE = "runs.sqlite"
 _BUSY_SECONDS = 120
 _CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_CANTOPEN", "SQLITE_READONLY")
 
@@ -36,7 +38,7 @@ class Store:
 
     def __init__(self, home: Path | None = None) -> None:
         self.home = (home or default_home()).absolute()
-        database = self.home / "runs.sqlite"
+        database = self.home / DATABASE
         self.engine = create_engine(
             URL.create("sqlite", database=str(database)), connect_args={"timeout": _BUSY_SECONDS}, max_overflow=-1
         )
@@ -80,7 +82,7 @@ class Store:
         with self._stopping_when_full(), self._writer.begin() as connection:
             yield connection
 
-    def keep(self, pictures: Iterable[Picture]) -> None:
+    def keep(self, pictures: Iterable[StoredFile]) -> None:
         for picture in pictures:
             path = self.home / picture.path
             if not path.exists():
@@ -91,7 +93,13 @@ class Store:
 
     def revive(self, kind: type[M], fields: Any) -> M:
         """A record from its stored JSON, with its pictures read back."""
-        return kind.model_validate(fields, context={"folder": self.home})
+        try:
+            return kind.model_validate(fields, context={"folder": self.home})
+        except ValidationError as error:
+            raise BadInput(f"a stored {kind.__name__.lower()} cannot be read back:\n{explain(error)}") from error
+
+    def holds(self, picture_path: str) -> bool:
+        return (self.home / picture_path).is_file()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -104,7 +112,7 @@ class Store:
             cause = getattr(error, "orig", error)
             if isinstance(cause, sqlite3.Error) and not cause.sqlite_errorname.startswith(_CANNOT_WRITE):
                 raise
-            raise RunStopped(f"cannot write to {self.home} ({cause}): free some disk space") from error
+            raise RunStopped(f"cannot write to {self.home} ({cause}): free some disk space", "disk") from error
 
 
 def migrations(connection: Connection) -> Config:

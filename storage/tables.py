@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 from decimal import ROUND_CEILING, Decimal
+from pathlib import PurePath
 from typing import Any, ClassVar, Literal
 
 from sqlalchemy import (
@@ -17,9 +18,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from strategy_search.kernel.errors import StopReason
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.trial import Origin
+
 Status = Literal["queued", "running", "finished", "stopped", "cancelled", "failed"]
-Phase = Literal["search", "test"]
-Origin = Literal["baseline", "user", "proposer", "plain", "noop"]
+Phase = Literal["search", "test", "experiment"]
 CallState = Literal["reserved", "completed", "reused", "faulted", "unknown"]
 Json = dict[str, Any]
 
@@ -59,6 +63,7 @@ class Table(DeclarativeBase):
         datetime: Moment,
         Json: JSON(none_as_null=True),
         list[str]: JSON,
+        list[Any]: JSON,
         Literal: String,
     }
 
@@ -72,7 +77,8 @@ class RunRow(Table):
     status: Mapped[Status] = mapped_column(default="queued")
     stage: Mapped[str] = mapped_column(default="")
     message: Mapped[str] = mapped_column(default="")
-    """Why it stopped or failed."""
+    """Why it stopped or failed, in words. Programs read `stop_reason`."""
+    stop_reason: Mapped[StopReason | None]
     notes: Mapped[list[str]] = mapped_column(default=list)
     created_at: Mapped[datetime] = mapped_column(default=now, index=True)
     ended_at: Mapped[datetime | None]
@@ -106,6 +112,19 @@ class ItemRow(Table):
     content_hash: Mapped[str] = mapped_column(index=True)
     item: Mapped[Json]
 
+    @property
+    def bare(self) -> Item:
+        """Without its files."""
+        return Item(**self.item | {"images": (), "scene": None, "camera": None})
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.item["images"], *filter(None, [self.item.get("scene")])]
+
+    @property
+    def digests(self) -> tuple[str, ...]:
+        return tuple(PurePath(path).stem for path in self.item["images"])
+
 
 class RoundRow(Table):
     __tablename__ = "rounds"
@@ -116,6 +135,23 @@ class RoundRow(Table):
     """What the proposer is shown, kept before it is asked so that a resumed run asks the very same."""
     diagnosis: Mapped[str | None]
     """None until the proposer has answered."""
+    read: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    """The train items that the proposer saw beyond the traces."""
+    objections: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
+    """Why candidates were turned back."""
+
+
+class WaveRow(Table):
+    """What a search decided to do next, kept before it is done."""
+
+    __tablename__ = "waves"
+
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    kind: Mapped[Literal["traces", "proposal", "round", "final"]]
+    round: Mapped[int]
+    step: Mapped[int]
+    trials: Mapped[list[Any]]
 
 
 class CandidateRow(Table):
@@ -130,7 +166,6 @@ class CandidateRow(Table):
     rationale: Mapped[str]
     strategy: Mapped[Json]
     parameters: Mapped[Json | None]
-    """The Optuna trial behind it."""
     rank: Mapped[int | None]
     standing: Mapped[Json | None]
 
@@ -138,7 +173,7 @@ class CandidateRow(Table):
 class EpisodeRow(Table):
     __tablename__ = "episodes"
     __table_args__ = (
-        Index("episodes_by_trial", "run_id", "candidate", "item_id", "sample", unique=True),
+        Index("episodes_by_trial", "run_id", "candidate", "item_id", "condition", "sample", unique=True),
         Index("episodes_by_outcome", "run_id", "phase", "outcome"),
         ForeignKeyConstraint(["run_id", "candidate"], ["candidates.run_id", "candidates.name"]),
         ForeignKeyConstraint(["run_id", "item_id"], ["items.run_id", "items.id"]),
@@ -148,6 +183,7 @@ class EpisodeRow(Table):
     run_id: Mapped[str]
     candidate: Mapped[str]
     item_id: Mapped[str]
+    condition: Mapped[str] = mapped_column(server_default="")
     sample: Mapped[int]
     phase: Mapped[Phase]
     outcome: Mapped[str]
@@ -159,6 +195,7 @@ class EpisodeRow(Table):
     ended_at: Mapped[datetime] = mapped_column(default=now)
     problem: Mapped[str]
     reply: Mapped[str]
+    feedback: Mapped[str] = mapped_column(server_default="")
 
 
 class StepRow(Table):

@@ -17,12 +17,14 @@ class Tally(NamedTuple):
     cost_usd: Decimal
     """The sum over the episodes."""
     unparsed: int
+    crashed: int
+    """Episodes whose opening raised."""
 
 
 def episode_counts(store: Store, runs: Sequence[str] | None = None) -> dict[str, Counter[str]]:
     """For each run: how many episodes had a score in each phase, and how many ended in each outcome."""
     keys = (EpisodeRow.run_id, EpisodeRow.phase, EpisodeRow.outcome)
-    query = select(*keys, func.count()).group_by(*keys)
+    query = select(*keys, func.count()).where(EpisodeRow.phase != "experiment").group_by(*keys)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     with store.reading() as session:
         for run_id, phase, outcome, count in session.execute(
@@ -36,7 +38,7 @@ def episode_counts(store: Store, runs: Sequence[str] | None = None) -> dict[str,
 def candidate_counts(store: Store, runs: Sequence[str]) -> Counter[str]:
     """Candidates other than the baseline and the test's plain model."""
     query = select(CandidateRow.run_id, func.count()).where(
-        CandidateRow.run_id.in_(runs), CandidateRow.origin.not_in(["baseline", "plain"])
+        CandidateRow.run_id.in_(runs), CandidateRow.origin.not_in(["baseline", "plain", "experiment"])
     )
     with store.reading() as session:
         return Counter(dict(session.execute(query.group_by(CandidateRow.run_id)).all()))
@@ -49,9 +51,9 @@ def leaders(store: Store, runs: Sequence[str]) -> dict[str, str]:
 
 
 def by_candidate(store: Store, run_id: str, phase: Phase) -> dict[str, Tally]:
-    unparsed = func.count() - func.count(EpisodeRow.answer)
+    mishaps = func.count() - func.count(EpisodeRow.answer), func.count().filter(EpisodeRow.opening_crashed)
     query = (
-        select(EpisodeRow.candidate, func.count(), func.avg(EpisodeRow.score), func.sum(EpisodeRow.cost_usd), unparsed)
+        select(EpisodeRow.candidate, func.count(), func.avg(EpisodeRow.score), func.sum(EpisodeRow.cost_usd), *mishaps)
         .where(EpisodeRow.run_id == run_id, EpisodeRow.phase == phase, EpisodeRow.outcome != "errored")
         .group_by(EpisodeRow.candidate)
     )

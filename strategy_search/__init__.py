@@ -20,11 +20,13 @@ if TYPE_CHECKING:
     from strategy_search.applying import Answer
     from strategy_search.kernel.errors import BadInput, RunStopped
     from strategy_search.kernel.strategy import Strategy, load_strategy
+    from strategy_search.proposers.brief import Brief
     from strategy_search.reports.summary import Report
 
 __all__ = [
     "Answer",
     "BadInput",
+    "Brief",
     "Report",
     "RunStopped",
     "Strategy",
@@ -43,6 +45,7 @@ __all__ = [
 _HOMES = {
     "Answer": "applying",
     "BadInput": "kernel.errors",
+    "Brief": "proposers.brief",
     "Report": "reports.summary",
     "RunStopped": "kernel.errors",
     "Strategy": "kernel.strategy",

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import threading
 import warnings
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,22 +11,27 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
-from strategy_search import applying
+from strategy_search import applying, launch
 from strategy_search.applying import Answer, ImageSource
-from strategy_search.budget.money import parse_budget, usd
-from strategy_search.config import Config, api_keys, load_config
-from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.budget.money import parse_budget
+from strategy_search.config import Config, load_config
+from strategy_search.export import check_destination
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy, load_strategy, strategy_from
-from strategy_search.metrics import Metric, is_builtin, metric_from_function, metric_named
+from strategy_search.metrics import Metric, is_builtin, metric_from_function
+from strategy_search.proposers.function import ProposerFunction
+from strategy_search.proposers.written import Written
+from strategy_search.reports.cures import with_cure
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.drafts import Draft, EvalSplit, draft_evaluation, draft_search
-from strategy_search.running.driver import drive
+from strategy_search.running.driver import Venue
 from strategy_search.running.resuming import requeue
+from strategy_search.running.run import Callables
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.store import Store
 from strategy_search.tasks import Task, load_task, task_from_items
+from strategy_search.tasks.rows import instructed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -48,6 +52,9 @@ async def search_async(
     config: str | Path | None = None,
     budget: Budget = None,
     strategies: Sequence[StrategySource] = (),
+    proposer: ProposerFunction | str | None = None,
+    hints: Sequence[str] = (),
+    question: str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
     force: bool = False,
@@ -59,16 +66,16 @@ async def search_async(
     `items` are mappings with a `question`, an `answer` and `images`, or else a task's name or path. `metric` is a
     built-in's name or `function(answer, gold)`, which returns a bool or a score from 0 to 1. A run that stops early
     is returned too, with its `status` and `message`; `resume` carries it on.
+
+    `proposer` is "reflect", "optuna", "external", or a function from a `Brief` to the next round's strategies.
     """
 
     def prepare() -> Draft:
-        if out is not None:
-            check_destination(Path(out), None, force)
-        settings, starts = load_config(config), _strategies(strategies)
-        task = _task(items, metric, settings, seed)
+        settings = load_config(config).steered(_kind(proposer), _listed(hints, "hints")).asking(question)
+        task, starts = _task(items, metric, settings, seed), _strategies(strategies)
         return draft_search(task, settings, budget=parse_budget(budget), seed=seed, strategies=starts)
 
-    return await _launch(prepare, out, force, ray_address, on_progress)
+    return await _launch(prepare, proposer, out, force, ray_address, on_progress)
 
 
 async def evaluate_async(
@@ -81,6 +88,7 @@ async def evaluate_async(
     split: EvalSplit = "test",
     seeds: int = 1,
     samples: int = 1,
+    question: str | None = None,
     seed: int = 0,
     ray_address: str | None = None,
     on_progress: Progress | None = None,
@@ -93,13 +101,13 @@ async def evaluate_async(
     def prepare() -> Draft:
         if split not in ("train", "dev", "test", "all"):
             raise BadInput(f"`split` is train, dev, test or all, not {split!r}")
-        settings, rivals, cap = load_config(config), _strategies(strategies), parse_budget(budget)
+        settings, rivals, cap = load_config(config).asking(question), _strategies(strategies), parse_budget(budget)
         task = _task(items, metric, settings, seed)
         return draft_evaluation(
             task, settings, rivals, budget=cap, seed=seed, which=split, seeds=seeds, samples=samples
         )
 
-    return await _launch(prepare, None, False, ray_address, on_progress)
+    return await _launch(prepare, None, None, False, ray_address, on_progress)
 
 
 async def resume_async(
@@ -108,6 +116,10 @@ async def resume_async(
     *,
     config: str | Path | None = None,
     budget: Budget = None,
+    proposer: ProposerFunction | str | None = None,
+    strategies: Sequence[StrategySource] = (),
+    hints: Sequence[str] = (),
+    finish: bool = False,
     out: str | Path | None = None,
     force: bool = False,
     ray_address: str | None = None,
@@ -116,7 +128,8 @@ async def resume_async(
     """Carry on a run that stopped, without paying again for any recorded call.
 
     Pass `metric` again if it was a function that cannot be imported, such as a lambda. `budget` is a new cap for the
-    whole run, the spent part included.
+    whole run, the spent part included. `strategies` are the candidates of a round that is waiting for some, and
+    `finish` asks for no more rounds.
     """
 
     def prepare(store: Store) -> Metric | None:
@@ -124,12 +137,21 @@ async def resume_async(
         scoring = None if finished else _metric_again(RunSpec.model_validate(runs.get(store, run).spec), metric)
         if out is not None:
             check_destination(Path(out), run, force)
-        requeue(store, run, budget=parse_budget(budget), config=load_config(config) if config else None)
+        requeue(
+            store,
+            run,
+            budget=parse_budget(budget),
+            config=load_config(config) if config else None,
+            candidates=list(map(Written.of, _several(strategies))),
+            proposer=_kind(proposer),
+            hints=_listed(hints, "hints"),
+            finish=finish,
+        )
         return scoring
 
     with closing(await asyncio.to_thread(Store)) as store:
         scoring = await asyncio.to_thread(prepare, store)
-        return await _carry_out(store, run, scoring, out, force, ray_address, on_progress)
+        return await _carry_out(store, run, scoring, proposer, out, force, ray_address, on_progress)
 
 
 async def apply_async(
@@ -144,10 +166,10 @@ async def apply_async(
     """Answer one question with a strategy, in this process. An image is a path, encoded bytes or a Pillow image."""
     recipe, settings, cap = _strategy(strategy), load_config(config), parse_budget(budget)
     pictures = [images] if isinstance(images, ImageSource) else images
-    item = await asyncio.to_thread(applying.question_item, question, pictures, _listed(choices))
+    item = await asyncio.to_thread(applying.question_item, question, pictures, _listed(choices, "choices"))
     applying.check_strategy(recipe, settings)
     if cap is None and applying.is_paid(settings):
-        raise _needs_budget(applying.estimated_cost(recipe, settings, len(item.images)))
+        raise launch.needs_budget(applying.estimated_cost(recipe, settings, len(item.images)), "`budget`")
     answer = await applying.answer_once(recipe, item, settings, cap)
     _warn(answer.warnings)
     return answer
@@ -155,6 +177,7 @@ async def apply_async(
 
 async def _launch(
     prepare: Callable[[], Draft],
+    proposer: ProposerFunction | str | None,
     out: str | Path | None,
     force: bool,
     ray_address: str | None,
@@ -162,29 +185,26 @@ async def _launch(
 ) -> Report:
     draft = await asyncio.to_thread(prepare)
     _warn(draft.task.warnings)
-    if draft.is_paid and draft.plan.budget_usd is None:
-        raise _needs_budget(draft.plan.estimated_usd)
-    api_keys(draft.models.values())
+    launch.check(draft, "`budget`", None if out is None else Path(out), force)
     with closing(await asyncio.to_thread(Store)) as store:
         run_id = await asyncio.to_thread(draft.save, store)
-        return await _carry_out(store, run_id, draft.task.metric, out, force, ray_address, on_progress)
+        return await _carry_out(store, run_id, draft.task.metric, proposer, out, force, ray_address, on_progress)
 
 
 async def _carry_out(
     store: Store,
     run_id: str,
     metric: Metric | None,
+    proposer: ProposerFunction | str | None,
     out: str | Path | None,
     force: bool,
     ray_address: str | None,
     on_progress: Progress | None,
 ) -> Report:
-    row = runs.get(store, run_id)
-    folder = Path(out or row.export_path or default_folder(row.task, run_id)).absolute()
-    if row.kind == "search":
-        runs.change(store, run_id, export_path=str(folder))
-    interrupt = threading.Event()
-    work = functools.partial(drive, store, run_id, ray_address=ray_address, interrupt=interrupt, metric=metric)
+    venue, callables = Venue(ray_address), Callables(metric, proposer if callable(proposer) else None)
+    work = functools.partial(
+        launch.carry_out, store, run_id, venue, callables, None if out is None else Path(out), force
+    )
     # A thread of its own: a run would hold one of the loop's few for hours.
     with ThreadPoolExecutor(1) as thread:
         driving = asyncio.wrap_future(thread.submit(work))
@@ -193,17 +213,15 @@ async def _carry_out(
                 if on_progress:
                     on_progress(await asyncio.to_thread(report, store, run_id))
         except BaseException:
-            interrupt.set()
+            venue.interrupt.set()
             await asyncio.wait([driving])
             _warn([f"Run {run_id} was interrupted. To go on: strategy_search.resume({run_id!r})"])
             raise
     try:
-        driving.result()
-        if row.kind == "search":
-            _warn(await asyncio.to_thread(export_run, store, run_id, folder, force=force))
+        _warn(driving.result())
     except BadInput as error:
         raise BadInput(f"{error}. Nothing is lost: strategy_search.resume({run_id!r}) goes on from here") from error
-    result = report(store, run_id)
+    result = with_cure(report(store, run_id), "python")
     if result.status != "finished":
         _warn([f"Run {run_id} {result.status}: {result.message}. To go on: strategy_search.resume({run_id!r})"])
     return result
@@ -213,13 +231,13 @@ def _task(items: Items, metric: MetricFunction | str | None, config: Config, see
     if not (type(seed) is int and seed >= 0):
         raise BadInput(f"`seed` is a whole number from 0, not {seed!r}")
     if not isinstance(items, str | Path):
-        return task_from_items(
-            items, metric=metric or config.task.metric, tolerance=config.task.tolerance, columns=config.task.columns
-        )
+        return task_from_items(items, metric=metric, settings=config.task)
     # `exact` can score any answer, so that the items are not held to the rules of a metric that will not be used.
     name = "exact" if callable(metric) else metric or config.task.metric
     task = load_task(str(items), settings=config.task.model_copy(update={"metric": name}), seed=seed)
-    return replace(task, metric=metric_from_function(metric)) if callable(metric) else task
+    if not callable(metric):
+        return task
+    return replace(task, metric=instructed(metric_from_function(metric), config.task.instruction))
 
 
 def _metric_again(spec: RunSpec, function: MetricFunction | None) -> Metric:
@@ -229,14 +247,22 @@ def _metric_again(spec: RunSpec, function: MetricFunction | None) -> Metric:
             raise BadInput(f"this run's scores come from the metric {name}: leave `metric` out")
         return metric_from_function(function, name)
     try:
-        return metric_named(name, spec.config.task.tolerance)
+        return spec.load_metric()
     except BadInput as error:
         raise BadInput(f"this run's metric, {name}, cannot be imported: pass it again as `metric`") from error
 
 
-def _strategies(given: StrategySource | Sequence[StrategySource]) -> list[Strategy]:
+def _kind(proposer: ProposerFunction | str | None) -> str | None:
+    return "external" if callable(proposer) else proposer
+
+
+def _several(given: StrategySource | Sequence[StrategySource]) -> Iterable[object]:
     many = isinstance(given, Iterable) and not isinstance(given, Strategy | Mapping | str)
-    return [_strategy(source) for source in (cast(Iterable[object], given) if many else [given])]
+    return cast(Iterable[object], given) if many else [given]
+
+
+def _strategies(given: StrategySource | Sequence[StrategySource]) -> list[Strategy]:
+    return list(map(_strategy, _several(given)))
 
 
 def _strategy(source: object) -> Strategy:
@@ -249,14 +275,10 @@ def _strategy(source: object) -> Strategy:
     return strategy_from(source, None, "the mapping is not a valid strategy")
 
 
-def _listed(choices: Sequence[str]) -> Sequence[str]:
-    if isinstance(choices, str):
-        raise BadInput('`choices` is a list, such as ["red", "blue"]')
-    return choices
-
-
-def _needs_budget(estimate: Decimal) -> BadInput:
-    return BadInput(f"this config costs money, about {usd(estimate)}: set a cap in US dollars with `budget`")
+def _listed(texts: Sequence[str], name: str) -> Sequence[str]:
+    if isinstance(texts, str):
+        raise BadInput(f'`{name}` is a list of texts, such as ["red", "blue"]')
+    return texts
 
 
 def _warn(messages: Sequence[str]) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image
 from pydantic import ValidationError
 
-from strategy_search.budget.plan import estimate
+from strategy_search.budget.forecast import estimate
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.agent import Job, run_episode

@@ -114,6 +114,19 @@ class Config(Frozen):
             own_toolkits=self.toolkits,
         )
 
+    def steered(self, kind: str | None = None, hints: Iterable[str] = ()) -> Self:
+        """With another kind of proposer, and more hints."""
+        changes = {"kind": kind or self.proposer.kind, "hints": tuple(dict.fromkeys([*self.proposer.hints, *hints]))}
+        with _blamed_on("the choice of proposer"):
+            steered = self.model_copy(update={"proposer": Proposer(**dict(self.proposer) | changes)})
+            if kind and (model := steered.models().get("proposer")):
+                backends.check(model, "proposer")
+                prices.check(model, "proposer")
+        return steered
+
+    def asking(self, question: str | None, skip_bad_rows: bool = False) -> Self:
+        return self.model_copy(update={"task": with_question(self.task, question, skip_bad_rows)})
+
     def with_endpoints(self) -> Self:
         """Spell out addresses that come from the environment, so that a call's record says where it went."""
         sections = {role: getattr(self, role) for role in self.models() | {"proposer": None}}
@@ -155,6 +168,12 @@ def task_settings(name_or_path: str | None, metric: str | None = None) -> TaskSe
         return TaskSettings(metric=metric)
     with _blamed_on(name_or_path):
         return TaskSettings.model_validate(_sections(name_or_path, metric).get("task", {}))
+
+
+def with_question(task: TaskSettings, question: str | None, skip_bad_rows: bool) -> TaskSettings:
+    """Options win over the config."""
+    changes = {"question": question or task.question, "skip_bad_rows": skip_bad_rows or task.skip_bad_rows}
+    return TaskSettings(**dict(task) | changes)
 
 
 def api_keys(models: Iterable[Model]) -> dict[Model, SecretStr]:

@@ -1,21 +1,15 @@
 """All that a run was asked to do, stored with it so that any process can carry it on."""
 
-from pathlib import Path
-
 from strategy_search.config import Config
 from strategy_search.executors.calls import Model, Role
 from strategy_search.executors.framing import Setup
 from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.trial import NOOP, REAL
+from strategy_search.metrics import Metric, is_builtin, metric_named
+from strategy_search.tasks import Task, load_task
+from strategy_search.tasks.task import TaskOrigin
 
 MAX_SAMPLES = 100
-
-
-class TaskOrigin(Frozen):
-    """Enough to load the task again and see whether it has changed."""
-
-    name_or_path: str
-    data: Path | None = None
-    hints: bool = False
 
 
 class MetricFacts(Frozen):
@@ -46,10 +40,29 @@ class RunSpec(Frozen):
     split: str = "test"
     seeds: int = 1
     samples: int = 1
+    seen: tuple[str, ...] = ()
+    """Fingerprints of the items that the given strategies were chosen on."""
+    last_round: int | None = None
+    """Set when the user asks for no more rounds."""
 
     @property
     def setup(self) -> Setup:
         return self.config.setup(self.metric.instruction)
+
+    def setup_under(self, condition: str = REAL) -> Setup:
+        """The paper's control, `noop`, has a `generate_image` that hands back its input."""
+        return self.setup.model_copy(update={"generator": Model(provider="noop")} if condition == NOOP else {})
+
+    def load_metric(self) -> Metric:
+        return metric_named(self.metric.name, self.config.task.tolerance)
+
+    def load_task(self) -> Task | None:
+        """From where it came, as it is now."""
+        if (origin := self.origin) is None:
+            return None
+        # Any answer suits `exact`, and the user's own function need not be imported to read the items.
+        settings = self.config.task.model_copy(update={} if is_builtin(self.metric.name) else {"metric": "exact"})
+        return load_task(origin.name_or_path, data=origin.data, settings=settings, seed=self.seed, hints=origin.hints)
 
     def models(self, kind: str) -> dict[Role, Model]:
         return self.config.models(proposing=kind == "search", judging=self.metric.uses_judge)

@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.selection.rivals import run_gepa, wilcoxon
 from benchmarks.selection.search import Outcome, search
 from benchmarks.selection.worlds import SETTINGS, World
-from strategy_search.selection.ledger import Floats
+from strategy_search.selection.scoreboard import Floats
 from strategy_search.selection.verdict import compare
 
 Method = Callable[[World], Outcome]

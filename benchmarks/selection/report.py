@@ -9,7 +9,7 @@ from scipy.stats import sem
 
 from benchmarks.selection.measure import METHODS, REDUCED, Runs
 from benchmarks.selection.worlds import SETTINGS
-from strategy_search.selection.ledger import Floats
+from strategy_search.selection.scoreboard import Floats
 
 Measurements = dict[str, dict[str, Runs]]
 """By world, then by method."""

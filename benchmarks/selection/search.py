@@ -1,15 +1,18 @@
-"""The product's search loop around its own selectors, with a simulated world in place of the models."""
+"""The product's own search loop, with a simulated world in place of the models."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import zip_longest
 from typing import Literal
 
 from benchmarks.selection.worlds import World
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import BASELINE, Candidate, Trial
+from strategy_search.proposers.traces import contrasting
 from strategy_search.selection import make_selector
-from strategy_search.selection.selector import Entrant, Result, Schedule, Standing, Trial
+from strategy_search.selection.selector import Result, Schedule, Standing
+from strategy_search.selection.state import Propose, Proposed, Score, SearchState
 
-TRACES = 6
 IN_FLIGHT = 64
 RESULTS = {merit: Result(merit) for merit in (0.0, 1.0)}
 
@@ -24,45 +27,30 @@ class Outcome:
 
 
 def search(world: World, kind: Literal["race", "paper"], effort: float = 1, rounds: int = 4) -> Outcome:
-    candidates = world.proposals // rounds
-    schedule = Schedule(list(map(str, world.train)), list(map(str, world.dev)), rounds, candidates, world.seed, effort)
-    selector = make_selector(kind, schedule, Entrant("0"))
+    wanted = world.proposals // rounds
+    schedule = Schedule(list(map(str, world.train)), list(map(str, world.dev)), rounds, wanted, world.seed, effort)
+    state = SearchState(make_selector(kind, schedule), rounds)
     finished: dict[Trial, Result] = {}
     read: set[str] = set()
 
-    def run(wave: list[Trial]) -> int:
-        new = [trial for trial in wave if trial not in finished]
-        finished.update({trial: RESULTS[world.scores[int(trial.candidate)][int(trial.item)]] for trial in new})
+    def run(trials: Iterable[Trial]) -> int:
+        new = [trial for trial in trials if trial not in finished]
+        finished.update({trial: RESULTS[world.scores[_number(trial.candidate)][int(trial.item)]] for trial in new})
         return math.ceil(len(new) / IN_FLIGHT)
 
-    def hear(wave: list[Trial]) -> int:
-        slots = run(wave)
-        selector.observe({trial: finished[trial] for trial in wave})
-        return slots
-
     slots = 0
-    for _ in range(rounds):
-        if selector.exhausted():
-            break
-        wave = selector.trace_wave()
-        slots += hear(wave)
-        slots += max(run(selector.ahead()), 1)
-        traces = pick_traces({trial: finished[trial] for trial in wave}, read)
-        read.update(traces)
-        selector.mark_read(traces)
-        parent = selector.standings()[0].name
-        selector.enter([Entrant(str(world.propose(int(parent))), parent) for _ in range(candidates)])
-        while wave := selector.next_wave():
-            slots += hear(wave)
-    while wave := selector.final_wave():
-        slots += hear(wave)
-    winner = selector.standings()[0]
-    return Outcome(int(winner.name), len(finished), slots, winner)
+    while isinstance(action := state.next(), Score | Propose):
+        slots += max(run(action.wave.trials), isinstance(action, Propose))
+        if isinstance(action, Score):
+            state.tell({trial: finished[trial] for trial in action.wave.trials})
+        else:
+            read.update(trial.item for trial in contrasting(action.traces, read, world.seed))
+            parent = state.selector.standings()[0].name
+            names = [str(world.propose(_number(parent))) for _ in range(wanted)]
+            state.tell(Proposed([Candidate(strategy=Strategy(name=name), parent=parent) for name in names], read))
+    winner = state.selector.standings()[0]
+    return Outcome(_number(winner.name), len(finished), slots, winner)
 
 
-def pick_traces(results: dict[Trial, Result], read: set[str]) -> list[str]:
-    """The items of a few episodes, failures and successes in turn, those read before first."""
-    scored = sorted((trial.item not in read, trial.item, result.merit) for trial, result in results.items())
-    failures = [item for _, item, merit in scored if merit is not None and merit < 0.5]
-    successes = [item for _, item, merit in scored if merit is not None and merit >= 0.5]
-    return [item for pair in zip_longest(failures, successes) for item in pair if item is not None][:TRACES]
+def _number(name: str) -> int:
+    return 0 if name == BASELINE else int(name)

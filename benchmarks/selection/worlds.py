@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-from strategy_search.selection.ledger import Floats
+from strategy_search.selection.scoreboard import Floats
 
 DIFFICULTY_SD, INTERACTION_SD = 1.6, 0.7
 KINDS = 4

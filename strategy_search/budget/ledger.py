@@ -44,6 +44,9 @@ class RunLedger:
         for call in calls.overbilled(store, run_id):
             self._raise_bound(call.role, call.model, call.bound_usd, call.cost_usd)
         self.stopped: Exception | None = None
+        self.rejected: dict[str, str] = {}
+        """For each purpose whose request a server turned down, the role that it was for."""
+        self._faulted_keys: set[str] = set()
         self._answers = self._faults = 0
 
     @property
@@ -59,9 +62,9 @@ class RunLedger:
 
     def check_running(self) -> None:
         if shutil.disk_usage(self._store.home).free < MIN_FREE_BYTES:
-            self.stop(RunStopped(f"the disk that holds {self._store.home} is full: free some space"))
+            self.stop(RunStopped(f"the disk that holds {self._store.home} is full: free some space", "disk"))
         if self.stopped:
-            raise RunStopped(str(self.stopped))
+            raise RunStopped(str(self.stopped), getattr(self.stopped, "reason", "crash"))
 
     async def drained(self) -> None:
         while self._permits:
@@ -100,12 +103,17 @@ class RunLedger:
         ticket, lane, sent_at, held = self._permits.pop(permit)
         with held:
             self._call_ended.set()
-            self._faults += 1
-            if fault.kind == "fatal":
+            # A request that keeps failing while others pass says nothing of the provider's pace.
+            says_to_slow_down = fault.kind == "throttled" or ticket.key not in self._faulted_keys
+            self._faulted_keys.add(ticket.key)
+            self._faults += fault.kind != "rejected"
+            if fault.kind == "rejected":
+                self.rejected[ticket.purpose] = ticket.role
+            elif fault.kind == "fatal":
                 self.stop(RunStopped(fault.message))
             elif (fault.retry_after or 0) > LONGEST_PAUSE_SECONDS:
                 self.stop(RunStopped(f"{fault.message} It asks for a pause of {fault.retry_after:.0f} seconds."))
-            elif not self.stopped:
+            elif not self.stopped and (says_to_slow_down or fault.retry_after):
                 lane.faulted(fault, sent_at)
             calls.fail(self._store, permit, fault.message, billed_usd)
             self._check_bill(ticket, billed_usd or Decimal(0))
@@ -128,7 +136,7 @@ class RunLedger:
         bound = ticket.bound_usd * self._raises[ticket.role, ticket.model.model]
         outcome = calls.reserve(self._store, self._run_id, ticket, bound, self._caps)
         if isinstance(outcome, calls.Refusal) and outcome.full:
-            self.stop(RunStopped(_out_of_money(outcome.full, bound)))
+            self.stop(_out_of_money(outcome.full, bound))
             self.check_running()
         return outcome
 
@@ -154,7 +162,10 @@ class RunLedger:
         return raised
 
 
-def _out_of_money(cap: Cap, bound: Decimal) -> str:
+def _out_of_money(cap: Cap, bound: Decimal) -> RunStopped:
     if cap.period == "run":
-        return f"the budget of {usd(cap.usd)} cannot cover another call (up to {usd(bound)}): raise it with --budget"
-    return f"the cap of {usd(cap.usd)} a {cap.period} over all runs is reached: resume in the next {cap.period} (UTC)"
+        return RunStopped(f"the budget of {usd(cap.usd)} cannot cover another call (up to {usd(bound)})", "budget")
+    limit = f"the cap of {usd(cap.usd)} a {cap.period} over all runs"
+    if bound > cap.usd:
+        return RunStopped(f"{limit} is less than one call may cost ({usd(bound)}), so it has to be raised", "input")
+    return RunStopped(f"{limit} is reached", "daily_cap" if cap.period == "day" else "monthly_cap")

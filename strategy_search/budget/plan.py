@@ -1,22 +1,19 @@
 """What a run will do and about what that will cost, fitted to its budget before any call."""
 
-import math
 from collections.abc import Sequence
 from decimal import Decimal
-from statistics import mean
 
+from pydantic import JsonValue
+
+from strategy_search.budget.forecast import Estimates, Forecast, least_bound
 from strategy_search.budget.money import usd
 from strategy_search.config import Config
-from strategy_search.executors import prices
-from strategy_search.executors.calls import Message, Model, Request
 from strategy_search.kernel.frozen import Dollars, Frozen
-from strategy_search.proposers.traces import TRACES_A_ROUND
 from strategy_search.selection import make_selector
 from strategy_search.selection.paper import full_episodes
-from strategy_search.selection.selector import Entrant, Schedule
+from strategy_search.selection.selector import Schedule
 from strategy_search.selection.verdict import smallest_gain
 from strategy_search.tasks.splits import Splits
-from strategy_search.tasks.task import Task
 
 AUTO_TEST_ITEMS = (50, 200)
 TEST_SHARE = Decimal("0.4")
@@ -25,27 +22,6 @@ _FEWEST_TEST_ITEMS = 10
 _LEAST_SEARCH_SHARE = Decimal("0.3")
 _FEWEST_EPISODES_A_CANDIDATE = 3
 _LEAST_EFFORT = 0.04
-
-# A typical call's text, in tokens. With one picture these give the paper's $0.04 of reasoning an episode.
-_TOOL_PROMPT, _QUESTION, _TURN = 1300, 150, 1100
-_PROPOSER_READS, _PROPOSER_WRITES = 9000, 6000
-
-
-class Estimates(Frozen):
-    """Dollars for one typical piece of work."""
-
-    episode: Dollars
-    """Two turns, and one generated picture where there is a generator."""
-    plain_episode: Dollars
-    """One turn without tools."""
-    proposal: Dollars
-
-
-class Given(Frozen):
-    """What had been done when a search was planned again. The new plan starts from it instead of replaying it."""
-
-    rounds: int
-    last_episode: int
 
 
 class Plan(Frozen):
@@ -69,37 +45,12 @@ class Plan(Frozen):
     smallest_gain: float
     """About the least gain in accuracy that the test can show, from 0 to 1."""
     notes: tuple[str, ...] = ()
-    given: Given | None = None
+    given: JsonValue = None
+    """Unused, and kept because released clients read it."""
 
-
-def estimate(config: Config, task: Task) -> Estimates:
-    setup = config.setup()
-    pictures = math.ceil(mean(len(entry.images) for entry in task.entries))
-
-    def turn(tokens: int, seen: int) -> Decimal:
-        written = min(_TURN, setup.reasoner.max_output_tokens)
-        return prices.estimate(setup.reasoner, "reasoner", input_tokens=tokens, output_tokens=written, pictures_in=seen)
-
-    judging = Decimal(0)
-    if task.metric.uses_judge:
-        judging = prices.estimate(config.judge, "judge", input_tokens=400, output_tokens=200, pictures_in=0)
-    plain = episode = turn(_QUESTION, pictures) + judging
-    if setup.writes_code:
-        episode = turn(_TOOL_PROMPT + _QUESTION, pictures) + turn(_TOOL_PROMPT + 3 * _QUESTION, pictures + 1) + judging
-    if setup.generator:
-        episode += prices.estimate(setup.generator, "generator", input_tokens=60, output_tokens=0, pictures_in=pictures)
-    proposal = Decimal(0)
-    if model := config.models().get("proposer"):
-        written, seen = min(_PROPOSER_WRITES, model.max_output_tokens), TRACES_A_ROUND * (pictures + 1)
-        proposal = prices.estimate(
-            model, "proposer", input_tokens=_PROPOSER_READS, output_tokens=written, pictures_in=seen
-        )
-    return Estimates(episode=episode, plain_episode=plain, proposal=proposal)
-
-
-def least_bound(reasoner: Model) -> Decimal:
-    """What even the shortest call has to reserve."""
-    return prices.bound(Request(role="reasoner", model=reasoner, messages=(Message(role="user", parts=("",)),)))
+    @property
+    def forecast(self) -> Forecast:
+        return Forecast.beforehand(self.estimates, tests_plain=self.test_episodes > 2 * self.test)
 
 
 def plan_search(
@@ -107,19 +58,20 @@ def plan_search(
 ) -> Plan:
     """`test` is given when a run is planned again, since the test's size is fixed before the search."""
     settings, tests_plain = config.search, config.setup().writes_code
-    test_item = 2 * estimates.episode + tests_plain * estimates.plain_episode
+    forecast = Forecast.beforehand(estimates, tests_plain)
+    test_item = forecast.test(1)
 
     def schedule(rounds: int) -> Schedule:
         return Schedule(splits.train, splits.dev, rounds, settings.candidates)
 
     def cost(rounds: int, episodes: int, test: int) -> Decimal:
-        return episodes * estimates.episode + rounds * estimates.proposal + test * test_item
+        return forecast.search(episodes, rounds) + forecast.test(test)
 
     def usual_episodes(rounds: int) -> int:
-        return make_selector(settings.selection, schedule(rounds), Entrant("baseline")).planned_episodes()
+        return make_selector(settings.selection, schedule(rounds)).planned_episodes()
 
     rounds, episodes = settings.rounds, usual_episodes(settings.rounds)
-    whole_search = rounds * estimates.proposal + episodes * estimates.episode
+    whole_search = forecast.search(episodes, rounds)
     sizes = AUTO_TEST_ITEMS if settings.test == "auto" else (settings.test, settings.test)
     fewest, most = (min(size, len(splits.test)) for size in sizes)
     effort, search_usd, notes = 1.0, None, []
@@ -130,13 +82,20 @@ def plan_search(
         # The search keeps a share even of a budget that the estimates say is too small, as they may be high.
         available = max(budget - test * test_item, budget * _LEAST_SEARCH_SHARE)
         if available < whole_search:
-            least_round = estimates.proposal + _FEWEST_EPISODES_A_CANDIDATE * settings.candidates * estimates.episode
+            least_round = forecast.search(_FEWEST_EPISODES_A_CANDIDATE * settings.candidates, rounds=1)
             rounds = min(max(int(available / least_round), 1), rounds)
-        search_usd = max(available - rounds * estimates.proposal, available / 2)
+        search_usd = max(available - forecast.search(0, rounds), available / 2)
         effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
         episodes = int(usual_episodes(rounds) * effort)
         whole = whole_search + max(fewest, test) * test_item
-        if (least := cost(rounds, episodes, test)) > budget:
+        if (
+            first_round := forecast.search(settings.candidates, rounds=1) + least_bound(config.model("reasoner"))
+        ) > budget:
+            notes.append(
+                f"The budget of {usd(budget)} cannot score one round, about {usd(first_round)}, so the search will "
+                f"stop before it proposes anything. The whole plan costs about {usd(whole)}."
+            )
+        elif (least := cost(rounds, episodes, test)) > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}, nor even the smallest, "
                 f"about {usd(least)}. Expect a search too short to mean much, or a stop before the test."

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from strategy_search.cli import applying, exporting, inspecting, searching, serving
+from strategy_search.cli import applying, exporting, inspecting, proposing, searching, serving
 
 app = typer.Typer(
     help="Find the way of working on a picture that makes a frozen multimodal model right.",
@@ -14,18 +14,32 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (searching.commands, applying.commands, exporting.commands, inspecting.commands, serving.commands):
-    app.add_typer(commands)
+for group in (searching, proposing, applying, exporting, inspecting, serving):
+    app.add_typer(group.commands)
 
 
 def main() -> None:
     try:
         app(prog_name="strategy-search")
+    except SystemExit as ending:
+        if ending.code:
+            _say_in_json("the command was refused or interrupted, and stderr says why")
+        raise
     except Exception as error:
         from strategy_search.cli.output import say
         from strategy_search.kernel.errors import BadInput, RunStopped
 
+        _say_in_json(str(error), error.reason if isinstance(error, RunStopped) else None)
         if not isinstance(error, BadInput | RunStopped):
             raise
         say(f"error: {error}", "red")
         sys.exit(2 if isinstance(error, BadInput) else 3)
+
+
+def _say_in_json(error: str, stop_reason: str | None = None) -> None:
+    """With --json, stdout holds one JSON value however the command ends."""
+    if "--json" in sys.argv[1:]:
+        from strategy_search.cli import output
+
+        if not output.has_printed_json:
+            output.print_json({"error": error, "stop_reason": stop_reason})

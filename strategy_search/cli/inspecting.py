@@ -102,15 +102,17 @@ def show_task(
     data: options.Data = None,
     config: Annotated[str | None, Option(metavar="NAME|FILE", help="For its [task] section.")] = None,
     metric: options.MetricName = None,
+    question: options.Question = None,
+    skip_bad_rows: options.SkipBadRows = False,
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
     """Check a task and show its items as they were read."""
+    from strategy_search.cli.launching import chosen_task
     from strategy_search.cli.output import line, print_json, print_table, say, table
-    from strategy_search.config import task_settings
-    from strategy_search.tasks import load_task
+    from strategy_search.config import task_settings, with_question
 
-    loaded = load_task(task, data=data, settings=task_settings(config, metric), seed=seed)
+    loaded = chosen_task(task, data, with_question(task_settings(config, metric), question, skip_bad_rows), seed)
     if as_json:
         facts = {"metric": loaded.metric.name, "licence": loaded.licence, "warnings": loaded.warnings}
         print_json({**facts, "items": loaded.entries})

@@ -3,23 +3,24 @@
 import sys
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 
 import typer
 
+from strategy_search import launch
 from strategy_search.budget.money import parse_budget, suggested_budget, usd
 from strategy_search.cli.output import line, print_json, say
 from strategy_search.cli.views import plan_lines, print_report, way_on
-from strategy_search.cli.watching import drive_in_view
-from strategy_search.config import Config, api_keys, default_profile, load_config
-from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.cli.watching import counting_rows, in_view
+from strategy_search.config import Config, default_profile, load_config
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.drafts import Draft
-from strategy_search.spec import TaskOrigin
+from strategy_search.running.driver import Venue
 from strategy_search.storage import runs
 from strategy_search.storage.store import Store
-from strategy_search.tasks import is_named
+from strategy_search.tasks import Task, TaskSettings, load_task
 
 _EXIT_CODES = {"finished": 0, "failed": 1}
 _LEADERS_SHOWN = 6
@@ -31,19 +32,19 @@ def chosen_config(name: str | None, metric: str | None = None) -> Config:
     return load_config(name, metric)
 
 
-def task_origin(task: str, data: Path | None, hints: bool = False) -> TaskOrigin:
-    where = task if is_named(task) else str(Path(task).expanduser().absolute())
-    return TaskOrigin(name_or_path=where, data=data and data.expanduser().absolute(), hints=hints)
+def chosen_task(name: str, data: Path | None, settings: TaskSettings, seed: int, hints: bool = False) -> Task:
+    with counting_rows() as progress:
+        return load_task(name, data=data, settings=settings, seed=seed, hints=hints, progress=progress)
 
 
 def ask_for_budget(estimate: Decimal) -> Decimal | None:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
-        raise BadInput(f"this config costs money, about {usd(estimate)}: set a cap with --budget")
+        raise launch.needs_budget(estimate, "--budget")
     question = f"This should cost about {usd(estimate)}. What is the most that it may spend, in USD? (Ctrl-C to leave)"
     return parse_budget(typer.prompt(question, default=str(suggested_budget(estimate)), err=True))
 
 
-def launch(
+def start(
     make_draft: Callable[..., Draft],
     *,
     budget: str | None,
@@ -59,9 +60,7 @@ def launch(
         return
     if draft.is_paid and budget is None:
         draft = make_draft(budget=ask_for_budget(draft.plan.estimated_usd))
-    api_keys(draft.models.values())
-    if out:
-        check_destination(out, None, force)
+    launch.check(draft, "--budget", out, force)
     for text in plan_lines(draft.plan):
         say(text)
     store = Store()
@@ -75,17 +74,20 @@ def carry_out(
     say(f"Run {run_id} on {row.task}.")
     for note in row.notes:
         say(f"Note: {note}", "yellow")
-    folder = out or Path(row.export_path or default_folder(row.task, run_id))
-    if row.kind == "search":
-        runs.change(store, run_id, export_path=str(folder.absolute()))
-    drive_in_view(store, run_id, ray_address)
-    if row.kind == "search":
-        try:
-            for warning in export_run(store, run_id, folder, force=force):
-                say(f"Warning: {warning}", "yellow")
-        except (BadInput, RunStopped) as error:
-            raise type(error)(f"{error}. The run is safe: `strategy-search export {run_id} --out DIR`") from error
-    conclude(report(store, run_id), as_json)
+    venue = Venue(ray_address)
+    try:
+        work = partial(launch.carry_out, store, run_id, venue, out=out, force=force)
+        warnings = in_view(store, run_id, work, venue.interrupt)
+    except (BadInput, RunStopped) as error:
+        run = report(store, run_id)
+        cure = f"strategy-search export {run_id} --out DIR" if run.status == "finished" else way_on(run, None)
+        if as_json:
+            print_json(dict(run) | {"error": str(error)})
+        raise type(error)(f"{error}. The run is safe: `{cure}`") from error
+    run = report(store, run_id)
+    for warning in (warning for warning in warnings if as_json or warning != run.conclusion):
+        say(f"Warning: {warning}", "yellow")
+    conclude(run, as_json)
 
 
 def conclude(run: Report, as_json: bool, server: str | None = None) -> None:

@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -11,11 +11,18 @@ TaskName = Annotated[
 ]
 Data = Annotated[Path | None, Option(help="A local copy of a named benchmark.")]
 MetricName = Annotated[str | None, Option("--metric", metavar="M", help="A built-in metric, or file.py:function.")]
+Question = Annotated[str | None, Option(metavar="TEXT", help="The question for items that have none.")]
+SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Leave out rows that cannot be used, and list them.")]
+ProposerKind = Annotated[
+    Literal["reflect", "optuna", "external"] | None,
+    Option("--proposer", help="Who writes the candidates: a model, the keyless search, or you or your agent."),
+]
+Hints = Annotated[list[str] | None, Option("--hint", metavar="TEXT", help="Advice for the proposer. Repeatable.")]
 Seed = Annotated[int, Option(min=0, max=2**31, metavar="N", help="Decides the splits, and a generated task's items.")]
 ConfigName = Annotated[
     str | None,
     Option(
-        "--config", metavar="NAME|FILE", help="A TOML file or a profile: local, gemini, openai, open-weights, paper."
+        "--config", metavar="NAME|FILE", help="A TOML file or a profile, such as local, gemini, openai or anthropic."
     ),
 ]
 Budget = Annotated[str | None, Option(metavar="USD", help="A hard cap on what the run spends, retries included.")]

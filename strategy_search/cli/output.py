@@ -11,6 +11,7 @@ from rich.text import Text
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+has_printed_json = False
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PIPED_WIDTH = 200
@@ -29,6 +30,8 @@ def line(text: str = "", style: str = "") -> None:
 
 
 def print_json(value: object) -> None:
+    global has_printed_json
+    has_printed_json = True
     print(to_json(value, indent=2, ensure_ascii=True).decode())
 
 

@@ -1,17 +1,19 @@
 """What the commands do when they are given --server."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import typer
 from pydantic import ValidationError
 
 from strategy_search.budget.money import parse_budget
-from strategy_search.cli.launching import ask_for_budget, conclude
+from strategy_search.cli.launching import ask_for_budget, chosen_task, conclude
 from strategy_search.cli.output import line, print_json, say
 from strategy_search.cli.views import plan_lines
 from strategy_search.cli.watching import REFRESH_SECONDS, live_view
+from strategy_search.config import with_question
 from strategy_search.export import check_destination, default_folder, write_files
 from strategy_search.kernel.errors import BadInput, RunStopped, explain
 from strategy_search.kernel.strategy import load_strategy
@@ -19,21 +21,20 @@ from strategy_search.reports.summary import Report
 from strategy_search.service.client import Client
 from strategy_search.service.messages import Estimate, Submission
 from strategy_search.service.parcel import check_metric
-from strategy_search.tasks import is_named, load_task
+from strategy_search.tasks import is_named
 
 
 def prepare(
     client: Client,
     task: str,
-    *,
     data: Path | None,
     config: str | None,
     budget: str | None,
     strategies: Sequence[str],
-    metric: str | None,
-    seed: int,
+    asked: Mapping[str, Any],
 ) -> Submission:
-    """Anything that is a file here is read here and uploaded; the service never sees a path."""
+    """Files are read here and uploaded, so the service never sees a path. `asked` are a submission's other fields."""
+    metric, seed = asked["metric"], asked["seed"]
     check_metric(metric)
     cap, profile, starts = parse_budget(budget), client.profile(config), list(map(load_strategy, strategies))
     if config is None:
@@ -41,17 +42,17 @@ def prepare(
     items = None
     if data or not is_named(task):
         settings = profile.task.model_copy(update={"metric": metric or profile.task.metric})
-        items = load_task(task, data=data, settings=settings, seed=seed)
-    pictures = [picture for start in starts for picture in start.pictures]
+        items = chosen_task(task, data, with_question(settings, asked["question"], asked["skip_bad_rows"]), seed)
     try:
         return Submission(
             task=None if items else task,
-            upload=client.upload(items, profile, seed, pictures) if items or pictures else None,
+            upload=client.upload(items, profile, seed, starts)
+            if items or any(one.pictures for one in starts)
+            else None,
             profile=profile.name,
             budget_usd=cap,
-            metric=metric,
-            seed=seed,
             strategies=[start.model_dump(mode="json") for start in starts],
+            **asked,
         )
     except ValidationError as error:
         raise BadInput(f"a service cannot take this search:\n{explain(error)}") from error
@@ -81,7 +82,7 @@ def carry_out(client: Client, run: Report, *, detach: bool, out: Path | None, fo
         print_json(run) if as_json else line(run.run)
         return
     run = _followed(client, run)
-    if run.winner:
+    if run.winner and run.stop_reason != "awaiting_candidates":
         folder = out or default_folder(run.task, run.run)
         try:
             export = client.export(run.run)

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import BadParameter, Option, Typer
+from typer import Argument, BadParameter, Option, Typer
 
 from strategy_search.cli import options
 
@@ -20,7 +20,11 @@ def search(
     strategy: Annotated[
         list[str] | None, Option(metavar="FILE", help="A starting point of your own. Repeatable.")
     ] = None,
+    proposer: options.ProposerKind = None,
+    hint: options.Hints = None,
     metric: options.MetricName = None,
+    question: options.Question = None,
+    skip_bad_rows: options.SkipBadRows = False,
     seed: options.Seed = 0,
     out: options.Out = None,
     force: options.Force = False,
@@ -37,22 +41,20 @@ def search(
         from strategy_search.service.client import Client
 
         client = Client(server)
-        submission = remote.prepare(
-            client, task, data=data, config=config, budget=budget, strategies=strategy or (), metric=metric, seed=seed
-        )
+        asked = {"metric": metric, "seed": seed, "proposer": proposer, "hints": hint or []}
+        asked |= {"question": question, "skip_bad_rows": skip_bad_rows}
+        submission = remote.prepare(client, task, data, config, budget, strategy or (), asked)
         remote.search(client, submission, dry_run=dry_run, detach=detach, out=out, force=force, as_json=as_json)
         return
 
-    from strategy_search.cli.launching import chosen_config, launch, task_origin
+    from strategy_search.cli.launching import chosen_config, chosen_task, start
     from strategy_search.kernel.strategy import load_strategy
     from strategy_search.running.drafts import draft_search
-    from strategy_search.tasks import load_task
 
-    settings = chosen_config(config, metric)
+    settings = chosen_config(config, metric).steered(proposer, hint or ()).asking(question, skip_bad_rows)
     starts = [load_strategy(name) for name in strategy or ()]
-    items = load_task(task, data=data, settings=settings.task, seed=seed)
-    draft = partial(draft_search, items, settings, seed=seed, strategies=starts, origin=task_origin(task, data))
-    launch(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, out=out, force=force)
+    draft = partial(draft_search, chosen_task(task, data, settings.task, seed), settings, seed=seed, strategies=starts)
+    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, out=out, force=force)
 
 
 @commands.command("eval")
@@ -71,22 +73,23 @@ def evaluate(
     config: options.ConfigName = None,
     budget: options.Budget = None,
     metric: options.MetricName = None,
+    question: options.Question = None,
+    skip_bad_rows: options.SkipBadRows = False,
     seed: options.Seed = 0,
     dry_run: options.DryRun = False,
     ray_address: options.RayAddress = None,
     as_json: options.Json = False,
 ) -> None:
     """Score the named strategies side by side."""
-    from strategy_search.cli.launching import chosen_config, launch, task_origin
+    from strategy_search.cli.launching import chosen_config, chosen_task, start
     from strategy_search.kernel.strategy import load_strategy
     from strategy_search.running.drafts import draft_evaluation
-    from strategy_search.tasks import load_task
 
-    settings = chosen_config(config, metric)
+    settings = chosen_config(config, metric).asking(question, skip_bad_rows)
     strategies, controls = ([load_strategy(name) for name in names or ()] for names in (strategy, noop))
     draft = partial(
         draft_evaluation,
-        load_task(task, data=data, settings=settings.task, seed=seed, hints=hints),
+        chosen_task(task, data, settings.task, seed, hints),
         settings,
         strategies,
         noop_controls=controls,
@@ -95,20 +98,26 @@ def evaluate(
         limit=items,
         seeds=seeds,
         samples=samples,
-        origin=task_origin(task, data, hints),
     )
-    launch(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json)
+    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json)
 
 
 @commands.command()
 def resume(
     run: options.RunId,
+    more: Annotated[list[str] | None, Argument(metavar="[FILE]...", hidden=True)] = None,
     budget: Annotated[
         str | None, Option(metavar="USD", help="A new cap for the whole run, spent part included.")
     ] = None,
     config: Annotated[
         str | None, Option(metavar="NAME|FILE", help="A mended config. Models that have answered must stay the same.")
     ] = None,
+    strategy: Annotated[
+        list[str] | None, Option(metavar="FILE", help="A candidate for the round that is waiting. Repeatable.")
+    ] = None,
+    finish: Annotated[bool, Option("--finish", help="No more rounds: decide the winner, test it, export it.")] = False,
+    proposer: options.ProposerKind = None,
+    hint: options.Hints = None,
     out: options.Out = None,
     force: options.Force = False,
     ray_address: options.RayAddress = None,
@@ -121,22 +130,30 @@ def resume(
     from strategy_search.cli.launching import carry_out
     from strategy_search.config import load_config
     from strategy_search.export import check_destination
+    from strategy_search.proposers.written import Written
     from strategy_search.running.resuming import requeue
     from strategy_search.storage.store import Store
 
     _check_server_options(server, detach, ray_address, out)
+    if more and not strategy:
+        raise BadParameter("candidates' files follow --strategy")
     if out:
         check_destination(out, run, force)
+    # `--strategy *.json` gives the option one file, and leaves the rest as arguments.
+    candidates, cap = [Written.of(file) for file in (*(strategy or ()), *(more or ()))], parse_budget(budget)
     if server is not None:
         from strategy_search.cli import remote
         from strategy_search.service.client import Client
 
         client = Client(server)
-        resumed = client.resume(run, parse_budget(budget), config)
+        resumed = client.resume(run, cap, config, candidates, finish=finish, proposer=proposer, hints=hint or [])
         remote.carry_out(client, resumed, detach=detach, out=out, force=force, as_json=as_json)
         return
     store = Store()
-    requeue(store, run, budget=parse_budget(budget), config=load_config(config) if config else None)
+    mended = load_config(config) if config else None
+    requeue(
+        store, run, budget=cap, config=mended, candidates=candidates, proposer=proposer, hints=hint or (), finish=finish
+    )
     carry_out(store, run, ray_address=ray_address, as_json=as_json, out=out, force=force)
 
 

@@ -1,6 +1,7 @@
 """Plans and runs, for a person to read."""
 
 from collections.abc import Sequence
+from textwrap import indent
 
 from rich.table import Table
 
@@ -8,11 +9,13 @@ from strategy_search.budget.money import usd
 from strategy_search.budget.plan import Plan
 from strategy_search.cli.output import line, print_json, print_table, table
 from strategy_search.reports.costs import Costs
+from strategy_search.reports.cures import with_cure
 from strategy_search.reports.evaluation import Evaluation
-from strategy_search.reports.summary import Contender, Report, Summary
+from strategy_search.reports.summary import LeaderboardLine, Report, Summary
+from strategy_search.running.outside import Tryout
 from strategy_search.spec import MetricFacts
 
-_CURES = {"--budget": "USD", "--config": "NAME|FILE"}
+_OPTIONS = {"budget": " --budget USD", "proposer": " --config NAME|FILE", "awaiting_candidates": " --strategy FILE"}
 _VERDICT_STYLES = {"better": "bold green", "unproven": "bold yellow", "worse": "bold red"}
 
 
@@ -50,20 +53,20 @@ def spend_line(run: Summary) -> str:
     return "; ".join(parts) + "."
 
 
-def leaderboard_table(contenders: Sequence[Contender], metric: MetricFacts) -> Table:
-    def cells(contender: Contender) -> list[object]:
-        merit = "dropped" if contender.dropped else None if contender.merit is None else f"{contender.merit:.0%}"
-        interval = contender.interval and "{:.0%} to {:.0%}".format(*contender.interval)
-        cost = None if contender.cost_per_item_usd is None else usd(contender.cost_per_item_usd)
-        return [contender.name, contender.round, merit, interval, contender.episodes, cost]
+def leaderboard_table(lines: Sequence[LeaderboardLine], metric: MetricFacts) -> Table:
+    def cells(one: LeaderboardLine) -> list[object]:
+        merit = "dropped" if one.dropped else None if one.merit is None else f"{one.merit:.0%}"
+        interval = one.interval and "{:.0%} to {:.0%}".format(*one.interval)
+        cost = None if one.cost_per_item_usd is None else usd(one.cost_per_item_usd)
+        return [one.name, one.round, merit, interval, one.episodes, cost]
 
     score = "Estimate" if metric.is_share else "Merit"
-    return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item"], map(cells, contenders))
+    return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item"], map(cells, lines))
 
 
 def print_report(run: Report, as_json: bool, most: int | None = None, server: str | None = None) -> None:
     if as_json:
-        print_json(run)
+        print_json(run if server else with_cure(run, "command"))
         return
     line(f"Run {run.run} on {run.task}: {run.status}" + (f" ({run.stage})" if run.status == "running" else ""), "bold")
     line()
@@ -81,15 +84,22 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
         line(text)
     for note in run.notes:
         line(f"Note: {note}", "yellow")
-    if run.status in ("stopped", "cancelled", "failed"):
+    if run.stop_reason == "awaiting_candidates":
+        where = f" --server {server}" if server else ""
+        line(f"{run.message.capitalize()}.", "bold")
+        line(f"  Read the brief:  strategy-search brief {run.run}{where}")
+        line(f"  Try a strategy:  strategy-search try {run.run} FILE{where}")
+        line(f"  Hand them in:    {way_on(run, server)}")
+        line(f"  Or end here:     strategy-search resume {run.run}{where} --finish")
+    elif run.status in ("stopped", "cancelled", "failed"):
         reason = f": {run.message.rstrip('.')}" if run.message else ""
         line(f"{run.status.capitalize()}{reason}. To go on: {way_on(run, server)}", "bold")
 
 
 def way_on(run: Summary, server: str | None) -> str:
-    """The command that resumes it, with the option that its message asks for."""
-    wanted = [f" {option} {value}" for option, value in _CURES.items() if option in run.message]
-    return f"strategy-search resume {run.run}" + (f" --server {server}" if server else "") + "".join(wanted)
+    """The command that resumes it, with the option that its stop reason calls for."""
+    where = f" --server {server}" if server else ""
+    return f"strategy-search resume {run.run}{where}{_OPTIONS.get(run.stop_reason or '', '')}"
 
 
 def _details(run: Report) -> list[str]:
@@ -97,6 +107,8 @@ def _details(run: Report) -> list[str]:
     if test := run.test:
         if test.plain is not None:
             details.append(f"With no tools the model scored {run.metric.show(test.plain)}.")
+        if test.constant is not None and test.over_constant and test.over_constant.verdict == "better":
+            details.append(f"Always answering {test.constant_answer!r:.80} scores {run.metric.show(test.constant)}.")
         if any(test.cost_per_item_usd.values()):
             details.append(
                 "An item costs: " + ", ".join(f"{k} {usd(v)}" for k, v in test.cost_per_item_usd.items()) + "."
@@ -148,14 +160,26 @@ def _print_evaluation(evaluation: Evaluation, metric: MetricFacts) -> None:
         print_table(table(["Category", *(one.name for one in strategies)], rows))
 
 
+def print_tryout(tryout: Tryout) -> None:
+    for item in tryout.items:
+        scored = "" if item.score is None else f", answered {item.answer!r}, score {item.score:.3g}"
+        line(f"{item.id}: gold {item.gold!r}{scored}", "bold")
+        for text in filter(None, (item.printed, *item.images, item.feedback, item.error)):
+            line(indent(text.rstrip(), "  "), "red" if text == item.error else "")
+    if scores := [item.score for item in tryout.items if item.score is not None]:
+        line(f"The mean score is {sum(scores) / len(scores):.3g} on {_counted(len(scores), 'train item')}.")
+    line(f"Spent {usd(tryout.spent_usd)}.")
+
+
 def print_runs(runs: Sequence[Summary], as_json: bool) -> None:
     def cells(run: Summary) -> list[object]:
         started = f"{run.created_at.astimezone():%Y-%m-%d %H:%M}"
+        status = f"{run.status} ({run.stop_reason})" if run.stop_reason else run.status
         outcome = f"{run.metric.show_gain(run.test.gain)} {run.test.verdict}" if run.test else None
-        return [run.run, started, run.kind, run.task, run.status, outcome, usd(run.spent_usd)]
+        return [run.run, started, run.kind, run.task, status, outcome, usd(run.spent_usd)]
 
     if as_json:
-        print_json(runs)
+        print_json([with_cure(run, "command") if run.profile is None else run for run in runs])
     elif runs:
         print_table(table(["Run", "Started", "Kind", "Task", "Status", "Gain", "Spent"], map(cells, runs), 6))
     else:

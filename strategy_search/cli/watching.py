@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, redirect_stdout
 from datetime import timedelta
+from typing import TypeVar
 
 from rich.console import Group, RenderableType
 from rich.live import Live
@@ -15,72 +16,93 @@ from rich.progress_bar import ProgressBar
 
 from strategy_search.cli.output import err, plain, say
 from strategy_search.cli.views import leaderboard_table, spend_line
+from strategy_search.reports.progress import Progress
 from strategy_search.reports.summary import Report, report
-from strategy_search.running.driver import GRACE_SECONDS, drive
+from strategy_search.running.driver import GRACE_SECONDS
 from strategy_search.storage.store import Store
 
+T = TypeVar("T")
+
 REFRESH_SECONDS = 1
+QUIET_SECONDS = 10
+"""The longest that a log goes without a line while something is happening."""
 _LEADERS_SHOWN = 8
 
 
-def drive_in_view(store: Store, run_id: str, ray_address: str | None) -> None:
+def in_view(store: Store, run_id: str, work: Callable[[], T], interrupt: threading.Event) -> T:
     with (
         # Ray announces a dead worker on stdout, which is kept for the result.
         redirect_stdout(sys.stderr),
-        _interrupt_on_signals() as interrupt,
+        interrupt_on_signals(interrupt),
         ThreadPoolExecutor(1) as thread,
         live_view(report(store, run_id)) as show,
     ):
-        driving = thread.submit(drive, store, run_id, ray_address=ray_address, interrupt=interrupt)
-        while not wait([driving], REFRESH_SECONDS).done:
+        working = thread.submit(work)
+        while not wait([working], REFRESH_SECONDS).done:
             show(report(store, run_id))
-    driving.result()
+    return working.result()
 
 
 @contextmanager
 def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
-    """On a terminal it is redrawn in place; elsewhere each stage gets a line."""
-    said = set(first.notes)
+    """On a terminal it is redrawn in place. Elsewhere each stage gets a line, and a long one a line now and then."""
+    said, said_at = set(first.notes), time.monotonic()
     mark: tuple[float, int] | None = None
 
     def show(run: Report) -> None:
-        nonlocal mark
-        done, planned = _episodes_done(run), max(run.plan.search_episodes + run.plan.test_episodes, 1)
-        progress = f"{done} of up to {planned} episodes"
-        if _episodes_done(first) < done < planned:
+        nonlocal mark, said_at
+        done, planned = Progress.of(run)
+        counts = f"{done} of up to {planned} episodes, {run.calls} calls"
+        left = ""
+        if Progress.of(first).done < done < planned:
             # The pace is taken from the first new episode on, which leaves out the start-up.
             since, before = mark = mark or (time.monotonic(), done)
             if done > before:
                 seconds = (time.monotonic() - since) / (done - before) * (planned - done)
-                progress += f", about {timedelta(seconds=round(seconds))} left"
+                left = f", about {timedelta(seconds=round(seconds))} left"
         stage = f"Run {run.run}: {run.stage or run.status}"
+        trouble = run.trouble and f"The provider is failing, and calls are being tried again: {run.trouble}"
         for note in (note for note in run.notes if note not in said):
             say(f"Note: {note}", "yellow")
         if err.is_terminal:
             heading: list[RenderableType] = [
                 plain(stage, "bold"),
-                ProgressBar(planned, done, width=60),
-                plain(f"\n{progress}. {spend_line(run)}"),
+                ProgressBar(max(planned, 1), done, width=60),
+                plain(f"\n{counts}{left}. {spend_line(run)}"),
+                plain(trouble, "yellow"),
             ]
             leaders = [leaderboard_table(run.leaderboard[:_LEADERS_SHOWN], run.metric)] if run.kind == "search" else []
-            live.update(Group(*heading, "", *leaders), refresh=True)
-        elif stage not in said:
-            say(f"{stage}. {progress}. {spend_line(run)}")
+            live.update(Group(*heading, *leaders), refresh=True)
+        else:
+            is_due = time.monotonic() - said_at > QUIET_SECONDS
+            if stage not in said or (trouble and "trouble" not in said) or (is_due and (trouble or counts not in said)):
+                say(f"{stage}. {counts}{left}. {spend_line(run)} {trouble}".strip())
+                said_at = time.monotonic()
+                said.update([counts, "trouble"] if trouble else [counts])
         said.update([stage, *run.notes])
 
     with Live(console=err, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield show
 
 
-def _episodes_done(run: Report) -> int:
-    searched = run.plan.search_episodes if run.winner and run.winner.final else run.episodes.search
-    return searched + run.episodes.test
+@contextmanager
+def counting_rows() -> Iterator[Callable[[int, int | None], None]]:
+    """A sign of life while a large table is read. A small one is done before anything shows."""
+    due = time.monotonic() + 2 * REFRESH_SECONDS
+
+    def show(read: int, total: int | None) -> None:
+        nonlocal due
+        if time.monotonic() > due:
+            text = f"Reading the items: {read:,}" + (f" of {total:,}" if total else "")
+            live.update(plain(text), refresh=True) if err.is_terminal else say(text)
+            due = time.monotonic() + (0.2 if err.is_terminal else QUIET_SECONDS / 2)
+
+    with Live(console=err, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield show
 
 
 @contextmanager
-def _interrupt_on_signals() -> Iterator[threading.Event]:
-    interrupt = threading.Event()
-
+def interrupt_on_signals(interrupt: threading.Event) -> Iterator[None]:
     def handle(*_: object) -> None:
         interrupt.set()
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -90,7 +112,7 @@ def _interrupt_on_signals() -> Iterator[threading.Event]:
     hangup = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
     before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM, *hangup)}
     try:
-        yield interrupt
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -12,8 +12,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.reports.summary import Report, report
-from strategy_search.spec import RunSpec
-from strategy_search.storage import runs
+from strategy_search.running.home_check import check_pictures
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 
@@ -42,6 +41,7 @@ def export_run(store: Store, run_id: str, out: Path, candidate: str | None = Non
 def build_export(store: Store, run_id: str, candidate: str | None = None) -> Export:
     run, journal = searched(store, run_id), Journal(store, run_id)
     leader = (run.winner or run.leaderboard[0]).name
+    check_pictures(store, run_id, for_replay=False)
     candidates = journal.candidates()
     if candidate == CHEAPEST and CHEAPEST not in candidates and (cheapest := cheapest_within_noise(run, leader)):
         candidate = cheapest.name
@@ -50,7 +50,7 @@ def build_export(store: Store, run_id: str, candidate: str | None = None) -> Exp
         raise BadInput(f"run {run_id} has no candidate {name!r}: choose from {', '.join([*candidates, CHEAPEST])}")
 
     strategy = _with_pictures_as_sent(journal.strategy(candidates[name]))
-    provenance = provenance_of(strategy, run, RunSpec.model_validate(runs.get(store, run_id).spec), leader)
+    provenance = provenance_of(strategy, run, journal, leader)
     strategy = strategy.model_copy(update={"provenance": provenance.model_dump(mode="json")})
     recipe = {picture.path: picture.data for picture in strategy.pictures}
     recipe[STRATEGY] = f"{strategy.model_dump_json(indent=2)}\n".encode()
@@ -90,7 +90,7 @@ def _with_pictures_as_sent(strategy: Strategy) -> Strategy:
 
 def _warnings(strategy: Strategy, provenance: Provenance) -> list[str]:
     warnings = []
-    if provenance.standing != "winner" or (provenance.test and provenance.test.verdict == "worse"):
+    if not provenance.is_proven:
         warnings.append(provenance.summary)
     if provenance.non_commercial:
         held = "The strategy's examples and the report's pictures" if strategy.examples else "The report's pictures"

@@ -14,8 +14,8 @@ from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import BASELINE
 from strategy_search.reports.summary import Report
-from strategy_search.running.drafts import BASELINE
 from strategy_search.storage.costs import spend_by
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import EpisodeRow

@@ -1,10 +1,10 @@
 """Where an exported strategy comes from, with nothing in it that belongs to one machine."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from importlib.metadata import version
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import JsonValue
 
@@ -12,10 +12,15 @@ from strategy_search.config import Config
 from strategy_search.executors.calls import Model, Role
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import BASELINE
 from strategy_search.reports.held_out import HeldOut
-from strategy_search.reports.summary import Contender, Report
+from strategy_search.reports.summary import LeaderboardLine, Report
+from strategy_search.running.seen import seen_in_run
 from strategy_search.spec import RunSpec
+from strategy_search.storage import runs
+from strategy_search.storage.journal import Journal
 
+T = TypeVar("T")
 Standing = Literal["winner", "runner-up", "best so far", "unfinished"]
 
 # A path that starts a word, up to its last separator. A folder's name may have spaces in it, and a fraction has none.
@@ -54,9 +59,21 @@ class Provenance(Frozen):
     """Of the strategy as it was scored."""
     created_at: datetime
     release: str
+    question: str | None = None
+    """Where all the items had the same one, like `choices`."""
+    choices: tuple[str, ...] = ()
+    pictures: int | None = None
+    """How many pictures an item had, where all had as many."""
+    seen: tuple[str, ...] = ()
+    """Fingerprints of the items that it was chosen on, and of their groups. Later runs never test it on those."""
+
+    @property
+    def is_proven(self) -> bool:
+        return self.test is not None and self.test.is_proven
 
 
-def provenance_of(strategy: Strategy, run: Report, spec: RunSpec, leader: str) -> Provenance:
+def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str) -> Provenance:
+    spec, items = RunSpec.model_validate(runs.get(journal.store, run.run).spec), journal.items()
     line = next((line for line in run.leaderboard if line.name == strategy.name), None)
     standing = _standing(run, strategy.name == leader)
     test = run.test if standing == "winner" else None
@@ -79,7 +96,15 @@ def provenance_of(strategy: Strategy, run: Report, spec: RunSpec, leader: str) -
         fingerprint=_fingerprint(strategy),
         created_at=run.created_at,
         release=version("strategy-search"),
+        question=_shared(row.item["question"] for row in items),
+        choices=_shared(tuple(row.item["choices"]) for row in items) or (),
+        pictures=_shared(len(row.item["images"]) for row in items),
+        seen=seen_in_run(journal),
     )
+
+
+def _shared(values: Iterable[T]) -> T | None:
+    return distinct.pop() if len(distinct := set(values)) == 1 else None
 
 
 def _models(strategy: Strategy, config: Config, called: Mapping[Role, Model]) -> dict[str, dict[str, JsonValue]]:
@@ -107,6 +132,8 @@ def departures(strategy: Strategy, config: Config) -> Iterator[str]:
         yield f"{strategy.name} has been edited since it was scored."
     if facts.get("standing") in ("best so far", "unfinished"):
         yield f"{strategy.name} comes from a run that had not finished, so no gain has been shown."
+    if isinstance(test := facts.get("test"), dict) and test.get("verdict") != "better" and strategy.name != BASELINE:
+        yield f"{strategy.name} did not beat the baseline in its held-out test: the verdict was {test.get('verdict')}."
     found_on = facts.get("models")
     for role, now in _models(strategy, config, config.models(proposing=False, judging=False)).items():
         then = found_on.get(role) if isinstance(found_on, dict) else None
@@ -122,7 +149,7 @@ def departures(strategy: Strategy, config: Config) -> Iterator[str]:
             yield f"{strategy.name} was scored with [{role}] {settings}."
 
 
-def cheapest_within_noise(run: Report, leader: str) -> Contender | None:
+def cheapest_within_noise(run: Report, leader: str) -> LeaderboardLine | None:
     """The cheapest candidate whose estimate lies in the leader's 95% interval, or above it."""
     best = next((line for line in run.leaderboard if line.name == leader), None)
     if best is None or best.interval is None:

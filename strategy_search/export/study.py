@@ -16,7 +16,7 @@ from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.recipe import SPACE
-from strategy_search.reports.summary import Contender
+from strategy_search.reports.summary import LeaderboardLine
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 
@@ -85,7 +85,7 @@ def _traits(strategy: Strategy) -> dict[str, int]:
 
 
 def _trial(
-    line: Contender, parameters: dict[str, Any], space: dict[str, BaseDistribution], strategy: dict[str, Any]
+    line: LeaderboardLine, parameters: dict[str, Any], space: dict[str, BaseDistribution], strategy: dict[str, Any]
 ) -> FrozenTrial:
     state = TrialState.FAIL if line.merit is None else TrialState.PRUNED if line.dropped else TrialState.COMPLETE
     return optuna.trial.create_trial(

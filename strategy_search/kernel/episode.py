@@ -31,3 +31,5 @@ class Episode(Frozen):
     """What the metric read out of the reply; None when unparsed."""
     score: float | None = None
     """In the metric's own units. None before grading, and for an errored episode."""
+    feedback: str = ""
+    """The metric's words on the answer."""

@@ -1,6 +1,24 @@
 """The errors that reach a user as a message instead of a traceback."""
 
+from typing import Literal
+
 from pydantic import ValidationError
+
+StopReason = Literal[
+    "budget",
+    "daily_cap",
+    "monthly_cap",
+    "provider",
+    "proposer",
+    "metric",
+    "disk",
+    "cluster",
+    "input",
+    "interrupted",
+    "awaiting_candidates",
+    "awaiting_batch",
+    "crash",
+]
 
 
 class BadInput(Exception):
@@ -8,7 +26,13 @@ class BadInput(Exception):
 
 
 class RunStopped(Exception):
-    """The run cannot go on for now. Nothing is lost, and the message says what would let it resume."""
+    """The run cannot go on for now, and nothing is lost. The message names the cause."""
+
+    reason: StopReason = "provider"
+
+    def __init__(self, message: str = "", reason: StopReason | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or self.reason
 
 
 def explain(error: ValidationError) -> str:

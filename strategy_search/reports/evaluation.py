@@ -6,9 +6,9 @@ from decimal import Decimal
 from statistics import mean, stdev
 
 from strategy_search.kernel.frozen import Dollars, Frozen
+from strategy_search.kernel.trial import Trial
 from strategy_search.selection.verdict import Verdict, compare
 from strategy_search.spec import RunSpec
-from strategy_search.storage.journal import EpisodeKey
 from strategy_search.storage.tables import EpisodeRow, ItemRow
 
 Draws = dict[str, list[EpisodeRow]]
@@ -45,10 +45,12 @@ class Evaluation(Frozen):
 
 
 def evaluation_result(
-    episodes: Mapping[EpisodeKey, EpisodeRow], items: Sequence[ItemRow], names: Sequence[str], spec: RunSpec
+    episodes: Mapping[Trial, EpisodeRow], items: Sequence[ItemRow], names: Sequence[str], spec: RunSpec
 ) -> Evaluation:
+    by_draw = {(trial.candidate, trial.item, trial.sample): row for trial, row in episodes.items()}
+
     def draws(name: str, samples: Sequence[int]) -> Draws:
-        rows = {item.id: [episodes[EpisodeKey(name, item.id, sample)] for sample in samples] for item in items}
+        rows = {item.id: [by_draw[name, item.id, sample] for sample in samples] for item in items}
         return {item: kept for item in rows if (kept := [row for row in rows[item] if row.score is not None])}
 
     every_sample = [sample for seed in spec.draws for sample in seed]

@@ -2,22 +2,37 @@
 
 from collections.abc import Mapping
 from statistics import mean
+from typing import NamedTuple
 
 from strategy_search.kernel.frozen import Dollars, Frozen
-from strategy_search.selection.verdict import Verdict, compare
+from strategy_search.kernel.trial import BASELINE, Trial
+from strategy_search.selection.verdict import Comparison, Verdict, compare
 from strategy_search.spec import MetricFacts
-from strategy_search.storage.journal import EpisodeKey
 from strategy_search.storage.tables import EpisodeRow
+
+
+class Constant(NamedTuple):
+    answer: str
+    scores: Mapping[str, float]
+    """By test item."""
 
 
 class HeldOut(Frozen):
     items: int
+    """Those on which both the winner and the baseline have a score."""
     units: int
     """Independent groups of items, which the interval counts."""
     baseline: float
     winner: float
     plain: float | None = None
     """The model with no tools, where that is not the baseline itself."""
+    constant: float | None = None
+    """The score of always giving `constant_answer`, which was the best such answer on train and dev."""
+    constant_answer: str | None = None
+    over_constant: Comparison | None = None
+    """The winner against that answer."""
+    opening_alone: float | None = None
+    """The score of what the winner's opening prints or puts on a card, taken as the answer with no reasoner."""
     gain: float
     interval: tuple[float, float]
     verdict: Verdict
@@ -26,37 +41,51 @@ class HeldOut(Frozen):
     earlier_looks: int
     """Other runs that were scored on any of these items. Picking the best of many looks inflates a gain."""
 
+    @property
+    def is_proven(self) -> bool:
+        """Better than the baseline, and better than guessing."""
+        return self.verdict == "better" and (self.over_constant is None or self.over_constant.verdict == "better")
+
 
 def held_out_result(
-    episodes: Mapping[EpisodeKey, EpisodeRow],
+    episodes: Mapping[Trial, EpisodeRow],
     units: Mapping[str, str],
     metric: MetricFacts,
-    baseline: str,
     winner: str,
+    *,
     plain: str | None,
+    constant: Constant | None,
+    opening: Mapping[str, float],
     earlier_looks: int,
-) -> HeldOut | None:
-    """Over the items on which no episode errored; None if there are none."""
-    names = {"baseline": baseline, "winner": winner} | ({"plain": plain} if plain else {})
-    items = [
-        item for item in units if all(episodes[EpisodeKey(name, item)].score is not None for name in names.values())
-    ]
-    if not items:
-        return None
-    rows = {part: [episodes[EpisodeKey(name, item)] for item in items] for part, name in names.items()}
-    scores = {part: [row.score or 0 for row in rows[part]] for part in names}
-    comparison = compare(scores["baseline"], scores["winner"], [units[item] for item in items], metric.higher_is_better)
+) -> HeldOut:
+    def has_score(name: str, item: str) -> bool:
+        return Trial(name, item) in episodes and episodes[Trial(name, item)].score is not None
+
+    items = [item for item in units if has_score(BASELINE, item) and has_score(winner, item)]
+    names = {"baseline": BASELINE, "winner": winner} | ({"plain": plain} if plain else {})
+    rows = {
+        part: [episodes[Trial(name, item)] for item in items if has_score(name, item)] for part, name in names.items()
+    }
+    rows = {part: some for part, some in rows.items() if some}
+    scores = {part: [row.score or 0 for row in some] for part, some in rows.items()}
+
+    def against(rival: list[float]) -> Comparison:
+        return compare(rival, scores["winner"], [units[item] for item in items], metric.higher_is_better)
+
+    comparison, guessed = against(scores["baseline"]), [constant.scores[item] for item in items] if constant else []
     return HeldOut(
         items=len(items),
         units=len({units[item] for item in items}),
-        baseline=mean(scores["baseline"]),
-        winner=mean(scores["winner"]),
-        plain=mean(scores["plain"]) if plain else None,
+        **{part: mean(some) for part, some in scores.items()},
+        constant=mean(guessed) if guessed else None,
+        constant_answer=constant.answer if constant else None,
+        over_constant=against(guessed) if guessed else None,
+        opening_alone=mean(opening[item] for item in items) if opening else None,
         gain=comparison.gain,
-        interval=(0, 0) if winner == baseline else comparison.interval,
+        interval=(0, 0) if winner == BASELINE else comparison.interval,
         verdict=comparison.verdict,
-        cost_per_item_usd={part: mean(row.cost_usd for row in rows[part]) for part in names},
-        unparsed={part: sum(row.answer is None for row in rows[part]) for part in names},
+        cost_per_item_usd={part: mean(row.cost_usd for row in some) for part, some in rows.items()},
+        unparsed={part: sum(row.answer is None for row in some) for part, some in rows.items()},
         earlier_looks=earlier_looks,
     )
 
@@ -64,15 +93,42 @@ def held_out_result(
 def in_words(test: HeldOut, metric: MetricFacts, winner_is_baseline: bool) -> str:
     where = f"on {test.items} held-out items"
     if winner_is_baseline:
-        return f"No gain was shown: no candidate beat the baseline, which scored {metric.show(test.baseline)} {where}."
+        verdict = (
+            f"No gain was shown: no candidate beat the baseline, which scored {metric.show(test.baseline)} {where}."
+        )
+        return verdict + _against_guessing(test, metric, "it")
     low, high = map(metric.show_gain, test.interval)
     unit = " points" if metric.is_share else "" if metric.higher_is_better else " (lower scores are better)"
     figures = (
         f"{metric.show(test.winner)} against the baseline's {metric.show(test.baseline)} {where}, "
         f"a gain of {metric.show_gain(test.gain)}{unit} with a 95% interval of {low} to {high}"
     )
-    return {
+    advice = "Keep the baseline" + (", unless a larger test shows a gain." if test.gain > 0 else ".")
+    verdict = {
         "better": f"The winner is better: {figures}.",
-        "unproven": f"No gain was shown. The winner scored {figures}, so the difference may be chance.",
-        "worse": f"The winner is worse than the baseline, so do not use it: {figures}.",
+        "unproven": f"No gain was shown. The winner scored {figures}, so the difference may be chance. {advice}",
+        "worse": f"The winner is worse than the baseline, so do not use it: {figures}. {advice}",
     }[test.verdict]
+    return verdict + _against_guessing(test, metric, "the winner") + _against_its_opening(test, metric)
+
+
+def _against_guessing(test: HeldOut, metric: MetricFacts, whom: str) -> str:
+    if test.constant is None or test.over_constant is None or test.over_constant.verdict == "better":
+        return ""
+    shift = ", so its gain may be only a shift in guessing" if test.verdict == "better" else ""
+    return (
+        f" Always answering {test.constant_answer!r:.80} scores {metric.show(test.constant)}, "
+        f"and {whom} is not shown to beat that{shift}."
+    )
+
+
+def _against_its_opening(test: HeldOut, metric: MetricFacts) -> str:
+    if test.opening_alone is None:
+        return ""
+    lead = (test.opening_alone - test.winner) * (1 if metric.higher_is_better else -1)
+    if lead < 0 or (not test.opening_alone and metric.is_share):
+        return ""
+    return (
+        f" What its opening says, taken as the answer with no model at all, scores {metric.show(test.opening_alone)}: "
+        + ("the opening alone answers better than the model does with it." if lead else "the model adds nothing to it.")
+    )

@@ -1,19 +1,21 @@
 """The JSON that `search`, `resume`, `eval`, `show` and `runs` print. Its fields are a public contract."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from pathlib import Path
 
 from strategy_search.budget.plan import Plan
+from strategy_search.kernel.errors import StopReason
 from strategy_search.kernel.frozen import Dollars, Frozen
+from strategy_search.kernel.trial import BASELINE, Origin
 from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.held_out import HeldOut, in_words
 from strategy_search.spec import MetricFacts
-from strategy_search.storage import runs, tallies
+from strategy_search.storage import calls, runs, tallies
 from strategy_search.storage.costs import Spend, spend_by
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import Origin, RunRow, Status
+from strategy_search.storage.tables import RunRow, Status
 
 
 class EpisodeCounts(Frozen):
@@ -40,7 +42,13 @@ class Summary(Frozen):
     """True from a cancel until the calls in flight are recorded."""
     stage: str
     message: str
-    """Why it stopped or failed, and the cure."""
+    """Why it stopped or failed."""
+    stop_reason: StopReason | None = None
+    """None unless the status is `stopped` or `failed`."""
+    trouble: str = ""
+    """While it runs: the provider's latest complaint, if nothing has been answered since."""
+    calls: int = 0
+    """Model calls that were sent. Reused ones are not counted."""
     spent_usd: Dollars
     budget_usd: Dollars | None
     reserved_usd: Dollars
@@ -64,7 +72,7 @@ class Summary(Frozen):
         return self.status in ("queued", "running")
 
 
-class Contender(Frozen):
+class LeaderboardLine(Frozen):
     """A line of the leaderboard. `merit` runs from 0 to 1 whatever the metric, and is the selector's estimate."""
 
     name: str
@@ -81,23 +89,23 @@ class Contender(Frozen):
 
 
 class Report(Summary):
-    leaderboard: list[Contender]
+    leaderboard: list[LeaderboardLine]
 
 
 def report(store: Store, run_id: str) -> Report:
-    runs.notice_dead_drivers(store)
+    dead = runs.notice_dead_drivers(store)
     row = runs.get(store, run_id)
     if row.kind == "apply":
         raise runs.NoSuchRun(f"{run_id} only applied a strategy; `strategy-search costs` shows what it spent")
-    return Report(**dict(_summaries(store, [row])[0]), leaderboard=leaderboard(store, run_id))
+    return Report(**dict(_summaries(store, [row], dead)[0]), leaderboard=leaderboard(store, run_id))
 
 
 def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summary]:
-    runs.notice_dead_drivers(store)
-    return _summaries(store, runs.newest(store, limit, offset))
+    dead = runs.notice_dead_drivers(store)
+    return _summaries(store, runs.newest(store, limit, offset), dead)
 
 
-def leaderboard(store: Store, run_id: str) -> list[Contender]:
+def leaderboard(store: Store, run_id: str) -> list[LeaderboardLine]:
     """Best first, then those that are waiting for their first score."""
     tally = tallies.by_candidate(store, run_id, "search")
     candidates = [row for row in Journal(store, run_id).candidates().values() if row.origin != "plain"]
@@ -106,7 +114,7 @@ def leaderboard(store: Store, run_id: str) -> list[Contender]:
         standing = row.standing if row.standing and row.standing["episodes"] else None
         counts = tally.get(row.name)
         lines.append(
-            Contender(
+            LeaderboardLine(
                 **{field: getattr(row, field) for field in ("name", "round", "origin", "parent", "rationale")},
                 merit=standing["merit"] if standing else None,
                 interval=(standing["low"], standing["high"]) if standing else None,
@@ -119,7 +127,9 @@ def leaderboard(store: Store, run_id: str) -> list[Contender]:
     return lines
 
 
-def _summaries(store: Store, rows: Sequence[RunRow]) -> list[Summary]:
+def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> list[Summary]:
+    for row in (row for row in rows if row.id in dead and row.status == "running"):
+        row.status, row.stop_reason, row.message = "stopped", "disk", "the home cannot be written to: free some space"
     ids = [row.id for row in rows]
     spends, episodes = spend_by(store, "run", runs=ids), tallies.episode_counts(store, ids)
     candidates, leaders = tallies.candidate_counts(store, ids), tallies.leaders(store, ids)
@@ -130,7 +140,7 @@ def _summaries(store: Store, rows: Sequence[RunRow]) -> list[Summary]:
         test = HeldOut.model_validate(row.result) if searched and row.result else None
         winner = None
         # A search that has ended has a best so far even before its first score: the baseline.
-        if name := row.winner or (searched and row.ended_at and leaders.get(row.id, "baseline")):
+        if name := row.winner or (searched and row.ended_at and leaders.get(row.id, BASELINE)):
             file = row.export_path and Path(row.export_path, "strategy.json")
             winner = Winner(name=name, file=str(file) if file and file.is_file() else None, final=bool(row.winner))
         return Summary(
@@ -138,24 +148,39 @@ def _summaries(store: Store, rows: Sequence[RunRow]) -> list[Summary]:
             profile=row.profile if row.served else None,
             cancelling=row.cancel_requested and row.status in ("queued", "running"),
             **{field: getattr(row, field) for field in _AS_STORED},
-            **spend.model_dump(include={"spent_usd", "reserved_usd", "unconfirmed_usd", "saved_usd"}),
+            **spend.model_dump(include={"spent_usd", "reserved_usd", "unconfirmed_usd", "saved_usd", "calls"}),
+            trouble=calls.trouble(store, row.id) if row.status == "running" else "",
             candidates=candidates[row.id],
             episodes=EpisodeCounts(**{count: episodes[row.id][count] for count in EpisodeCounts.model_fields}),
             winner=winner,
             test=test,
             evaluation=None if searched else row.result,
-            conclusion=in_words(test, metric, row.winner == "baseline") if test else _without_a_test(row, winner),
+            conclusion=in_words(test, metric, row.winner == BASELINE) if test else _without_a_test(row, winner),
             metric=metric,
         )
 
     return list(map(summary, rows))
 
 
-_AS_STORED = ("kind", "task", "status", "stage", "message", "budget_usd", "notes", "plan", "created_at", "ended_at")
+_AS_STORED = (
+    "kind",
+    "task",
+    "status",
+    "stage",
+    "message",
+    "stop_reason",
+    "budget_usd",
+    "notes",
+    "plan",
+    "created_at",
+    "ended_at",
+)
 
 
 def _without_a_test(row: RunRow, winner: Winner | None) -> str:
     if row.status in ("queued", "running", "finished"):
         return ""
+    if row.stop_reason == "awaiting_candidates":
+        return "The search is waiting for candidates, so nothing has been tested yet."
     so_far = f" The best so far, {winner.name}, has not been tested on held-out items." if winner else ""
     return f"The run did not finish, so no gain has been shown.{so_far}"

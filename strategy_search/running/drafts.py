@@ -1,36 +1,38 @@
 """Checks and plans a run. Nothing here calls a model, so every mistake in the input is found for free."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
 from PIL import Image
 
+from strategy_search.budget.forecast import estimate, least_bound
 from strategy_search.budget.money import usd
-from strategy_search.budget.plan import AUTO_TEST_ITEMS, Plan, estimate, least_bound, plan_evaluation, plan_search
+from strategy_search.budget.plan import AUTO_TEST_ITEMS, Plan, plan_evaluation, plan_search
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Model, Request, Role
 from strategy_search.executors.conversation import Conversation
-from strategy_search.executors.framing import Setup, pin, unpin
+from strategy_search.executors.framing import pin, unpin
+from strategy_search.executors.toolkits.imagine_host import segmenter_notes
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.frozen import fingerprint
-from strategy_search.kernel.item import Item, content_hash
+from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import BASELINE, NOOP, PLAIN, Candidate
 from strategy_search.proposers.brief import renamed_apart
-from strategy_search.spec import MAX_SAMPLES, MetricFacts, RunSpec, TaskOrigin
+from strategy_search.running.gate import Repeat, admit
+from strategy_search.running.seen import everything, seen_by, splits_for
+from strategy_search.spec import MAX_SAMPLES, MetricFacts, RunSpec
 from strategy_search.storage import runs
-from strategy_search.storage.journal import Entry, Journal, Sampled
+from strategy_search.storage.journal import Journal, Sampled
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow
-from strategy_search.tasks.splits import Splits, independent_units, split
+from strategy_search.tasks.splits import Splits
 from strategy_search.tasks.task import Task
 
-BASELINE = "baseline"
-PLAIN = "no-tools"
-NOOP_GENERATOR = Model(provider="noop")
 EvalSplit = Literal["train", "dev", "test", "all"]
 _ITEMS_AT_A_TIME = 64
 
@@ -44,7 +46,7 @@ class Draft:
     splits: Splits
     chosen: dict[str, str]
     """The split of each item that the run will use."""
-    entries: Sequence[Entry]
+    candidates: Sequence[Candidate]
 
     def __post_init__(self) -> None:
         """An episode whose first call passes its cap would count as a wrong answer, without the model being asked."""
@@ -53,7 +55,7 @@ class Draft:
             **dict(heaviest) | {"images": (Picture.from_image(Image.new("RGB", (1, 1))),) * len(heaviest.images)}
         )
         reasoner = self.spec.setup.reasoner
-        for strategy in (entry.strategy for entry in self.entries):
+        for strategy in (candidate.strategy for candidate in self.candidates):
             if strategy.show_inputs and strategy.framing:
                 start = Conversation(strategy, strategy.framing, item, None)
                 request = Request(role="reasoner", model=reasoner, system=start.system, messages=start.messages(False))
@@ -69,12 +71,12 @@ class Draft:
 
     @property
     def notes(self) -> list[str]:
-        return [*self.task.warnings, *self.splits.warnings, *self.plan.notes]
+        segmenters = segmenter_notes([one.strategy for one in self.candidates], self.spec.config.specialists)
+        return [*self.task.warnings, *self.splits.warnings, *segmenters, *self.plan.notes]
 
     def save(self, store: Store, **fields: object) -> str:
         """Store the run as queued, and return its id. `fields` are further columns of its row."""
-        if self.is_paid and self.plan.budget_usd is None:
-            raise BadInput(f"this config costs money, about {usd(self.plan.estimated_usd)}: set a cap with --budget")
+        assert self.plan.budget_usd is not None or not self.is_paid, "`launch.check` asks for a budget"
         run = RunRow(
             id=runs.new_id(),
             kind=self.kind,
@@ -85,7 +87,7 @@ class Draft:
             plan=self.plan.model_dump(mode="json"),
             **fields,
         )
-        Journal(store, run.id).create(run, self.sampled(), self.entries)
+        Journal(store, run.id).create(run, self.sampled(), self.candidates)
         return run.id
 
     def sampled(self) -> Iterator[Sampled]:
@@ -103,32 +105,25 @@ class Draft:
 
 
 def draft_search(
-    task: Task,
-    config: Config,
-    *,
-    budget: Decimal | None = None,
-    seed: int = 0,
-    strategies: Sequence[Strategy] = (),
-    origin: TaskOrigin | None = None,
+    task: Task, config: Config, *, budget: Decimal | None = None, seed: int = 0, strategies: Sequence[Strategy] = ()
 ) -> Draft:
-    spec = _spec(task, config, origin, seed=seed)
-    splits = split(task.entries, seed=seed, train=config.search.train, dev=config.search.dev)
-    splits = _without_examples(splits, task, strategies, _most_test_items(config))
+    seen = seen_by(strategies)
+    spec = _spec(task, config, seed=seed, seen=sorted(seen.marks))
+    splits = splits_for(task, strategies, seen, seed, config.search.train, config.search.dev, _most_test_items(config))
     plan = plan_search(config, splits, estimate(config, task), budget)
 
-    entries = {BASELINE: Entry(pin(Strategy(name=BASELINE), spec.setup), "baseline")}
+    candidates = [Candidate(strategy=pin(Strategy(name=BASELINE), spec.setup), origin="baseline")]
     if spec.setup.writes_code:
-        entries[PLAIN] = Entry(pin(Strategy(name=PLAIN, toolkits=()), spec.setup), "plain")
-    # A starting point is framed afresh, so that it runs under the same conditions as its rivals.
-    starts = {pinned.identity: pinned for pinned in (pin(unpin(strategy), spec.setup) for strategy in strategies)}
-    starts.pop(entries[BASELINE].strategy.identity, None)
-    for strategy in starts.values():
-        strategy = renamed_apart(strategy, entries)
-        entries[strategy.name] = Entry(strategy, "user", round=1, rationale="Given as a starting point.")
+        candidates.append(Candidate(strategy=pin(Strategy(name=PLAIN, toolkits=()), spec.setup), origin="plain"))
+    for strategy in strategies:
+        # A starting point is framed afresh, so that it runs under the same conditions as its rivals.
+        start = Candidate(strategy=unpin(strategy), origin="user", round=1, rationale="Given as a starting point.")
+        with suppress(Repeat):
+            candidates.append(admit(start, spec.setup, candidates))
 
     used = {"train": splits.train, "dev": splits.dev, "test": splits.test[: plan.test]}
     chosen = {item: name for name, items in used.items() for item in items}
-    return Draft("search", task, spec, plan, splits, chosen, list(entries.values()))
+    return Draft("search", task, spec, plan, splits, chosen, candidates)
 
 
 def draft_evaluation(
@@ -143,87 +138,55 @@ def draft_evaluation(
     limit: int | None = None,
     seeds: int = 1,
     samples: int = 1,
-    origin: TaskOrigin | None = None,
 ) -> Draft:
     if not strategies:
         raise BadInput("name at least one strategy with --strategy")
     if not (1 <= seeds <= MAX_SAMPLES and 1 <= samples <= MAX_SAMPLES):
         raise BadInput(f"--seeds and --samples run from 1 to {MAX_SAMPLES}")
-    spec = _spec(task, config, origin, seed=seed, split=which, seeds=seeds, samples=samples)
-    splits, items = _items_to_evaluate(task, config, seed, which, limit)
-    scored = _without_examples(
-        splits.model_copy(update={"test": items}), task, [*strategies, *noop_controls], len(items)
-    )
-    splits, items = splits.model_copy(update={"warnings": scored.warnings}), scored.test
+    spec = _spec(task, config, seed=seed, split=which, seeds=seeds, samples=samples)
+    splits, items = _items_to_evaluate(task, config, [*strategies, *noop_controls], seed, which, limit)
 
-    entries: dict[str, Entry] = {}
+    candidates: dict[str, Candidate] = {}
     for strategy in strategies:
-        strategy = renamed_apart(pin(strategy, spec.setup), entries)
-        entries[strategy.name] = Entry(strategy, "user")
+        strategy = renamed_apart(pin(strategy, spec.setup), candidates)
+        candidates[strategy.name] = Candidate(strategy=strategy, origin="user")
     for strategy in noop_controls:
         control = strategy.model_copy(update={"name": f"{strategy.name} (no-op generator)"})
-        control = renamed_apart(pin(control, without_generation(spec.setup)), entries)
-        entries[control.name] = Entry(control, "noop")
+        control = renamed_apart(pin(control, spec.setup_under(NOOP)), candidates)
+        candidates[control.name] = Candidate(strategy=control, origin="noop")
 
-    with_tools = [bool(entry.strategy.toolkits) for entry in entries.values()]
+    with_tools = [bool(candidate.strategy.toolkits) for candidate in candidates.values()]
     plan = plan_evaluation(with_tools, splits, items, seeds * samples, estimate(config, task), budget)
     place = {item: name for name in ("train", "dev") for item in getattr(splits, name)}
     chosen = {item: place.get(item, "test") for item in items}
-    return Draft("eval", task, spec, plan, splits, chosen, list(entries.values()))
-
-
-def without_generation(setup: Setup) -> Setup:
-    """The paper's control: `generate_image` hands back its input."""
-    return setup.model_copy(update={"generator": NOOP_GENERATOR})
+    return Draft("eval", task, spec, plan, splits, chosen, list(candidates.values()))
 
 
 def _items_to_evaluate(
-    task: Task, config: Config, seed: int, which: EvalSplit, limit: int | None
+    task: Task, config: Config, strategies: Sequence[Strategy], seed: int, which: EvalSplit, limit: int | None
 ) -> tuple[Splits, Sequence[str]]:
+    seen, sizes = seen_by(strategies), config.search
     if which == "all":
-        everything = sorted((entry.id for entry in task.entries), key=lambda item: fingerprint([seed, item]))
-        return Splits(train=(), dev=(), test=everything, units=independent_units(task.entries)), everything[:limit]
+        splits = everything(task, strategies, seen, seed)
+        return splits, splits.test[:limit]
+    tested = limit or _most_test_items(config)
     try:
-        splits = split(task.entries, seed=seed, train=config.search.train, dev=config.search.dev)
+        splits = splits_for(task, strategies, seen, seed, sizes.train, sizes.dev, tested)
     except BadInput as error:
         raise BadInput(f"{error}. `--split all` evaluates every item") from error
-    if which == "test" and limit is None:
-        limit = _most_test_items(config)
-    return splits, getattr(splits, which)[:limit]
+    return splits, getattr(splits, which)[: tested if which == "test" else limit]
 
 
 def _most_test_items(config: Config) -> int:
     return AUTO_TEST_ITEMS[1] if config.search.test == "auto" else config.search.test
 
 
-def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy], most_test_items: int) -> Splits:
-    """A strategy that was found with another seed may hold items of these splits, answers and all, as examples."""
-    shown = {
-        example.source or content_hash(example.question, [picture.digest for picture in example.images])
-        for strategy in strategies
-        for example in strategy.examples
-    }
-    given_away = {
-        splits.units[entry.id]
-        for entry in (task.entries if shown else ())
-        if content_hash(Item(**dict(entry) | {"images": ()}).prompt, entry.images) in shown
-    }
-    if not given_away:
-        return splits
-    before = {"train": splits.train, "dev": splits.dev, "test": splits.test[:most_test_items]}
-    after = {name: tuple(item for item in ids if splits.units[item] not in given_away) for name, ids in before.items()}
-    if any(before[name] and not after[name] for name in before):
-        raise BadInput("the strategies hold all the items of a split as worked examples")
-    warning = "Items that a strategy holds as worked examples are left out, with the rest of their groups."
-    return splits.model_copy(update=after | {"warnings": (*splits.warnings, warning)})
-
-
-def _spec(task: Task, config: Config, origin: TaskOrigin | None, **fields: Any) -> RunSpec:
+def _spec(task: Task, config: Config, **fields: Any) -> RunSpec:
     check_episode_cap(config)
     return RunSpec(
         config=config,
         metric=MetricFacts.model_validate(task.metric, from_attributes=True),
-        origin=origin,
+        origin=task.origin,
         task_fingerprint=task.fingerprint,
         licence=task.licence,
         non_commercial=task.non_commercial,

@@ -3,19 +3,20 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, nullcontext, suppress
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.budget.plan import Plan
 from strategy_search.config import api_keys
 from strategy_search.executors.backends.downloads import fetch_weights
 from strategy_search.executors.cluster import ray_running
-from strategy_search.executors.workbench import WorkerLost, check_sandbox
-from strategy_search.kernel.errors import BadInput, RunStopped
-from strategy_search.metrics import Metric, metric_named
+from strategy_search.executors.workbench import Executor, Workbench, WorkerLost, check_sandbox
+from strategy_search.kernel.errors import BadInput, RunStopped, StopReason
 from strategy_search.running.held_out import evaluate
-from strategy_search.running.run import Run
+from strategy_search.running.run import Callables, Run
 from strategy_search.running.scorer import Scorer
 from strategy_search.running.search import search
 from strategy_search.spec import RunSpec
@@ -25,6 +26,8 @@ from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow, Status
 
+T = TypeVar("T")
+
 GRACE_SECONDS = 15
 """How long a run that is stopping waits for calls in flight, which are paid for either way."""
 _POLL_SECONDS = 0.2
@@ -33,83 +36,104 @@ log = logging.getLogger(__name__)
 
 
 class Cancelled(RunStopped):
-    pass
+    reason = "interrupted"
 
 
-class Interrupted(RunStopped):
-    pass
+@dataclass(frozen=True)
+class Venue:
+    """Where a run's work is done, and what may end it there."""
+
+    ray_address: str | None = None
+    on_ray: bool = True
+    """A few episodes are done in this process sooner than Ray can start."""
+    is_service: bool = False
+    caps: Sequence[Cap] = ()
+    interrupt: threading.Event = field(default_factory=threading.Event)
 
 
-def drive(
-    store: Store,
-    run_id: str,
-    *,
-    ray_address: str | None = None,
-    caps: Sequence[Cap] = (),
-    interrupt: threading.Event | None = None,
-    metric: Metric | None = None,
-) -> None:
-    """Blocks until the run ends; its row then says how. Call it from a thread that has no running event loop.
-
-    `metric` stands in for one that cannot be imported by its name. Only `BadInput` and a full disk are raised.
-    """
+def drive(store: Store, run_id: str, venue: Venue | None = None, callables: Callables | None = None) -> None:
+    """Blocks until the run ends; its row then says how. Only `BadInput` and a full disk are raised."""
     with runs.claim(store, run_id) as row:
         if row.status == "finished" or (row.served and row.status != "queued"):
             return
-        runs.change(store, run_id, status="running", stage="starting", message="", ended_at=None)
+        runs.change(store, run_id, status="running", stage="starting", message="", stop_reason=None, ended_at=None)
         status: Status = "finished"
         message = ""
+        reason: StopReason = "crash"
         try:
-            spec = RunSpec.model_validate(row.spec)
-            metric = metric or metric_named(spec.metric.name, spec.config.task.tolerance)
-            if ray_address is None:
-                fetch_weights(spec.models(row.kind).values())
-            with ray_running(ray_address):
-                asyncio.run(_drive(store, row, spec, metric, caps, interrupt or threading.Event()))
+            attend(store, row, search if row.kind == "search" else evaluate, venue or Venue(), callables)
         except Cancelled:
             status = "cancelled"
-        except (RunStopped, WorkerLost) as reason:
-            status, message = "queued" if row.served and isinstance(reason, Interrupted) else "stopped", str(reason)
+        except RunStopped as stop:
+            status = "queued" if row.served and stop.reason == "interrupted" else "stopped"
+            message, reason = str(stop), stop.reason
         except BadInput as error:
-            runs.end(store, run_id, "stopped", str(error))
+            runs.end(store, run_id, "stopped", str(error), "input")
             raise
         except Exception as error:
             log.exception("run %s failed", run_id)
             status, message = "failed", f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]}"
-        runs.end(store, run_id, status, message)
+        runs.end(store, run_id, status, message, reason)
 
 
-async def _drive(
-    store: Store, row: RunRow, spec: RunSpec, metric: Metric, caps: Sequence[Cap], interrupt: threading.Event
-) -> None:
-    from strategy_search.executors.pool import Pool  # It imports Ray, which `ray_running` must configure first.
+def attend(
+    store: Store,
+    row: RunRow,
+    work: Callable[[Run], Awaitable[T]],
+    venue: Venue,
+    callables: Callables | None = None,
+    openings_only: bool = False,
+) -> T:
+    """Do some work under a run's budget and records. The caller has claimed the run, and has no running event loop."""
+    spec, callables = RunSpec.model_validate(row.spec), callables or Callables()
+    if not openings_only:
+        callables = replace(callables, metric=callables.metric or spec.load_metric())
+        if venue.ray_address is None:
+            fetch_weights(spec.models(row.kind).values())
+    try:
+        with ray_running(venue.ray_address) if venue.on_ray else nullcontext():
+            return asyncio.run(_attend(store, row, spec, work, venue, callables))
+    except WorkerLost as error:
+        raise RunStopped(str(error), "cluster") from error
 
-    config, journal = spec.config, Journal(store, row.id)
-    ledger = RunLedger(store, row.id, caps if row.budget_usd is None else [Cap(row.budget_usd), *caps])
+
+async def _attend(
+    store: Store, row: RunRow, spec: RunSpec, work: Callable[[Run], Awaitable[T]], venue: Venue, callables: Callables
+) -> T:
+    journal = Journal(store, row.id)
+    ledger = RunLedger(store, row.id, venue.caps if row.budget_usd is None else [Cap(row.budget_usd), *venue.caps])
     async with AsyncExitStack() as stack:
-        pool = Pool(ledger, config.sandbox, api_keys(spec.models(row.kind).values()), config.search.concurrency)
-        stack.push_async_callback(pool.close)
-        scorer = Scorer(journal, spec, metric, pool, ledger)
+        executor = _executor(ledger, spec, row.kind, venue.on_ray)
+        stack.push_async_callback(executor.close)
+        scorer = Scorer(journal, spec, callables.metric, executor, ledger)
         stack.push_async_callback(scorer.close)
-        run = Run(row, spec, Plan.model_validate(row.plan), metric, journal, pool, scorer)
 
-        work = asyncio.create_task(_work(run))
-        while not (work.done() or ledger.stopped):
-            await asyncio.wait([work], timeout=_POLL_SECONDS)
-            if interrupt.is_set():
-                ledger.stop(Interrupted("interrupted"))
+        async def checked_work() -> T:
+            await executor.run(check_sandbox)
+            return await work(Run(row, spec, Plan.model_validate(row.plan), callables, journal, executor, scorer))
+
+        task = asyncio.create_task(checked_work())
+        while not (task.done() or ledger.stopped):
+            await asyncio.wait([task], timeout=_POLL_SECONDS)
+            if venue.interrupt.is_set():
+                ledger.stop(RunStopped("interrupted", "interrupted"))
             elif runs.get(store, row.id).cancel_requested:
-                ledger.stop(Cancelled())
-        reason = ledger.stopped
+                ledger.stop(Cancelled("cancelled"))
+        cause = ledger.stopped
         ledger.stop(RunStopped("the run has ended"))
         with suppress(TimeoutError):
             await asyncio.wait_for(ledger.drained(), GRACE_SECONDS)
-        work.cancel()
-        (outcome,) = await asyncio.gather(work, return_exceptions=True)
-        if outcome is not None:
-            raise reason or outcome
+        task.cancel()
+        (outcome,) = await asyncio.gather(task, return_exceptions=True)
+        if isinstance(outcome, BaseException):
+            raise cause or outcome
+        return outcome
 
 
-async def _work(run: Run) -> None:
-    await run.executor.run(check_sandbox)
-    await (search if run.row.kind == "search" else evaluate)(run)
+def _executor(ledger: RunLedger, spec: RunSpec, kind: str, on_ray: bool) -> Executor:
+    config = spec.config
+    if not on_ray:
+        return Workbench.here(ledger, config.sandbox)
+    from strategy_search.executors.pool import Pool  # It imports Ray, which `ray_running` must configure first.
+
+    return Pool(ledger, config.sandbox, api_keys(spec.models(kind).values()), config.search.concurrency)

@@ -6,8 +6,6 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from strategy_search.budget.ledger import RunLedger
-from strategy_search.executors import backends
-from strategy_search.executors.gateway import Gateway
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import Workbench
 from strategy_search.storage import runs
@@ -32,8 +30,7 @@ async def open_account(
     with runs.claim(store, run.id):
         runs.change(store, run.id, status="running")
         ledger = RunLedger(store, run.id, [] if budget is None else [Cap(budget)])
-        gateway = Gateway(ledger, lambda model, role: backends.connect(model, role, backends.api_key(model)))
-        bench = Workbench(gateway, sandbox)
+        bench = Workbench.here(ledger, sandbox)
         try:
             yield Account(run.id, bench, ledger)
         finally:

@@ -6,6 +6,7 @@ from decimal import Decimal
 from strategy_search.budget.plan import Plan
 from strategy_search.executors.workbench import Executor
 from strategy_search.metrics import Metric
+from strategy_search.proposers.function import ProposerFunction
 from strategy_search.running.scorer import Scorer
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
@@ -15,15 +16,29 @@ from strategy_search.storage.tables import RunRow
 
 
 @dataclass(frozen=True)
+class Callables:
+    """The caller's own functions, which cannot be stored with a run."""
+
+    metric: Metric | None = None
+    """Stands in for one that cannot be imported by its name."""
+    proposer: ProposerFunction | None = None
+
+
+@dataclass(frozen=True)
 class Run:
     row: RunRow
     """As it was when the driver took it up."""
     spec: RunSpec
     plan: Plan
-    metric: Metric
+    callables: Callables
     journal: Journal
     executor: Executor
     scorer: Scorer
+
+    @property
+    def metric(self) -> Metric:
+        assert self.callables.metric, "only openings run without one"
+        return self.callables.metric
 
     def update(self, **fields: object) -> None:
         runs.change(self.journal.store, self.row.id, **fields)

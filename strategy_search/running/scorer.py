@@ -1,119 +1,178 @@
-"""Runs, grades and records a run's episodes, each of them once."""
+"""Runs, grades and records a run's trials, each of them once."""
 
 import asyncio
 import json
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from functools import cache, lru_cache, partial
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache, lru_cache
+from itertools import count
 
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Message, Request
-from strategy_search.executors.framing import Setup
 from strategy_search.executors.gateway import CallFailed
 from strategy_search.executors.workbench import Executor, WorkerLost, all_settled, call_model
 from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.errors import RunStopped
 from strategy_search.kernel.item import Item
-from strategy_search.kernel.strategy import Strategy
-from strategy_search.metrics import Metric
-from strategy_search.running.drafts import without_generation
+from strategy_search.kernel.trial import OPENING_ONLY, Trial
+from strategy_search.metrics import Metric, MetricFailed, NoVerdict
 from strategy_search.spec import RunSpec
-from strategy_search.storage.journal import EpisodeKey, Journal
+from strategy_search.storage import calls
+from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import EpisodeRow, Phase
 
 RETRY_SECONDS = (1, 10, 45)
 """The waits before an errored episode is tried again. Together they outlast a provider's bad minute."""
-_OUTAGE_SHARE = 0.2
+OUTAGE_SHARE = 0.2
+"""When more of a candidate's episodes than this keep erroring, the fault is not with their items."""
+_LONGEST_TRYING_SECONDS = 600
+_JUDGE_DRAWS = 3
 
 
 class Scorer:
-    def __init__(self, journal: Journal, spec: RunSpec, metric: Metric, executor: Executor, ledger: RunLedger) -> None:
+    def __init__(
+        self, journal: Journal, spec: RunSpec, metric: Metric | None, executor: Executor, ledger: RunLedger
+    ) -> None:
+        """Without a metric, it can run only openings."""
         self._journal, self._spec, self._metric = journal, spec, metric
         self._executor, self._ledger = executor, ledger
         earlier = journal.episodes()
-        last_score = max((row.id for row in earlier.values() if row.outcome != "errored"), default=0)
-        # An error that the search has already moved past stands, or the replay would take another course.
-        self.settled = {
-            key: row
-            for key, row in earlier.items()
-            if row.outcome != "errored" or (row.phase == "search" and row.id < last_score)
-        }
-        self._errored_before = {key.item for key, row in earlier.items() if row.outcome == "errored"}
-        self._started: dict[EpisodeKey, asyncio.Task[EpisodeRow]] = {}
+        self._errored_before = {trial: row for trial, row in earlier.items() if row.outcome == "errored"}
+        self.settled = {trial: row for trial, row in earlier.items() if row.outcome != "errored"}
+        self._started: dict[Trial, asyncio.Task[EpisodeRow]] = {}
+        self._choked_on: dict[str, list[EpisodeRow]] = defaultdict(list)
+        self._unretried: set[Trial] = set()
         self._slots = asyncio.Semaphore(spec.config.search.concurrency)
         self._item = lru_cache(spec.config.search.concurrency)(journal.item)
-        self._player = cache(self._load_player)
+        self._strategy = cache(lambda name: journal.strategy(journal.candidate_row(name)))
 
-    def start(self, keys: Iterable[EpisodeKey], phase: Phase) -> None:
-        for key in keys:
-            if key not in self.settled and key not in self._started:
-                self._started[key] = asyncio.create_task(self._score(key, phase))
+    def let_errors_stand(self, trials: Iterable[Trial]) -> None:
+        """The search has moved past these, and would take another course if they were mended now."""
+        self.settled |= {trial: self._errored_before[trial] for trial in trials if trial in self._errored_before}
 
-    async def score(self, keys: Sequence[EpisodeKey], phase: Phase) -> dict[EpisodeKey, EpisodeRow]:
-        self.start(keys, phase)
-        await all_settled(*(self._started[key] for key in keys if key in self._started))
-        rows = {key: self.settled.get(key) or self._started[key].result() for key in keys}
-        self._stop_in_an_outage(rows.values())
-        return rows
+    def start(self, trials: Iterable[Trial], phase: Phase) -> None:
+        for trial in trials:
+            if not self.has_begun(trial):
+                self._started[trial] = asyncio.create_task(self._score(trial, phase))
+
+    def has_begun(self, trial: Trial) -> bool:
+        return trial in self.settled or trial in self._started
+
+    async def score(self, trials: Sequence[Trial], phase: Phase) -> dict[Trial, EpisodeRow]:
+        self.start(trials, phase)
+        await all_settled(*(self._started[trial] for trial in trials if trial in self._started))
+        return {trial: self.settled.get(trial) or self._started[trial].result() for trial in trials}
+
+    def was_rejected(self, trial: Trial) -> bool:
+        """Whether a server turned the request itself down, so that waiting would not help."""
+        return _purpose(trial) in self._ledger.rejected
+
+    def accept(self, wave: Mapping[Trial, EpisodeRow]) -> None:
+        """What fails for one item while others succeed is that item's error. What fails for all stops the run."""
+        errored = {trial: row for trial, row in wave.items() if row.outcome == "errored"}
+        fresh = {trial: row for trial, row in errored.items() if trial not in self.settled}
+        news = {trial: row for trial, row in fresh.items() if trial.item not in self._choked_on}
+        if len(errored) == len(wave):
+            _stop_if_several(news.values(), "every episode of a wave failed")
+        for role in set(self._ledger.rejected.values()):
+            if not calls.has_reply(self._journal.store, self._journal.run_id, role):
+                turned_down = [row for trial, row in news.items() if self._ledger.rejected.get(_purpose(trial)) == role]
+                _stop_if_several(turned_down, f"the {role} has turned down every request")
+        # Those that a resume did not mend, beside others that have a score, are given up.
+        waiting = [t for t in news if not self.was_rejected(t) and t not in self._errored_before]
+        for name, episodes in Counter(trial.candidate for trial in wave).items():
+            if len(own := [news[trial] for trial in waiting if trial.candidate == name]) > OUTAGE_SHARE * episodes:
+                _stop_if_several(own, f"{len(own)} of {episodes} episodes of {name} kept failing")
+        for trial, row in errored.items():
+            self._choked_on[trial.item].append(row)
 
     async def close(self) -> None:
         for task in self._started.values():
             task.cancel()
         await asyncio.gather(*self._started.values(), return_exceptions=True)
 
-    async def _score(self, key: EpisodeKey, phase: Phase) -> EpisodeRow:
+    async def _score(self, trial: Trial, phase: Phase) -> EpisodeRow:
         try:
-            for pause in (*RETRY_SECONDS, None):
-                async with self._slots:
-                    self._ledger.check_running()
-                    episode = await self._attempt(key)
-                if episode.outcome != "errored" or pause is None:
-                    break
-                await asyncio.sleep(pause)
-            row = self._journal.record_episode(key, phase, episode)
+            episode = self._hopeless(trial) or await self._with_retries(trial)
+            row = self._journal.record_episode(trial, phase, episode)
         except Exception as error:
             # Whatever ends the run, nothing more should be spent on it.
             self._ledger.stop(error)
             raise
         if episode.outcome != "errored":
-            self.settled[key] = row
+            self.settled[trial] = row
         return row
 
-    async def _attempt(self, key: EpisodeKey) -> Episode:
-        item = self._item(key.item)
-        strategy, setup = self._player(key.candidate)
-        job = Job(setup=setup, strategy=strategy, item=item, sample=key.sample, purpose=json.dumps(key))
-        try:
-            episode = await self._executor.run(run_episode, job)
-            if episode.outcome != "errored":
-                return await self._graded(item, episode, job.purpose)
-        except (CallFailed, WorkerLost) as error:
-            episode = Episode(outcome="errored", problem=str(error))
-        if self._ledger.never_answered and not self.settled:
+    def _hopeless(self, trial: Trial) -> Episode | None:
+        """An item that has only ever errored, and for several candidates, must not hold up each later wave."""
+        errors = self._choked_on.get(trial.item, ())
+        if len({row.candidate for row in errors}) < 2 or trial.condition == OPENING_ONLY:
+            return None
+        has_score = any(other.item == trial.item and row.score is not None for other, row in self.settled.items())
+        return None if has_score else Episode(outcome="errored", problem=errors[0].problem)
+
+    async def _with_retries(self, trial: Trial) -> Episode:
+        spent = 0.0
+        pauses: Sequence[float] = () if trial.item in self._choked_on else RETRY_SECONDS
+        for pause in pauses:
+            episode, seconds = await self._attempt(trial)
+            spent += seconds
+            is_final = trial in self._unretried or self.was_rejected(trial) or spent > _LONGEST_TRYING_SECONDS
+            if episode.outcome != "errored" or is_final:
+                return episode
+            await asyncio.sleep(pause)
+        return (await self._attempt(trial))[0]
+
+    async def _attempt(self, trial: Trial) -> tuple[Episode, float]:
+        async with self._slots:
+            self._ledger.check_running()
+            started, item = time.monotonic(), self._item(trial.item)
+            job = Job(
+                setup=self._spec.setup_under(trial.condition),
+                strategy=self._strategy(trial.candidate),
+                item=item,
+                sample=trial.sample,
+                purpose=_purpose(trial),
+                opening_only=trial.condition == OPENING_ONLY,
+            )
+            try:
+                episode = await self._executor.run(run_episode, job)
+                if episode.outcome != "errored" and not job.opening_only:
+                    episode = await self._graded(trial, item, episode)
+            except (CallFailed, WorkerLost) as error:
+                episode = Episode(outcome="errored", problem=str(error))
+        if episode.outcome == "errored" and self._ledger.never_answered and not self.settled:
             raise RunStopped(f"no call has been answered: {episode.problem}")
-        return episode
+        return episode, time.monotonic() - started
 
-    async def _graded(self, item: Item, episode: Episode, purpose: str) -> Episode:
-        grade = await self._metric.grade(item, episode.reply, partial(self._ask_judge, purpose))
-        return episode.model_copy(update={"score": grade.score, "answer": grade.answer})
+    async def _graded(self, trial: Trial, item: Item, episode: Episode) -> Episode:
+        assert self._metric, "only openings run without one"
+        # The judge's unreadable replies are on record too, so a resume has to ask for new draws.
+        draws = count(self._errored_before[trial].id * _JUDGE_DRAWS if trial in self._errored_before else 0)
 
-    async def _ask_judge(self, purpose: str, prompt: str) -> str:
-        message = Message(role="user", parts=(prompt,))
-        request = Request(role="judge", model=self._spec.config.judge, messages=(message,))
-        return (await self._executor.run(call_model, request, purpose)).reply.text
+        async def ask_judge(prompt: str) -> str:
+            message = Message(role="user", parts=(prompt,))
+            request = Request(role="judge", model=self._spec.config.judge, messages=(message,), sample=next(draws))
+            reply = (await self._executor.run(call_model, request, _purpose(trial))).reply
+            return reply.text if reply.finish == "complete" else ""
 
-    def _load_player(self, name: str) -> tuple[Strategy, Setup]:
-        candidate, setup = self._journal.candidates()[name], self._spec.setup
-        return self._journal.strategy(candidate), without_generation(setup) if candidate.origin == "noop" else setup
+        for _ in range(_JUDGE_DRAWS):
+            try:
+                return episode.model_copy(update=vars(await self._metric.grade(item, episode.reply, ask_judge)))
+            except NoVerdict as error:
+                problem = str(error)
+            except MetricFailed as error:
+                raise RunStopped(str(error), "metric") from error
+        self._unretried.add(trial)
+        return episode.model_copy(update={"outcome": "errored", "problem": problem})
 
-    def _stop_in_an_outage(self, wave: Collection[EpisodeRow]) -> None:
-        """A lone item that the provider chokes on goes without a score, as do those that a resume did not mend."""
-        for name, episodes in Counter(row.candidate for row in wave).items():
-            errored = [
-                row
-                for row in wave
-                if (row.candidate, row.outcome) == (name, "errored") and row.item_id not in self._errored_before
-            ]
-            if len({row.item_id for row in errored}) > 1 and len(errored) > _OUTAGE_SHARE * episodes:
-                raise RunStopped(f"{len(errored)} of {episodes} episodes of {name} kept failing: {errored[0].problem}")
+
+def _purpose(trial: Trial) -> str:
+    return json.dumps([trial.candidate, trial.item, trial.sample, *filter(None, [trial.condition])])
+
+
+def _stop_if_several(errored: Collection[EpisodeRow], what: str) -> None:
+    if len({row.item_id for row in errored}) > 1:
+        raise RunStopped(f"{what}: {next(iter(errored)).problem}")

@@ -1,38 +1,163 @@
-"""The search loop."""
+"""Performs what a search's state asks for, stores each wave first, and keeps money back for the test."""
 
-from strategy_search.running.contest import Contest, OnlyTheTestIsAffordable
+from collections.abc import Sequence
+from dataclasses import asdict
+from decimal import Decimal
+
+from strategy_search.budget.forecast import least_bound
+from strategy_search.budget.money import usd
+from strategy_search.kernel.errors import RunStopped
+from strategy_search.kernel.trial import BASELINE, PLAIN, Trial, Wave
+from strategy_search.running.briefing import open_round
 from strategy_search.running.held_out import test_winner
-from strategy_search.running.proposing import next_candidates, take_up_given_rounds
+from strategy_search.running.proposing import propose, proposed_in
 from strategy_search.running.run import Run
+from strategy_search.selection import make_selector
+from strategy_search.selection.selector import Result, Schedule
+from strategy_search.selection.state import Done, Propose, Score, SearchState, Test
+
+_TEST_MARGIN = Decimal("1.15")
+_ENDED_EARLY = "The search ended early, to keep money for the held-out test."
 
 
 async def search(run: Run) -> None:
-    winner = run.row.winner or await _find_winner(run)
-    run.update(winner=winner, stage="testing on held-out items")
-    await test_winner(run, winner)
+    await _Search(run).go()
 
 
-async def _find_winner(run: Run) -> str:
-    contest = Contest(run)
-    selector, rounds = contest.selector, run.plan.rounds
-    try:
-        first = await take_up_given_rounds(run, contest) + 1
-        for number in range(first, rounds + 1):
-            if selector.exhausted():
-                run.note(f"The search ended after round {number - 1}: the leader left nothing to gain.")
-                break
-            run.update(stage=f"round {number} of {rounds}: collecting traces" if number > 1 else "scoring the baseline")
-            traces = await contest.play(selector.trace_wave())
-            contest.start(selector.ahead())
+class _Search:
+    def __init__(self, run: Run) -> None:
+        self._run, plan = run, run.plan
+        self._items = {item.id: item for split in ("train", "dev") for item in run.journal.items_of(split)}
+        train, dev, test = ([item.id for item in run.journal.items_of(split)] for split in ("train", "dev", "test"))
+        is_fixed = plan.selection == "paper"
+        schedule = Schedule(
+            train=train,
+            dev=dev,
+            rounds=plan.rounds,
+            candidates=plan.candidates,
+            seed=run.spec.seed,
+            # A race paces itself by what episodes really cost; the fixed schedule has only the estimate to go by.
+            effort=plan.effort if is_fixed else 1,
+            dollars=None if plan.search_usd is None or is_fixed else float(plan.search_usd),
+        )
+        self._selector = make_selector(run.spec.config.search.selection, schedule)
+        rounds = plan.rounds if run.spec.last_round is None else min(plan.rounds, run.spec.last_round)
+        decided = self._still_standing(run.journal.waves(), rounds)
+        run.scorer.let_errors_stand(t for wave in decided[:-1] if wave.kind != "proposal" for t in wave.trials)
+        self._replayed = len(decided)
+        controls = [BASELINE, PLAIN] if run.spec.setup.writes_code else [BASELINE]
+        self._state = SearchState(self._selector, rounds, test, controls, decided, run.row.winner)
 
-            run.update(stage=f"round {number} of {rounds}: proposing")
-            contest.enter(await next_candidates(run, contest, number, traces))
+    async def go(self) -> None:
+        run, state = self._run, self._state
+        while not isinstance(action := state.next(), Done):
+            if isinstance(action, Test):
+                if not run.row.winner:
+                    self._conclude()
+                run.update(winner=action.winner, stage="testing on held-out items")
+                await test_winner(run, action)
+                state.tell({})
+                continue
+            if self._replayed:
+                self._replayed -= 1
+            else:
+                run.journal.record_wave(action.wave)
+            await (self._score(action) if isinstance(action, Score) else self._propose(action))
 
-            run.update(stage=f"round {number} of {rounds}: scoring")
-            await contest.play_all(selector.next_wave)
+    async def _score(self, action: Score) -> None:
+        run, wave = self._run, action.wave
+        run.update(stage=self._stage(wave))
+        new = sum(not run.scorer.has_begun(trial) for trial in wave.trials)
+        goes_on = not new or self._affords(episodes=new)
+        trials = wave.trials if goes_on else tuple(filter(run.scorer.has_begun, wave.trials))
+        self._state.tell(await self._results(trials))
+        if not goes_on:
+            run.note(_ENDED_EARLY)
+            self._state.close()
+        if not self._replayed:
+            self._record_standings()
 
-        run.update(stage="deciding the winner")
-        await contest.play_all(selector.final_wave)
-    except OnlyTheTestIsAffordable:
-        run.note("Episodes cost more than estimated, so the search ended early to keep money for the held-out test.")
-    return contest.standings()[0].name
+    async def _propose(self, action: Propose) -> None:
+        run, state, number = self._run, self._state, action.wave.round
+        run.update(stage=self._stage(action.wave))
+        if not (proposed := proposed_in(run, number)):
+            self._check_all_were_scored()
+            if number == 1:
+                self._check_one_round_is_affordable()
+            elif not (self._affords(run.plan.candidates, rounds=1) and self._selector.affords(run.plan.candidates)):
+                run.note(_ENDED_EARLY)
+                return state.stop_proposing()
+            open_round(run.journal, number, action.traces, self._selector.standings(), run.spec.seed)
+            if not (proposed := await propose(run, number, meanwhile=action.wave.trials)):
+                return state.stop_proposing()
+        return state.tell(proposed)
+
+    async def _results(self, trials: Sequence[Trial]) -> dict[Trial, Result]:
+        run = self._run
+        rows = await run.scorer.score(trials, "search")
+        run.scorer.accept(rows)
+        if rows and all((trial.candidate, row.outcome) == (BASELINE, "failed") for trial, row in rows.items()):
+            problem = rows[trials[0]].problem
+            run.note(f"The baseline gave no answer in a whole wave, so any gain may only mend this: {problem}")
+        return {
+            trial: Result(
+                None if row.score is None else run.metric.merit(self._items[trial.item], row.score),
+                float(row.cost_usd),
+                row.opening_crashed,
+            )
+            for trial, row in rows.items()
+        }
+
+    def _conclude(self) -> None:
+        self._check_all_were_scored()
+        self._record_standings()
+        if self._state.round < self._state.rounds and self._selector.exhausted():
+            self._run.note(f"The search ended after round {self._state.round}: the leader left nothing to gain.")
+
+    def _record_standings(self) -> None:
+        self._run.journal.record_standings({one.name: asdict(one) for one in self._selector.standings()})
+
+    def _affords(self, episodes: int, rounds: int = 0) -> bool:
+        """Until some candidate has a score there is nothing to test, so nothing is kept back."""
+        run = self._run
+        if run.row.budget_usd is None or len(self._unscored()) == len(self._selector.standings()) - 1:
+            return True
+        forecast = run.plan.forecast.corrected(run.journal.store, run.row.id)
+        # The test's last call must reserve its bound, though it will cost less.
+        kept = forecast.test(run.plan.test) * _TEST_MARGIN + 2 * least_bound(run.spec.setup.reasoner)
+        return forecast.search(episodes, rounds) + kept <= run.dollars_left()
+
+    def _check_one_round_is_affordable(self) -> None:
+        run = self._run
+        needed = run.plan.forecast.search(run.plan.candidates, rounds=1) + least_bound(run.spec.setup.reasoner)
+        if needed > (left := run.dollars_left()):
+            raise RunStopped(f"the {usd(left)} that is left cannot score one round, about {usd(needed)}", "budget")
+
+    def _check_all_were_scored(self) -> None:
+        """To say that nothing beat the baseline, when the money ran out before anything ran, would be unearned."""
+        unscored = self._unscored()
+        if not unscored or self._selector.affords(1):
+            return
+        if self._state.round == 1:
+            raise RunStopped(f"the budget left no episode for {len(unscored)} of the first candidates", "budget")
+        self._run.note(f"The budget left no episode for these candidates: {', '.join(unscored)}.")
+
+    def _unscored(self) -> list[str]:
+        return [one.name for one in self._selector.standings() if not one.episodes and one.name != BASELINE]
+
+    def _still_standing(self, waves: Sequence[Wave], rounds: int) -> list[Wave]:
+        """Without the proposals that were given up."""
+        answered = {number for number, row in self._run.journal.rounds().items() if row.diagnosis is not None}
+        return [
+            wave
+            for wave in waves
+            if wave.kind != "proposal" or wave.round in answered or (wave is waves[-1] and wave.round <= rounds)
+        ]
+
+    def _stage(self, wave: Wave) -> str:
+        if wave.kind == "final":
+            return "deciding the winner"
+        if (wave.kind, wave.round) == ("traces", 1):
+            return "scoring the baseline"
+        doing = {"traces": "collecting traces", "proposal": "proposing", "round": "scoring"}[wave.kind]
+        return f"round {wave.round} of {self._run.plan.rounds}: {doing}"

@@ -5,10 +5,10 @@ from typing import Literal
 
 from strategy_search.selection.paper import Paper
 from strategy_search.selection.race import Race
-from strategy_search.selection.selector import Entrant, Schedule, Selector
+from strategy_search.selection.selector import Schedule, Selector
 
-SELECTORS: dict[str, Callable[[Schedule, Entrant], Selector]] = {"race": Race, "paper": Paper}
+SELECTORS: dict[str, Callable[[Schedule], Selector]] = {"race": Race, "paper": Paper}
 
 
-def make_selector(kind: Literal["race", "paper"], schedule: Schedule, baseline: Entrant) -> Selector:
-    return SELECTORS[kind](schedule, baseline)
+def make_selector(kind: Literal["race", "paper"], schedule: Schedule) -> Selector:
+    return SELECTORS[kind](schedule)

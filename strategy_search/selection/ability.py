@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
-from strategy_search.selection.ledger import Floats
+from strategy_search.selection.scoreboard import Floats
 
 FIELD_SD = 2.0
 """The prior doubt about the ability that the candidates have in common."""

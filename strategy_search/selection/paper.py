@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from strategy_search.kernel.trial import Candidate, Trial, Wave
 from strategy_search.selection.ability import fit
-from strategy_search.selection.ledger import BASELINE, Cell, Floats, Ledger
 from strategy_search.selection.ranking import rank, standings, wilson
-from strategy_search.selection.selector import Entrant, Result, Schedule, Standing, Trial
+from strategy_search.selection.scoreboard import BASELINE_ROW, Cell, Floats, Scoreboard
+from strategy_search.selection.selector import Result, Schedule, Standing
 
 
 def full_episodes(schedule: Schedule) -> int:
@@ -17,70 +18,82 @@ def full_episodes(schedule: Schedule) -> int:
 
 
 class Paper:
-    def __init__(self, schedule: Schedule, baseline: Entrant) -> None:
+    def __init__(self, schedule: Schedule) -> None:
         def shortened(split: Sequence[str]) -> Sequence[str]:
             return split[: max(int(len(split) * schedule.effort), 1)]
 
         self._schedule = replace(schedule, train=shortened(schedule.train), dev=shortened(schedule.dev))
-        self._ledger = Ledger(self._schedule, baseline)
-        self._dev = np.arange(len(self._ledger.items)) < len(self._schedule.dev)
-        self._newest = [BASELINE]
+        # The board holds every item, since an earlier and larger budget may have run those that are now left out.
+        self._board = Scoreboard(schedule)
+        self._dev = np.isin(self._board.items, self._schedule.dev)
+        self._train = [self._board.columns[item] for item in self._schedule.train]
+        self._round, self._newest = 0, [BASELINE_ROW]
 
     def planned_episodes(self) -> int:
         return full_episodes(self._schedule)
 
     def trace_wave(self) -> list[Trial]:
-        dropped = self._ledger.dropped()
+        dropped = self._board.dropped()
         order = list(self._order(self._merit()))
         best = next((row for row in order if row in self._newest and not dropped[row]), order[0])
-        return self._ledger.trials(
-            self._ledger.affordable((best, item) for item in np.flatnonzero(~self._dev).tolist())
-        )
+        return self._board.trials(self._board.affordable((best, item) for item in self._train))
 
     def mark_read(self, items: Collection[str]) -> None:
         """Train never counts towards a rank here."""
 
     def ahead(self) -> list[Trial]:
-        share = self._ledger.dollars_left() / (self._schedule.rounds * self._schedule.candidates + 1)
-        return self._ledger.trials(self._ledger.affordable(self._missing([BASELINE]), share))
+        share = self._board.dollars_left() / (self._schedule.rounds * self._schedule.candidates + 1)
+        return self._board.trials(self._board.affordable(self._missing([BASELINE_ROW]), share))
 
-    def enter(self, entrants: Sequence[Entrant]) -> None:
-        self._newest = self._ledger.enter(entrants)
+    def enter(self, candidates: Sequence[Candidate]) -> None:
+        self._round, self._newest = self._round + 1, self._board.enter(candidates)
 
-    def next_wave(self) -> list[Trial]:
-        ledger = self._ledger
-        started = [ledger.cell(trial) for trial in self.ahead()]
-        return ledger.trials(ledger.affordable(dict.fromkeys(started + self._missing(range(len(ledger.entrants))))))
+    def round_wave(self) -> Wave | None:
+        return Wave("round", self._round, trials) if (trials := tuple(self._on_dev())) else None
 
     def final_wave(self) -> list[Trial]:
-        ledger = self._ledger
-        return self.next_wave() or [trial for trial in self.trace_wave() if not ledger.heard[ledger.cell(trial)]]
+        board = self._board
+        return self._on_dev() or [trial for trial in self.trace_wave() if not board.heard[board.cell(trial)]]
+
+    def begin(self, wave: Wave) -> None:
+        """The schedule follows from the results alone."""
+
+    def close(self) -> None:
+        pass
+
+    def affords(self, newcomers: int) -> bool:
+        return self._board.affords(newcomers)
 
     def observe(self, results: Mapping[Trial, Result]) -> None:
-        self._ledger.record(results)
+        self._board.record(results)
 
     def exhausted(self) -> bool:
         return False
 
     def standings(self) -> list[Standing]:
         merit = self._merit()
-        interval = wilson(merit, self._ledger.scored[:, self._dev].sum(axis=1))
-        return standings(self._ledger, self._dev, self._order(merit), merit, *interval)
+        interval = wilson(merit, self._board.scored[:, self._dev].sum(axis=1))
+        return standings(self._board, self._dev, self._order(merit), merit, *interval)
+
+    def _on_dev(self) -> list[Trial]:
+        board = self._board
+        started = [board.cell(trial) for trial in self.ahead()]
+        return board.trials(board.affordable(dict.fromkeys(started + self._missing(range(len(board.candidates))))))
 
     def _missing(self, rows: Iterable[int]) -> list[Cell]:
         """Dev episodes yet to run. Item by item, so that a wave which the money cuts short has still tried everyone."""
-        wanted = np.zeros_like(self._ledger.heard)
+        wanted = np.zeros_like(self._board.heard)
         wanted[list(rows)] = self._dev
-        items, candidates = np.nonzero((wanted & ~self._ledger.heard).T)
+        items, candidates = np.nonzero((wanted & ~self._board.heard).T)
         return list(zip(candidates.tolist(), items.tolist(), strict=True))
 
     def _merit(self) -> Floats:
         """The mean on dev. A missing score is predicted, since leaving out a hard item would flatter a candidate."""
-        merit = self._ledger.merit[:, self._dev]
+        merit = self._board.merit[:, self._dev]
         merit = merit[:, ~np.isnan(merit).all(axis=0)]
         if np.isnan(merit).any():
             merit = np.where(np.isnan(merit), fit(merit).expected(), merit)
         return np.asarray(merit.sum(axis=1) / max(merit.shape[1], 1))
 
     def _order(self, merit: Floats) -> Iterator[int]:
-        return rank(self._ledger, self._dev, merit, lambda best: merit > merit[best] - 1e-9)
+        return rank(self._board, self._dev, merit, lambda best: merit > merit[best] - 1e-9)

@@ -5,15 +5,16 @@ that tell most about them. Nobody is out for good, unless their opening crashes.
 """
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from strategy_search.kernel.trial import Candidate, Trial, Wave
 from strategy_search.selection.ability import Fit, fit
-from strategy_search.selection.ledger import BASELINE, Cell, Flags, Floats, Indices, Ledger
 from strategy_search.selection.paper import full_episodes
 from strategy_search.selection.ranking import Z95, rank, standings
-from strategy_search.selection.selector import Entrant, Result, Schedule, Standing, Trial
+from strategy_search.selection.scoreboard import BASELINE_ROW, Cell, Flags, Floats, Indices, Scoreboard
+from strategy_search.selection.selector import Result, Schedule, Standing
 from strategy_search.selection.worth import contest, falls_in_variance, information
 
 FEWEST_PER_CANDIDATE = 10
@@ -41,9 +42,9 @@ CONVINCING_RUN = 20, 40
 
 
 class Race:
-    def __init__(self, schedule: Schedule, baseline: Entrant) -> None:
+    def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
-        self._ledger = Ledger(schedule, baseline)
+        self._board = Scoreboard(schedule)
         full = full_episodes(schedule)
         usual = max(full // 3, min(full, FEWEST_PER_CANDIDATE * (schedule.rounds * schedule.candidates + 1)))
         self._planned = int(usual * schedule.effort)
@@ -53,11 +54,11 @@ class Race:
         dev, train = shuffle(len(schedule.dev)), len(schedule.dev) + shuffle(len(schedule.train))
         self._racing_order: Indices = np.concatenate([dev, train])
         self._tracing_order: list[int] = train[::-1].tolist()
-        self._ranked: Flags = np.ones(len(self._ledger.items), dtype=bool)
+        self._ranked: Flags = np.ones(len(self._board.items), dtype=bool)
 
         self._round = 0
         self._newcomers: list[int] = []
-        self._stages: list[Callable[[], list[Cell]]] = []
+        self._step = 0
         self._waves_left = WAVES_A_ROUND * schedule.rounds
         self._closed = False
         self._fitted: Fit | None = None
@@ -66,12 +67,12 @@ class Race:
         return self._planned
 
     def trace_wave(self) -> list[Trial]:
-        """The leader on train items that are new to it, enough of them to expect both failures and successes.
+        """The leader on train items that no proposer has read, enough of them to expect both failures and successes.
 
         Every item offered leaves the ranking, read or not: the reader picks by outcome, so what it leaves over would
         be a biased sample.
         """
-        ledger = self._ledger
+        board = self._board
         merit = self._merit()
         leader = next(self._order(merit))
         strong = merit[leader] >= 0.5
@@ -79,55 +80,68 @@ class Race:
         wanted = min(round(2 / np.clip(rarer, 1 / 6, 1 / 3)), max(self._a_round(MOST_FOR_TRACES), FEWEST_TRACES))
 
         offered = [item for item in self._tracing_order if not self._ranked[item]]
-        finished = [item for item in offered if ledger.scored[leader, item]]
-        untried = [item for item in offered if not ledger.heard[leader, item]]
+        finished = [item for item in offered if board.scored[leader, item]]
+        untried = [item for item in offered if not board.heard[leader, item]]
         # A strong leader is short of failures, so it starts on what its forerunners failed; a weak one the reverse.
-        untried.sort(key=lambda item: float(np.nansum(ledger.merit[:, item] - 0.5)), reverse=not strong)
+        untried.sort(key=lambda item: float(np.nansum(board.merit[:, item] - 0.5)), reverse=not strong)
         fresh = [item for item in self._tracing_order if self._ranked[item]]
-        items = (untried + fresh)[: min(wanted, self._episodes_left())]
-        dollars = max(self._dollars_a_round(MOST_FOR_TRACES), FEWEST_TRACES * ledger.prices()[leader])
-        cells = ledger.affordable([(leader, item) for item in items], dollars)
+        items = (fresh + untried)[: min(wanted, self._episodes_left())]
+        dollars = max(self._dollars_a_round(MOST_FOR_TRACES), FEWEST_TRACES * board.prices()[leader])
+        cells = board.affordable([(leader, item) for item in items], dollars)
         if len(cells) == wanted:
-            finished = [item for item in finished if (ledger.merit[leader, item] < 0.5) == strong]
-        self._unrank([item for _, item in cells])
-        return ledger.trials(cells + [(leader, item) for item in finished])
+            finished = [item for item in finished if (board.merit[leader, item] < 0.5) == strong]
+        return board.trials(cells + [(leader, item) for item in finished])
 
     def mark_read(self, items: Collection[str]) -> None:
-        self._unrank([self._ledger.columns[item] for item in items])
+        columns = [self._board.columns[item] for item in items]
+        if self._ranked[columns].any():
+            self._ranked[columns] = False
+            self._fitted = None
 
     def ahead(self) -> list[Trial]:
-        return self._ledger.trials(self._baseline_opener())
+        return self._board.trials(self._baseline_opener())
 
-    def enter(self, entrants: Sequence[Entrant]) -> None:
-        self._newcomers = self._ledger.enter(entrants)
-        self._round += 1
-        self._stages = [self._price_check, self._opener, self._follow_up, self._check_flawless]
+    def enter(self, candidates: Sequence[Candidate]) -> None:
+        self._newcomers = self._board.enter(candidates)
+        self._round, self._step = self._round + 1, 0
         self._fitted = None
 
-    def next_wave(self) -> list[Trial]:
-        while self._stages:
-            if cells := self._stages.pop(0)():
-                self._waves_left = max(self._waves_left - 1, 2)
-                return self._ledger.trials(cells)
-        return []
+    def round_wave(self) -> Wave | None:
+        steps = [self._price_check, self._opener, self._follow_up, self._check_flawless]
+        for step in range(self._step, len(steps)):
+            if cells := steps[step]():
+                return Wave("round", self._round, tuple(self._board.trials(cells)), step)
+        cells = self._passed_over()
+        return Wave("round", self._round, tuple(self._board.trials(cells)), len(steps)) if cells else None
 
     def final_wave(self) -> list[Trial]:
-        if self._closed or self.exhausted():
+        if self.exhausted():
             return []
         cells = self._check_baseline()
         # One small wave is kept back, for a leader that comes to the front at the very end.
-        self._waves_left = waves = min(self._waves_left - 1, MOST_FINAL_WAVES)
-        if waves > 0:
+        if (waves := self._final_waves_left()) > 0:
             spare = self._episodes_left() - SMALLEST_WAVE
             episodes = min(max(math.ceil(spare / waves), SMALLEST_WAVE), spare)
-            dollars = max(self._ledger.dollars_left() / waves, SMALLEST_WAVE * self._ledger.prices().max())
+            dollars = max(self._board.dollars_left() / waves, SMALLEST_WAVE * self._board.prices().max())
             cells += self._most_telling(episodes - len(cells), dollars)
-        cells = self._ledger.affordable(list(dict.fromkeys(cells))[: self._episodes_left()])
-        self._closed = not cells
-        return self._ledger.trials(cells)
+        return self._board.trials(self._board.affordable(list(dict.fromkeys(cells))[: self._episodes_left()]))
+
+    def begin(self, wave: Wave) -> None:
+        if wave.kind == "traces":
+            self.mark_read([trial.item for trial in wave.trials])
+        elif wave.kind == "round":
+            self._step, self._waves_left = wave.step + 1, max(self._waves_left - 1, 2)
+        elif wave.kind == "final":
+            self._waves_left = self._final_waves_left()
+
+    def close(self) -> None:
+        self._closed = True
+
+    def affords(self, newcomers: int) -> bool:
+        return self._board.affords(newcomers)
 
     def observe(self, results: Mapping[Trial, Result]) -> None:
-        self._ledger.record(results)
+        self._board.record(results)
         self._fitted = None
 
     def exhausted(self) -> bool:
@@ -138,35 +152,41 @@ class Race:
         fitted, merit = self._fit(), self._merit()
         margin = CAUTION * Z95 * np.sqrt(np.diag(fitted.covariance))
         return standings(
-            self._ledger, self._ranked, self._order(merit), merit, self._merit(-margin), self._merit(margin)
+            self._board, self._ranked, self._order(merit), merit, self._merit(-margin), self._merit(margin)
         )
 
     def _baseline_opener(self) -> list[Cell]:
-        if self._ledger.heard[BASELINE, self._ranked].any():
+        if self._board.heard[BASELINE_ROW, self._ranked].any():
             return []
         items = self._racing_order[: min(self._opener_size(), len(self._schedule.dev), self._episodes_left())]
         share = OPENER_SHARE / max(self._schedule.candidates, 1)
-        dollars = max(self._dollars_a_round(share), self._ledger.prices()[BASELINE])
-        return self._ledger.affordable([(BASELINE, item) for item in items.tolist()], dollars)
+        dollars = max(self._dollars_a_round(share), self._board.prices()[BASELINE_ROW])
+        return self._board.affordable([(BASELINE_ROW, item) for item in items.tolist()], dollars)
 
     def _price_check(self) -> list[Cell]:
         """One item each for the first candidates under a budget: they may cost many times what the baseline does."""
-        if self._round > 1 or self._schedule.dollars is None or not self._ledger.cost.any():
+        if self._round > 1 or self._schedule.dollars is None or not self._board.cost.any():
             return []
         return self._opener(most_items=1)
 
     def _opener(self, most_items: float = math.inf) -> list[Cell]:
         """All newcomers on the same few items: as many as the round's share buys, and at least one."""
-        ledger, newcomers = self._ledger, self._newcomers
+        board, newcomers = self._board, self._newcomers
         cells = self._baseline_opener()
         if newcomers:
             size = min(self._a_round(OPENER_SHARE) // len(newcomers), most_items)
-            if price := ledger.prices()[newcomers].sum():
+            if price := board.prices()[newcomers].sum():
                 size = min(size, self._dollars_a_round(OPENER_SHARE) / price)
-            wanted = int(min(max(size, 1), self._ranked.sum())) - ledger.heard[newcomers[0]].sum()
+            wanted = int(min(max(size, 1), self._ranked.sum())) - board.heard[newcomers[0]].sum()
             items = self._by_information()[0][newcomers[0], : max(wanted, 0)].tolist()
             cells += [(row, item) for item in items for row in newcomers]
-        return ledger.affordable(cells[: self._episodes_left()])
+        return board.affordable(cells[: self._episodes_left()])
+
+    def _passed_over(self) -> list[Cell]:
+        """Candidates that a smaller budget never reached."""
+        rows = np.flatnonzero(~self._board.heard.any(axis=1)).tolist()
+        items = self._racing_order[self._ranked[self._racing_order]][: self._opener_size()].tolist()
+        return self._board.affordable([(row, item) for item in items for row in rows][: self._episodes_left()])
 
     def _follow_up(self) -> list[Cell]:
         return self._most_telling(self._a_round(FOLLOW_UP_SHARE), self._dollars_a_round(FOLLOW_UP_SHARE))
@@ -175,34 +195,34 @@ class Race:
         """Give a leader that has yet to fail enough items to end the search, which saves the remaining rounds."""
         leader = next(self._order(self._merit()))
         run = self._flawless_run(leader)
-        if not run or self._ledger.scored[leader].sum() < PROMISING_RUN or self._round >= self._schedule.rounds:
+        if not run or self._board.scored[leader].sum() < PROMISING_RUN or self._round >= self._schedule.rounds:
             return []
-        items = self._racing_order[(self._ranked & ~self._ledger.heard[leader])[self._racing_order]]
+        items = self._racing_order[(self._ranked & ~self._board.heard[leader])[self._racing_order]]
         wanted = min(max(self._convincing_run() - run, 0), self._episodes_left())
-        return self._ledger.affordable([(leader, item) for item in items[:wanted].tolist()], self._dollars_a_round(1))
+        return self._board.affordable([(leader, item) for item in items[:wanted].tolist()], self._dollars_a_round(1))
 
     def _check_baseline(self) -> list[Cell]:
         """Try the baseline where the leader did best, until it is beaten once or has shown that they tie."""
-        ledger = self._ledger
+        board = self._board
         leader = next(self._order(self._merit()))
-        lead = (ledger.merit[leader] - ledger.merit[BASELINE])[self._ranked]
-        if leader == BASELINE or (lead > 0).any():
+        lead = (board.merit[leader] - board.merit[BASELINE_ROW])[self._ranked]
+        if leader == BASELINE_ROW or (lead > 0).any():
             return []
-        items = np.flatnonzero(self._ranked & ledger.scored[leader] & ~ledger.heard[BASELINE]).tolist()
-        items.sort(key=lambda item: -ledger.merit[leader, item])
-        return [(BASELINE, item) for item in items[:SMALLEST_WAVE]]
+        items = np.flatnonzero(self._ranked & board.scored[leader] & ~board.heard[BASELINE_ROW]).tolist()
+        items.sort(key=lambda item: -board.merit[leader, item])
+        return [(BASELINE_ROW, item) for item in items[:SMALLEST_WAVE]]
 
     def _most_telling(self, episodes: int, dollars: float) -> list[Cell]:
         """The episodes that take most off the expected regret; most a dollar, if the dollars would not buy those."""
-        ledger = self._ledger
+        board = self._board
         episodes = min(episodes, self._episodes_left())
-        variance, stake, regret = contest(self._fit(), ~ledger.dropped())
+        variance, stake, regret = contest(self._fit(), ~board.dropped())
         if regret < SETTLED or episodes <= 0:
             return []
         items, informations = self._by_information()
         worth = stake[:, None] * falls_in_variance(variance, informations[:, :episodes])
         # A candidate whose episodes keep erroring never gets surer, and would otherwise draw them all.
-        patience = 3 * self._opener_size() + TRIES_A_SCORE * ledger.scored.sum(axis=1) - ledger.heard.sum(axis=1)
+        patience = 3 * self._opener_size() + TRIES_A_SCORE * board.scored.sum(axis=1) - board.heard.sum(axis=1)
         worth[np.arange(worth.shape[1]) >= patience[:, None]] = 0
 
         def best(values: Floats) -> list[Cell]:
@@ -210,31 +230,31 @@ class Race:
             rows, places = np.unravel_index(top[values.flat[top] > 0], values.shape)
             return list(zip(rows.tolist(), items[rows, places].tolist(), strict=True))
 
-        cells, prices = best(worth), ledger.prices()
-        if prices[[row for row, _ in cells]].sum() > min(dollars, ledger.dollars_left()):
+        cells, prices = best(worth), board.prices()
+        if prices[[row for row, _ in cells]].sum() > min(dollars, board.dollars_left()):
             cells = best(worth / np.maximum(prices, prices.max() / 100)[:, None])
-        return ledger.affordable(cells, dollars)
+        return board.affordable(cells, dollars)
 
     def _by_information(self) -> tuple[Indices, Floats]:
         """Each candidate's items, most telling first, and what each would tell: nothing if it cannot be run."""
-        told = (information(self._fit()) * (self._ranked & ~self._ledger.heard))[:, self._racing_order]
+        told = (information(self._fit()) * (self._ranked & ~self._board.heard))[:, self._racing_order]
         places = np.argsort(-told, axis=1, kind="stable")
         return self._racing_order[places], np.take_along_axis(told, places, axis=1)
 
     def _fit(self) -> Fit:
         if self._fitted is None:
-            counts = self._ranked & ~self._ledger.dropped()[:, None]
-            self._fitted = fit(np.where(counts, self._ledger.merit, np.nan))
+            counts = self._ranked & ~self._board.dropped()[:, None]
+            self._fitted = fit(np.where(counts, self._board.merit, np.nan))
         return self._fitted
 
     def _merit(self, shift: Floats | float = 0) -> Floats:
         return np.asarray(self._fit().expected(shift) @ self._ranked / max(self._ranked.sum(), 1))
 
     def _order(self, merit: Floats) -> Iterator[int]:
-        scores = self._ledger.merit[:, self._ranked]
+        scores = self._board.merit[:, self._ranked]
         enough = np.full(len(merit), np.clip(scores.shape[1] // 2, 1, TWIN_ITEMS))
         if self._closed:
-            enough[BASELINE] = min(enough[BASELINE], SMALLEST_WAVE)
+            enough[BASELINE_ROW] = min(enough[BASELINE_ROW], SMALLEST_WAVE)
 
         def ties_with(best: int) -> Flags:
             # Estimates of two candidates that behave alike drift apart on the items that only one of them has run.
@@ -242,24 +262,22 @@ class Race:
             twins = ((lead <= 0).sum(axis=1) >= enough) & ~(lead > 0).any(axis=1)
             return np.asarray(twins | (merit > merit[best] - SAME_MERIT))
 
-        return rank(self._ledger, self._ranked, merit, ties_with)
+        return rank(self._board, self._ranked, merit, ties_with)
 
     def _flawless_run(self, row: int) -> int:
         """How many ranking items a candidate has done, if it is right on essentially everything, traces included."""
-        scored = self._ledger.scored[row]
-        flawless = self._ledger.merit[row, scored].sum() >= FLAWLESS * scored.sum()
+        scored = self._board.scored[row]
+        flawless = self._board.merit[row, scored].sum() >= FLAWLESS * scored.sum()
         return int((scored & self._ranked).sum()) if flawless else 0
 
     def _convincing_run(self) -> int:
         return int(np.clip(self._ranked.sum(), *CONVINCING_RUN))
 
-    def _unrank(self, items: list[int]) -> None:
-        if self._ranked[items].any():
-            self._ranked[items] = False
-            self._fitted = None
+    def _final_waves_left(self) -> int:
+        return min(self._waves_left - 1, MOST_FINAL_WAVES)
 
     def _episodes_left(self) -> int:
-        return max(self._planned - int(self._ledger.heard.sum()), 0)
+        return max(self._planned - int(self._board.heard.sum()), 0)
 
     def _opener_size(self) -> int:
         return max(self._a_round(OPENER_SHARE) // max(self._schedule.candidates, 1), 1)

@@ -7,19 +7,9 @@ resumed run makes the same choices again from its records.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
-
-class Trial(NamedTuple):
-    candidate: str
-    item: str
-
-
-@dataclass(frozen=True)
-class Entrant:
-    name: str
-    parent: str | None = None
-    complexity: int = 0
+from strategy_search.kernel.trial import Candidate, Trial, Wave
 
 
 @dataclass(frozen=True)
@@ -57,7 +47,7 @@ class Schedule:
 
 
 class Selector(Protocol):
-    """Made from a `Schedule` and the baseline's `Entrant`."""
+    """Made from a `Schedule`. Planning a wave changes nothing; only `begin` commits to it."""
 
     def planned_episodes(self) -> int:
         """How many episodes a whole search takes at most, those for traces included."""
@@ -65,26 +55,35 @@ class Selector(Protocol):
     def trace_wave(self) -> list[Trial]:
         """Train episodes for the next proposal to choose its traces from. Finished ones cost nothing again."""
 
-    def mark_read(self, items: Collection[str]) -> None:
-        """The proposer has seen these train items, so they may no longer count towards a rank."""
-
     def ahead(self) -> list[Trial]:
         """Episodes that a later wave is sure to hold, which may as well run while the proposer thinks."""
 
-    def enter(self, entrants: Sequence[Entrant]) -> None:
-        """Start a round. There may be more or fewer entrants than scheduled."""
-
-    def next_wave(self) -> list[Trial]:
-        """Empty once the round is decided."""
+    def round_wave(self) -> Wave | None:
+        """None once the round is decided."""
 
     def final_wave(self) -> list[Trial]:
         """Asked after the last round, early or not, until it is empty."""
 
+    def begin(self, wave: Wave) -> None:
+        """This wave will be run. It may have been planned under another budget, or by another release."""
+
     def observe(self, results: Mapping[Trial, Result]) -> None:
         """Hear a wave of any kind. A trial that was heard before counts once."""
 
+    def mark_read(self, items: Collection[str]) -> None:
+        """The proposer has seen these train items, so they may no longer count towards a rank."""
+
+    def enter(self, candidates: Sequence[Candidate]) -> None:
+        """Start a round. There may be more or fewer candidates than scheduled."""
+
+    def close(self) -> None:
+        """No more waves will come."""
+
     def exhausted(self) -> bool:
         """Whether further rounds have nothing left to gain."""
+
+    def affords(self, newcomers: int) -> bool:
+        """Whether the search's dollars would buy one episode each for this many more candidates."""
 
     def standings(self) -> list[Standing]:
         """Best first: the first wins if the search ends now. Ties go to the cheaper, then the simpler."""

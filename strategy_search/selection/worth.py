@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from strategy_search.selection.ability import Fit
-from strategy_search.selection.ledger import Flags, Floats
+from strategy_search.selection.scoreboard import Flags, Floats
 
 COMPANY = 0.6
 """The precision that an item's difficulty is expected to gain from rivals who will run on it too."""

@@ -17,12 +17,15 @@ from strategy_search.service.archives import zipped
 from strategy_search.service.desk import AtDesk
 from strategy_search.service.messages import (
     MAX_PAGE,
+    Attempt,
     CapUse,
     Estimate,
     Page,
     Problem,
     Profile,
     Resumption,
+    ServedBrief,
+    ServedTryout,
     Submission,
     Uploaded,
 )
@@ -137,6 +140,18 @@ def resume(desk: AtDesk, run: str, resumption: Resumption | None = None) -> Repo
     """Queue a run that ended early, under its profile's present settings. No recorded call is paid for again."""
     desk.resume(run, resumption or Resumption())
     return desk.report(run)
+
+
+@router.get("/runs/{run}/brief", tags=["proposing"])
+def brief(desk: AtDesk, run: str) -> ServedBrief:
+    """What a proposer needs to know, while the run waits for candidates. `resume` takes them."""
+    return desk.brief(run)
+
+
+@router.post("/runs/{run}/try", tags=["proposing"])
+def try_strategy(desk: AtDesk, run: str, attempt: Attempt) -> ServedTryout:
+    """Run one strategy on train items, under the run's budget. Those items then rank no candidate."""
+    return desk.try_strategy(run, attempt)
 
 
 @router.get("/runs/{run}/export", tags=["runs"], **_gives("application/zip"))

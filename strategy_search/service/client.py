@@ -4,29 +4,35 @@ import json
 import tempfile
 import time
 import uuid
+from base64 import b64decode
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import IO, Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from strategy_search.export import Export
 from strategy_search.export.files import STRATEGY
 from strategy_search.export.provenance import Provenance
-from strategy_search.kernel.errors import BadInput, RunStopped
-from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.errors import BadInput, RunStopped, explain
+from strategy_search.kernel.strategy import Strategy, strategy_from
+from strategy_search.proposers.written import Written
 from strategy_search.reports.summary import Report, Summary
+from strategy_search.running.outside import Tryout
 from strategy_search.service import parcel
 from strategy_search.service.archives import unzipped
 from strategy_search.service.messages import (
     MAX_PAGE,
     TOKEN_VARIABLE,
+    Attempt,
     Estimate,
     Page,
     Profile,
     Resumption,
+    ServedBrief,
+    ServedTryout,
     Submission,
     Uploaded,
     given_token,
@@ -61,17 +67,19 @@ class Client:
             raise BadInput(f"with --server, --config names one of the service's profiles: {', '.join(profiles)}")
         return profiles[name or next(iter(profiles))]
 
-    def upload(self, task: Task | None, profile: Profile, seed: int, pictures: Sequence[Picture]) -> str:
+    def upload(self, task: Task | None, profile: Profile | None, seed: int, strategies: Sequence[Strategy]) -> str:
         with tempfile.TemporaryFile() as archive:
-            parcel.pack(archive, task, profile, seed, pictures)
+            parcel.pack(archive, task, profile, seed, strategies)
             return self._ask(Uploaded, "POST", "uploads", file=archive).upload
 
     def estimate(self, submission: Submission) -> Estimate:
-        return self._ask(Estimate, "POST", "estimates", json=submission.model_dump(mode="json"))
+        return self._ask(Estimate, "POST", "estimates", json=submission.model_dump(mode="json", exclude_defaults=True))
 
     def submit(self, submission: Submission) -> Report:
         once = {"Idempotency-Key": uuid.uuid4().hex}
-        return self._ask(Report, "POST", "runs", json=submission.model_dump(mode="json"), headers=once)
+        return self._ask(
+            Report, "POST", "runs", json=submission.model_dump(mode="json", exclude_defaults=True), headers=once
+        )
 
     def runs(self) -> list[Summary]:
         found: dict[str, Summary] = {}
@@ -88,9 +96,29 @@ class Client:
     def cancel(self, run_id: str) -> Report:
         return self._ask(Report, "POST", f"{_run_path(run_id)}/cancel")
 
-    def resume(self, run_id: str, budget: Decimal | None, profile: str | None) -> Report:
-        asked = Resumption(budget_usd=budget, profile=profile).model_dump(mode="json")
+    def resume(
+        self,
+        run_id: str,
+        budget: Decimal | None,
+        profile: str | None,
+        candidates: Sequence[Written] = (),
+        **more: object,
+    ) -> Report:
+        strategies, upload = self._pictures_of(candidates)
+        asked = _body(Resumption, budget_usd=budget, profile=profile, strategies=strategies, upload=upload, **more)
         return self._ask(Report, "POST", f"{_run_path(run_id)}/resume", json=asked)
+
+    def brief(self, run_id: str) -> tuple[ServedBrief, dict[str, bytes]]:
+        served = self._ask(ServedBrief, "GET", f"{_run_path(run_id)}/brief")
+        return served, _from_base64(served.pictures) | {"brief.md": served.brief.encode()}
+
+    def try_strategy(
+        self, run_id: str, written: Written, items: int, with_model: bool
+    ) -> tuple[Tryout, dict[str, bytes]]:
+        (fields,), upload = self._pictures_of([written])
+        asked = _body(Attempt, strategy=fields, upload=upload, items=items, no_model=not with_model)
+        served = self._ask(ServedTryout, "POST", f"{_run_path(run_id)}/try", json=asked)
+        return Tryout(items=served.items, spent_usd=served.spent_usd), _from_base64(served.pictures)
 
     def export(self, run_id: str, candidate: str | None = None) -> Export:
         wanted = {"candidate": candidate} if candidate else {}
@@ -98,6 +126,17 @@ class Client:
         files, warnings = unzipped(response.content, _MAX_EXPORT_BYTES), json.loads(response.headers["Export-Warnings"])
         strategy = json.loads(files[STRATEGY])
         return Export(files, warnings, strategy["name"], Provenance(**strategy["provenance"]))
+
+    def _pictures_of(self, candidates: Sequence[Written]) -> tuple[list[Any], str | None]:
+        """The candidates' fields, and the upload that holds the pictures of their worked examples."""
+        sent, holders = [], []
+        for fields, source, folder in candidates:
+            if isinstance(fields, dict) and fields.get("examples"):
+                examples = {"name": "examples", "examples": fields["examples"]}
+                holders.append(strategy_from(examples, folder, f"{source} is not a valid strategy"))
+                fields = fields | holders[-1].model_dump(mode="json", include={"examples"})
+            sent.append(fields)
+        return sent, self.upload(None, None, 0, holders) if any(one.pictures for one in holders) else None
 
     def _ask(self, kind: type[T], method: str, path: str, **request: Any) -> T:
         try:
@@ -132,6 +171,18 @@ class Client:
             raise BadInput(f"{self.url} refused the token in {TOKEN_VARIABLE}")
         detail = _detail(response) or f"{self.url} answered {response.status_code} {response.reason_phrase}"
         raise (RunStopped if response.is_server_error else BadInput)(detail)
+
+
+def _body(kind: type[BaseModel], **fields: object) -> object:
+    """Without defaults, which an older service may not know."""
+    try:
+        return kind(**fields).model_dump(mode="json", exclude_defaults=True)
+    except ValidationError as error:
+        raise BadInput(f"a service cannot take this:\n{explain(error)}") from error
+
+
+def _from_base64(pictures: dict[str, str]) -> dict[str, bytes]:
+    return {path: b64decode(content) for path, content in pictures.items()}
 
 
 def _is_proxy_trouble(response: httpx2.Response) -> bool:

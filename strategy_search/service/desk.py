@@ -1,6 +1,7 @@
 """What a client can ask of the service, apart from HTTP. The API and the dashboard both come here."""
 
 import threading
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
@@ -10,6 +11,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 from sqlalchemy.exc import IntegrityError
 
+from strategy_search import launch
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS
 from strategy_search.config import Config
@@ -21,14 +23,29 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.strategy import strategy_from
 from strategy_search.metrics import is_builtin
+from strategy_search.proposers.brief_text import brief_files
+from strategy_search.proposers.written import Written
 from strategy_search.reports import summary
+from strategy_search.running import outside
 from strategy_search.running.drafts import Draft, draft_search
+from strategy_search.running.proposing import EXTERNAL_NOTE
 from strategy_search.running.resuming import requeue
 from strategy_search.service import parcel
-from strategy_search.service.messages import CapUse, Estimate, Page, Profile, Resumption, Submission
+from strategy_search.service.messages import (
+    Attempt,
+    CapUse,
+    Estimate,
+    Page,
+    Profile,
+    Resumption,
+    ServedBrief,
+    ServedTryout,
+    Submission,
+)
 from strategy_search.service.redaction import public
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads, items_in, tables_in
+from strategy_search.spec import RunSpec
 from strategy_search.storage import browsing, runs
 from strategy_search.storage.calls import period_start
 from strategy_search.storage.costs import total_spend
@@ -89,6 +106,7 @@ class Desk:
         profile = submission.profile or self.settings.default_profile
         try:
             with self._drafted(submission) as draft:
+                launch.check(draft, "`budget_usd`")
                 run_id = draft.save(
                     self.store, served=True, profile=profile, idempotency_key=key, submission_hash=digest
                 )
@@ -119,13 +137,49 @@ class Desk:
             if profile is not None and profile not in self.settings.profiles:
                 raise Conflict(self.settings.withdrawal(profile))
         config = None if profile is None else self.settings.profile(profile)
-        if config and any(row.origin == "user" for row in Journal(self.store, run_id).candidates().values()):
-            _check_confined(config)
-        requeue(self.store, run_id, budget=asked.budget_usd, config=config, served=True)
+        stored = RunSpec.model_validate(runs.get(self.store, run_id).spec).config
+        has_starts = any(row.origin == "user" for row in Journal(self.store, run_id).candidates().values())
+        takes_code = "external" in (stored.proposer.kind, asked.proposer) or EXTERNAL_NOTE in run.notes
+        if asked.strategies or asked.hints or (config and (has_starts or takes_code or stored.proposer.hints)):
+            _check_confined(config or stored)
+        requeue(
+            self.store,
+            run_id,
+            budget=asked.budget_usd,
+            config=config,
+            candidates=[self._written(fields, asked.upload) for fields in asked.strategies],
+            proposer=asked.proposer,
+            hints=asked.hints,
+            finish=asked.finish,
+            served=True,
+            venue=self.settings.venue(self.stopping),
+        )
         runs.change(self.store, run_id, profile=profile)
+
+    def brief(self, run_id: str) -> ServedBrief:
+        brief = outside.current_brief(self.store, self.report(run_id).run)
+        files = brief_files(brief)
+        text = files.pop("brief.md").decode()
+        return ServedBrief(brief=text, round=brief.round, wanted=brief.wanted, pictures=_in_base64(files))
+
+    def try_strategy(self, run_id: str, attempt: Attempt) -> ServedTryout:
+        _check_confined(RunSpec.model_validate(runs.get(self.store, self.report(run_id).run).spec).config)
+        tryout, files = outside.try_strategy(
+            self.store,
+            run_id,
+            self._written(attempt.strategy, attempt.upload),
+            items=attempt.items,
+            with_model=not attempt.no_model,
+            venue=self.settings.venue(self.stopping),
+        )
+        items = [one.model_copy(update={"error": one.error and without_places(one.error)}) for one in tryout.items]
+        return ServedTryout(items=items, spent_usd=tryout.spent_usd, pictures=_in_base64(files))
 
     def export(self, run_id: str, candidate: str | None) -> Export:
         return build_export(self.store, run_id, candidate)
+
+    def _written(self, fields: Mapping[str, object], upload: str | None) -> Written:
+        return Written.of(fields)._replace(folder=self.uploads.folder(upload) if upload else None)
 
     def _submitted_before(self, key: str | None, digest: str) -> str | None:
         earlier = browsing.keyed(self.store, key) if key else None
@@ -144,8 +198,9 @@ class Desk:
     @contextmanager
     def _drafted(self, submission: Submission) -> Iterator[Draft]:
         parcel.check_metric(submission.metric)
-        config = self.settings.profile(submission.profile)
-        if submission.strategies:
+        config = self.settings.profile(submission.profile).steered(submission.proposer, submission.hints)
+        # A hint can tell the proposer what code to write.
+        if submission.strategies or submission.hints or submission.proposer == "external":
             _check_confined(config)
         changes = submission.model_dump(include=set(TaskSettings.model_fields), exclude_defaults=True)
         config = config.model_copy(update={"task": config.task.model_copy(update=changes)})
@@ -165,7 +220,11 @@ class Desk:
 
 def _check_confined(config: Config) -> None:
     if config.sandbox.unconfined:
-        raise BadInput("this profile runs code unconfined, so it takes no strategies from clients")
+        raise BadInput("this profile runs code unconfined, so it takes no strategies or hints from clients")
+
+
+def _in_base64(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {path: b64encode(content).decode() for path, content in files.items()}
 
 
 def _holds_items(folder: Path) -> bool:
@@ -185,7 +244,13 @@ def _task(submission: Submission, settings: TaskSettings, folder: Path | None) -
         raise BadInput("give a named `task`, or an `upload` of your own items")
     if (folder / parcel.MANIFEST).is_file():
         return parcel.unpack(folder, settings)
-    return load_task(str(items_in(folder)), settings=settings, seed=submission.seed, confine_to=folder)
+    # With no table at its top, an upload may still be folders of classes.
+    return load_task(
+        str(items_in(folder) if tables_in(folder) else folder),
+        settings=settings,
+        seed=submission.seed,
+        confine_to=folder,
+    )
 
 
 def _profile(name: str, config: Config) -> Profile:

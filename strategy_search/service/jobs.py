@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
+from strategy_search import launch
 from strategy_search.kernel.errors import BadInput, RunStopped
-from strategy_search.running.driver import drive
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads
 from strategy_search.storage import browsing, runs
@@ -40,7 +40,7 @@ def _stop_withdrawn(store: Store, settings: Settings) -> None:
     runs.notice_dead_drivers(store)
     for run_id in browsing.queued(store):
         if (profile := runs.get(store, run_id).profile) is not None and profile not in settings.profiles:
-            runs.end(store, run_id, "stopped", settings.withdrawal(profile))
+            runs.end(store, run_id, "stopped", settings.withdrawal(profile), "input")
 
 
 def _dispatch(store: Store, settings: Settings, stopping: threading.Event, ray_is_alive: Callable[[], bool]) -> None:
@@ -77,7 +77,7 @@ def _work(
 ) -> None:
     log.info("run %s started", run_id)
     try:
-        drive(store, run_id, ray_address=settings.ray_address, caps=settings.caps, interrupt=stopping)
+        launch.carry_out(store, run_id, settings.venue(stopping))
     except (BadInput, RunStopped) as error:
         log.warning("run %s: %s", run_id, error)
         # A full disk leaves the run queued, and trying again at once would only fill the log.

@@ -3,21 +3,33 @@
 import json
 import os
 from decimal import Decimal
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import AfterValidator, Field, JsonValue
 
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.reports.summary import Summary
+from strategy_search.running.outside import Tryout
 from strategy_search.tasks.task import TaskSettings
 
 TOKEN_VARIABLE = "STRATEGY_SEARCH_TOKEN"
 MAX_PAGE = 200
 
+ProposerKind = Literal["reflect", "optuna", "external"]
+Upload = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Budget = Annotated[Decimal, Field(ge=0, le=MAX_BUDGET_USD)]
+
+
+def _whole_characters(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    """JSON can spell half of a surrogate pair, which nothing later could encode."""
+    json.dumps(fields, ensure_ascii=False).encode()
+    return fields
+
+
+StrategyFields = Annotated[dict[str, JsonValue], AfterValidator(_whole_characters)]
 
 
 def given_token() -> str:
@@ -32,7 +44,7 @@ class Submission(Frozen):
 
     task: str | None = Field(None, pattern=r"^[a-z0-9-]{1,40}(:[A-Za-z0-9_-]{1,60})?$", examples=["circled-letter"])
     """A named task. Leave it out to search on the items in `upload`. With it, `upload` may hold only pictures."""
-    upload: str | None = Field(None, pattern=r"^[0-9a-f]{64}$", examples=[None])
+    upload: Upload | None = Field(None, examples=[None])
     """What `POST /api/uploads` returned."""
     profile: str | None = Field(None, examples=[None])
     """Left out: the service's default."""
@@ -43,16 +55,15 @@ class Submission(Frozen):
     tolerance: float | None = Field(None, ge=0, examples=[None])
     columns: dict[str, str] = Field({}, examples=[{}])
     """The uploaded file's own name for each of our fields."""
+    question: str | None = Field(None, examples=[None])
+    """For items that have none."""
+    skip_bad_rows: bool = False
+    proposer: ProposerKind | None = Field(None, examples=[None])
+    """Left out: the profile's. With `external`, the run stops for your candidates in each round."""
+    hints: list[str] = Field([], examples=[[]])
     seed: int = Field(0, ge=0, le=2**31)
-    strategies: list[dict[str, JsonValue]] = Field([], max_length=20, examples=[[]])
+    strategies: list[StrategyFields] = Field([], max_length=20, examples=[[]])
     """Starting points, each as in a strategy file. Their pictures are paths inside `upload`."""
-
-    @field_validator("strategies")
-    @classmethod
-    def _whole_characters(cls, strategies: object) -> object:
-        """JSON can spell half of a surrogate pair, which nothing later could encode."""
-        json.dumps(strategies, ensure_ascii=False).encode()
-        return strategies
 
     @property
     def digest(self) -> str:
@@ -68,6 +79,38 @@ class Resumption(Frozen):
     """A new cap for the whole run, spent part included."""
     profile: str | None = None
     """Left out: the run's own. Its present settings apply, but models that have answered must stay the same."""
+    strategies: list[StrategyFields] = Field([], max_length=50, examples=[[]])
+    """The candidates of the round that is waiting. If one is turned back, the run stays as it was."""
+    upload: Upload | None = Field(None, examples=[None])
+    """Holds the pictures of their worked examples."""
+    finish: bool = False
+    """No more rounds: decide the winner and test it."""
+    proposer: ProposerKind | None = Field(None, examples=[None])
+    hints: list[str] = Field([], examples=[[]])
+
+
+class Attempt(Frozen):
+    """One strategy, to run on train items."""
+
+    strategy: StrategyFields
+    upload: Upload | None = Field(None, examples=[None])
+    items: int = Field(6, ge=1, le=1000)
+    no_model: bool = False
+    """Run only the opening."""
+
+
+class ServedTryout(Tryout):
+    pictures: dict[str, str]
+    """In base64, by the paths in `images`."""
+
+
+class ServedBrief(Frozen):
+    brief: str
+    """Markdown."""
+    round: int
+    wanted: int
+    pictures: dict[str, str]
+    """In base64, by the paths that the brief links to."""
 
 
 class Uploaded(Frozen):

@@ -12,13 +12,13 @@ from pydantic import Field, JsonValue, ValidationError
 
 from strategy_search.kernel.errors import BadInput, explain
 from strategy_search.kernel.frozen import Frozen
-from strategy_search.kernel.item import Item
-from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.item import Item, StoredFile
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import is_builtin, metric_named
 from strategy_search.metrics.metric import ChecksGold
+from strategy_search.running.seen import seen_by, splits_for
 from strategy_search.service.messages import Profile
-from strategy_search.tasks.rows import MAX_ROWS
-from strategy_search.tasks.splits import split
+from strategy_search.tasks.rows import MAX_ROWS, instructed
 from strategy_search.tasks.task import Entry, Task, TaskSettings
 
 MANIFEST = "strategy-search-task.json"
@@ -28,6 +28,8 @@ _ITEMS_AT_A_TIME = 64
 class _Manifest(Frozen):
     name: str = Field(pattern=r"^[\w-]{1,60}$")
     metric: str
+    instruction: str | None = Field(None, max_length=4000)
+    warnings: tuple[str, ...] = ()
     licence: str | None
     non_commercial: bool
     entries: list[Entry] = Field(min_length=1, max_length=MAX_ROWS)
@@ -39,29 +41,35 @@ def check_metric(name: str | None) -> None:
         raise BadInput(f"{name!r} is not a built-in metric, and a service runs no Python metric from a client")
 
 
-def pack(target: IO[bytes], task: Task | None, profile: Profile, seed: int, pictures: Iterable[Picture]) -> None:
-    """`pictures` are those of the starting strategies."""
+def pack(
+    target: IO[bytes], task: Task | None, profile: Profile | None, seed: int, strategies: Sequence[Strategy]
+) -> None:
+    """With no task, it holds only the strategies' pictures."""
     with ZipFile(target, "w") as archive:
         written: set[str] = set()
 
-        def add(some: Iterable[Picture]) -> None:
+        def add(some: Iterable[StoredFile]) -> None:
             for picture in some:
                 if picture.path not in written:
                     written.add(picture.path)
                     archive.writestr(picture.path, picture.data)
 
-        add(pictures)
-        if task is None:
+        add(picture for strategy in strategies for picture in strategy.pictures)
+        if task is None or profile is None:
             return
-        splits = split(task.entries, seed=seed, train=profile.train, dev=profile.dev)
-        ids, sampled = [*splits.train, *splits.dev, *splits.test[: profile.test]], {}
+        # The service's home may know less than this one of what an older export has seen.
+        views = {seen_by(strategies), seen_by([one for one in strategies if "seen" in (one.provenance or {})])}
+        splits = [splits_for(task, strategies, seen, seed, profile.train, profile.dev, profile.test) for seen in views]
+        ids, sampled = sorted({item for one in splits for item in (*one.train, *one.dev, *one.test)}), {}
         for start in range(0, len(ids), _ITEMS_AT_A_TIME):
             for item in task.load(ids[start : start + _ITEMS_AT_A_TIME]):
-                add(item.images)
+                add(item.files)
                 sampled[item.id] = item.model_dump(mode="json")
         manifest = _Manifest(
             name=task.name,
             metric=task.metric.name,
+            instruction=task.metric.instruction,
+            warnings=task.warnings,
             licence=task.licence,
             non_commercial=task.non_commercial,
             entries=list(task.entries),
@@ -96,4 +104,9 @@ def unpack(folder: Path, settings: TaskSettings) -> Task:
     def load(ids: Sequence[str]) -> list[Item]:
         return list(map(item, ids))
 
-    return Task(manifest.name, metric, manifest.entries, load, manifest.licence, manifest.non_commercial)
+    told = instructed(
+        metric, settings.instruction or (manifest.instruction if metric.name == manifest.metric else None)
+    )
+    return Task(
+        manifest.name, told, manifest.entries, load, manifest.licence, manifest.non_commercial, manifest.warnings
+    )

@@ -2,12 +2,14 @@
 
 import os
 import secrets
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from strategy_search.config import Config, api_keys, load_config
 from strategy_search.kernel.errors import BadInput
+from strategy_search.running.driver import Venue
 from strategy_search.service.messages import given_token
 from strategy_search.storage.calls import Cap
 
@@ -25,6 +27,9 @@ class Settings:
     @property
     def default_profile(self) -> str:
         return next(iter(self.profiles))
+
+    def venue(self, stopping: threading.Event) -> Venue:
+        return Venue(self.ray_address, is_service=True, caps=self.caps, interrupt=stopping)
 
     def profile(self, name: str | None) -> Config:
         if name is None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import get_args
 
 from strategy_search.kernel.errors import BadInput
@@ -29,17 +29,23 @@ class Splits(Frozen):
     warnings: tuple[str, ...] = ()
 
 
-def split(entries: Sequence[Entry], *, seed: int, train: int, dev: int) -> Splits:
-    """At most `train` and `dev` items, fewer where the test would otherwise keep under a third of a small set."""
+def split(entries: Sequence[Entry], *, seed: int, train: int, dev: int, seen: Collection[str] = ()) -> Splits:
+    """At most `train` and `dev` items, fewer where the test would otherwise keep under a third of a small set.
+
+    Places are drawn from the items' content, so new rows move few others, wherever they are added. The items in
+    `seen`, and the rest of their units, are never test items.
+    """
     units = independent_units(entries)
+    tainted = {units[item] for item in seen}
     members: dict[str, list[Entry]] = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: fingerprint([seed, "item", entry.id])):
+    for entry in sorted(entries, key=lambda entry: (fingerprint([seed, entry.question, entry.images]), entry.id)):
         members[units[entry.id]].append(entry)
+    lots = {unit: _lot(seed, inside) for unit, inside in members.items()}
 
     given: dict[Split, list[Unit]] = {name: [] for name in get_args(Split)}
     free: list[Unit] = []
     straddling = 0
-    for unit in sorted(members, key=lambda unit: fingerprint([seed, "unit", unit])):
+    for unit in sorted(members, key=lambda unit: (unit not in tainted, lots[unit])):
         marks = [name for name in given if any(entry.split == name for entry in members[unit])]
         straddling += len(marks) > 1
         for name in marks:
@@ -53,7 +59,10 @@ def split(entries: Sequence[Entry], *, seed: int, train: int, dev: int) -> Split
             f"test: at least {_FEWEST_UNITS} groups are needed, and 150 items are better. Items that share a group "
             "or all their images count as one"
         )
-    _deal(free, given, train=train, dev=dev)
+    _deal(free, given, lambda unit: int(lots[units[unit[0]]][-8:], 16) / 16**8, train=train, dev=dev)
+    given["test"] = [unit for unit in given["test"] if units[unit[0]] not in tainted]
+    if tainted and not given["test"]:
+        raise BadInput("the strategies were chosen on every item that could be tested on: add new items")
     if dev and not given["dev"] and len(given["train"]) > 1:
         # A file that marks only train and test is common. Dev then comes out of train, never out of test.
         given["dev"], given["train"] = given["train"][1::2], given["train"][::2]
@@ -75,17 +84,33 @@ def independent_units(entries: Sequence[Entry]) -> dict[str, str]:
             item = parent[item]
         return item
 
-    first_with: dict[Hashable, str] = {}
+    first_with: dict[str, str] = {}
     for entry in entries:
-        content = frozenset(entry.images) or (entry.question, entry.choices)
-        for key in (content,) if entry.group is None else (content, entry.group):
+        for key in marks_of(entry):
             least, other = sorted((root(entry.id), root(first_with.setdefault(key, entry.id))))
             parent[other] = least
     return {item: root(item) for item in sorted(parent)}
 
 
-def _deal(free: list[Unit], given: dict[Split, list[Unit]], *, train: int, dev: int) -> None:
-    """Hand the unmarked units to train and dev until they have their share, and the rest to test."""
+def marks_of(entry: Entry) -> list[str]:
+    """What ties an item to others, in any file: its pictures (or its text, if it has none), then its group."""
+    content: object = sorted(set(entry.images)) or [entry.question, entry.choices]
+    keys = [content] if entry.group is None else [content, entry.group]
+    return [fingerprint(key)[:16] for key in keys]
+
+
+def _lot(seed: int, members: Sequence[Entry]) -> str:
+    """A group's name outlasts changes to its members."""
+    return fingerprint([seed, min((entry.group is None, marks_of(entry)[-1]) for entry in members)])
+
+
+def _deal(
+    free: list[Unit], given: dict[Split, list[Unit]], coin: Callable[[Unit], float], *, train: int, dev: int
+) -> None:
+    """Hand the unmarked units to train and dev until they have their share, and the rest to test.
+
+    A unit's own coin, from 0 to 1, chooses between the two while both have room.
+    """
     size = {name: _size(units) for name, units in given.items()}
     total = _size(free) + sum(size.values())
     test_floor = max(0, min(USUAL_TEST_ITEMS, math.ceil(total / 3)) - size["test"])
@@ -96,12 +121,20 @@ def _deal(free: list[Unit], given: dict[Split, list[Unit]], *, train: int, dev: 
     }
     spare_items = _size(free) - test_floor
     spare_units = len(free) - max(0, 2 - len(given["test"]))
+    scale = min(spare_items / max(sum(lacking.values()), 1), 1)
     held, dealt = dict.fromkeys(breadth, 0), dict.fromkeys(breadth, 0)
     rest = []
     for unit in free:
         wanting = [name for name in breadth if held[name] < lacking[name] or dealt[name] < breadth[name]]
         if wanting and sum(dealt.values()) < spare_units and sum(held.values()) + len(unit) <= spare_items:
-            name = min(wanting, key=lambda name: held[name] / lacking[name])
+            roomy = [
+                name
+                for name in wanting
+                if held[name] + len(unit) <= scale * lacking[name] or dealt[name] < scale * breadth[name] - 1
+            ]
+            name = min(roomy or wanting, key=lambda name: held[name] / lacking[name])
+            if len(roomy) == 2 and all(dealt.values()):
+                name = "train" if coin(unit) < lacking["train"] / sum(lacking.values()) else "dev"
             given[name].append(unit)
             held[name] += len(unit)
             dealt[name] += 1
@@ -111,7 +144,8 @@ def _deal(free: list[Unit], given: dict[Split, list[Unit]], *, train: int, dev: 
         # Where every unit was too large to fit, a smaller test is better than an empty split.
         if not given[name] and len(rest) + len(given["test"]) > 2 and rest:
             given[name].append(rest.pop(rest.index(min(rest, key=len))))
-    given["test"] += rest
+    # A unit that new rows have just pushed out of train or dev is the last to be tested on.
+    given["test"] += reversed(rest)
 
 
 def _size(units: list[Unit]) -> int:

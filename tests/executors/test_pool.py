@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from strategy_search.executors import pool
+from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import WorkerLost
 
 
@@ -22,11 +23,11 @@ def test_a_worker_is_pinned_to_each_working_node(monkeypatch, nodes, expected):
     places = []
     monkeypatch.setattr(pool, "ray", SimpleNamespace(nodes=lambda: nodes, cluster_resources=lambda: {"CPU": 2}))
     monkeypatch.setattr(pool, "_Link", lambda *arguments: places.append(arguments[-1]))
-    pool.Pool(ledger=None, sandbox=None, keys={}, concurrency=4)
+    pool.Pool(ledger=None, sandbox=SandboxSettings(), keys={}, concurrency=4)
     assert [(place.node_id[0], place.soft) for place in places] == [(name, False) for name in expected]
 
 
 def test_a_ray_with_no_living_node_is_named_as_the_cause(monkeypatch):
     monkeypatch.setattr(pool, "ray", SimpleNamespace(nodes=lambda: [node("a", 1, alive=False)], cluster_resources=dict))
     with pytest.raises(WorkerLost, match="no Ray node is alive"):
-        pool.Pool(ledger=None, sandbox=None, keys={}, concurrency=4)
+        pool.Pool(ledger=None, sandbox=SandboxSettings(), keys={}, concurrency=4)

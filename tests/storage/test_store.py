@@ -15,9 +15,10 @@ from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate, Trial
 from strategy_search.storage import calls, runs
 from strategy_search.storage.costs import spend_over_time, total_spend
-from strategy_search.storage.journal import Entry, EpisodeKey, Journal, Sampled
+from strategy_search.storage.journal import Journal, Sampled
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow, Table
 
@@ -43,7 +44,7 @@ for number in range(60):
 def journal(store):
     journal = Journal(store, "r1")
     run = RunRow(id="r1", kind="search", task="t", spec={})
-    journal.create(run, [Sampled(ITEM, "test", "1")], [Entry(Strategy(name="a"), "baseline")])
+    journal.create(run, [Sampled(ITEM, "test", "1")], [Candidate(strategy=Strategy(name="a"), origin="baseline")])
     return journal
 
 
@@ -72,8 +73,8 @@ def test_an_episode_comes_back_whole_and_its_picture_is_stored_once(store, journ
     episode = Episode(
         outcome="scored", steps=(step, Step(thought="So.")), reply="So.", score=1, cost_usd=Decimal("0.3")
     )
-    journal.record_episode(EpisodeKey("a", "1"), "test", Episode(outcome="errored", steps=(step,)))
-    journal.record_episode(EpisodeKey("a", "1"), "test", episode)
+    journal.record_episode(Trial("a", "1"), "test", Episode(outcome="errored", steps=(step,)))
+    journal.record_episode(Trial("a", "1"), "test", episode)
     assert [journal.trace(row) for row in journal.episodes().values()] == [episode]
     assert journal.item("1") == ITEM
     assert list((store.home / "images").iterdir()) == [store.home / RED.path]

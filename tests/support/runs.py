@@ -1,14 +1,13 @@
 """Drives runs of the scripted scenario inside the test process."""
 
+from collections import Counter
 from decimal import Decimal
 
 from strategy_search.config import load_config
-from strategy_search.executors import backends
-from strategy_search.executors.gateway import Gateway
 from strategy_search.executors.workbench import Workbench
 from strategy_search.reports.summary import report
 from strategy_search.running.drafts import draft_search
-from strategy_search.running.driver import drive
+from strategy_search.running.driver import Venue, drive
 from strategy_search.running.resuming import requeue
 from strategy_search.tasks import task_from_items
 from tests.support.scenario import SMALL, dot_items
@@ -19,7 +18,7 @@ class PoolInProcess(Workbench):
 
     def __init__(self, ledger, settings, keys, concurrency, sandboxes):
         assert settings == sandboxes.settings
-        self.gateway = Gateway(ledger, lambda model, role: backends.connect(model, role, backends.api_key(model)))
+        self.gateway = Workbench.here(ledger, settings).gateway
         self.sandboxes = sandboxes
 
     async def close(self):
@@ -39,7 +38,11 @@ def search(store, config, budget=100, task=None, **options):
     return report(store, run_id)
 
 
-def resume(store, run, budget=None, config=None):
-    requeue(store, run.run, budget=budget and Decimal(budget), config=config)
+def resume(store, run, budget=None, **options):
+    requeue(store, run.run, budget=budget and Decimal(budget), venue=Venue(), **options)
     drive(store, run.run)
     return report(store, run.run)
+
+
+def paid_twice(provider):
+    return [digest for digest, count in Counter(c.digest for c in provider.calls if c.delivered).items() if count > 1]

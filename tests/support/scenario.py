@@ -122,3 +122,11 @@ class Cli:
 
     def json(self, *arguments, code=0):
         return json.loads(self(*arguments, "--json", code=code).stdout)
+
+
+def always_right(answer, gold):
+    return True, "Well seen."
+
+
+def always_raising(answer, gold):
+    raise KeyError(gold)

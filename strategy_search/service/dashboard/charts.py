@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from strategy_search.reports.summary import Contender, Report
+from strategy_search.reports.summary import LeaderboardLine, Report
 from strategy_search.storage.costs import Spend
 
 Chart = dict[str, Any]
@@ -52,11 +52,11 @@ def lineage(run: Report) -> Chart:
     return {"kind": "lineage", "points": points}
 
 
-def _ranked(run: Report) -> list[Contender]:
+def _ranked(run: Report) -> list[LeaderboardLine]:
     return [line for line in run.leaderboard if line.merit is not None and not line.dropped]
 
 
-def _mark(run: Report, line: Contender) -> Chart:
+def _mark(run: Report, line: LeaderboardLine) -> Chart:
     leader = (run.winner or run.leaderboard[0]).name
     part = "baseline" if line.origin == "baseline" else "leader" if line.name == leader else "other"
     return {"name": line.name, "merit": line.merit, "interval": line.interval, "part": part}

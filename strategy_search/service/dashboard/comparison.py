@@ -3,8 +3,8 @@
 import math
 from typing import Literal, NamedTuple
 
+from strategy_search.kernel.trial import BASELINE
 from strategy_search.reports.summary import Report
-from strategy_search.running.drafts import BASELINE
 from strategy_search.storage import browsing
 from strategy_search.storage.browsing import Attempt
 from strategy_search.storage.store import Store

@@ -3,26 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Self
 
 from strategy_search.budget.money import MAX_BUDGET_USD, suggested_budget
+from strategy_search.reports.progress import Progress
 from strategy_search.reports.summary import Report
+from strategy_search.storage.store import Store
 
 _PACE_EPISODES = 50
-
-
-@dataclass(frozen=True)
-class Progress:
-    done: int
-    planned: int
-    """A race may need fewer, so what follows from this is on the high side."""
-
-    @classmethod
-    def of(cls, run: Report) -> Self:
-        episodes = run.episodes
-        searched = bool(run.winner and run.winner.final)
-        search = episodes.search if searched else max(run.plan.search_episodes, episodes.search)
-        return cls(episodes.search + episodes.test, search + max(run.plan.test_episodes, episodes.test))
 
 
 @dataclass(frozen=True)
@@ -39,22 +26,22 @@ class Racing:
     usd: Decimal
 
 
-def project(run: Report, ends: list[datetime], now: datetime) -> Projection | None:
+def project(store: Store, run: Report, ends: list[datetime], now: datetime) -> Projection | None:
     """The remaining work at the recent pace, which leaves earlier pauses out."""
     progress, recent = Progress.of(run), ends[-_PACE_EPISODES:]
     if run.status != "running" or len(recent) < 2 or not progress.done:
         return None
     left = progress.planned - progress.done
-    total = _whole_cost(run)
+    total = _whole_cost(store, run)
     capped = total if run.budget_usd is None else max(min(total, run.budget_usd), run.spent_usd)
     return Projection(capped, (now - recent[0]) / (len(recent) - 1) * left)
 
 
-def budget_to_offer(run: Report) -> Decimal | None:
+def budget_to_offer(store: Store, run: Report) -> Decimal | None:
     """For a resume: the same again, unless the budget is what stopped the run."""
-    if run.budget_usd is None or run.status != "stopped" or "--budget" not in run.message:
+    if run.budget_usd is None or run.stop_reason != "budget":
         return run.budget_usd
-    return min(suggested_budget(max(_whole_cost(run), run.budget_usd)), MAX_BUDGET_USD)
+    return min(suggested_budget(max(_whole_cost(store, run), run.budget_usd)), MAX_BUDGET_USD)
 
 
 def racing(run: Report) -> Racing | None:
@@ -66,21 +53,13 @@ def racing(run: Report) -> Racing | None:
     return Racing(spared, spared * cost / run.episodes.search)
 
 
-def _whole_cost(run: Report) -> Decimal:
-    plan, estimates, progress = run.plan, run.plan.estimates, Progress.of(run)
+def _whole_cost(store: Store, run: Report) -> Decimal:
+    plan, progress = run.plan, Progress.of(run)
     if run.kind != "search":
         return run.spent_usd * progress.planned / progress.done if progress.done else plan.estimated_usd
-    proposed = [line for line in run.leaderboard if line.origin == "proposer"]
-    # The baseline says little about candidates that draw pictures, so the plan stands until they have been scored.
-    episode = leader = baseline = estimates.episode
-    if scored := [line for line in proposed if line.merit is not None and line.episodes]:
-        costs = {line.name: line.cost_per_item_usd for line in run.leaderboard if line.cost_per_item_usd is not None}
-        episode = sum((costs[line.name] * line.episodes for line in scored), Decimal(0))
-        episode /= sum(line.episodes for line in scored)
-        leader, baseline = (costs.get(name, episode) for name in (run.leaderboard[0].name, "baseline"))
-    test = plan.test * (leader + baseline) + (plan.test_episodes - 2 * plan.test) * estimates.plain_episode
-    to_come = test * max(plan.test_episodes - run.episodes.test, 0) / max(plan.test_episodes, 1)
+    forecast = plan.forecast.corrected(store, run.run)
+    to_come = forecast.test(plan.test) * max(plan.test_episodes - run.episodes.test, 0) / max(plan.test_episodes, 1)
     if not (run.winner and run.winner.final):
-        to_come += max(plan.search_episodes - run.episodes.search, 0) * episode
-        to_come += max(plan.rounds - max((line.round for line in proposed), default=0), 0) * estimates.proposal
+        proposed = max((line.round for line in run.leaderboard if line.origin == "proposer"), default=0)
+        to_come += forecast.search(max(plan.search_episodes - run.episodes.search, 0), max(plan.rounds - proposed, 0))
     return run.spent_usd + to_come

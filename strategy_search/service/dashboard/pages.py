@@ -7,8 +7,8 @@ from typing import Annotated, Literal, NamedTuple
 
 from fastapi import APIRouter, HTTPException, Path, Query, Response
 
-from strategy_search.kernel.item import Item
 from strategy_search.metrics import BUILTIN_NAMES
+from strategy_search.reports.progress import Progress
 from strategy_search.reports.summary import Report
 from strategy_search.service.dashboard import charts, comparison, lineage, outlook
 from strategy_search.service.dashboard.rendering import render
@@ -66,7 +66,7 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
     candidates, spend = journal.candidates(), total_spend(store, run_id)
     paid = bool(run.plan.estimated_usd or run.spent_usd)
     ends, moment = list(browsing.episode_end_times(store, run_id)), now()
-    projection, progress = outlook.project(run, ends, moment), outlook.Progress.of(run)
+    projection, progress = outlook.project(store, run, ends, moment), Progress.of(run)
     points: list[charts.Point] = (
         list(spend_over_time(store, run_id)) if paid else [(end, done) for done, end in enumerate(ends, 1)]
     )
@@ -81,7 +81,7 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
         left=None if run.budget_usd is None else max(run.budget_usd - run.spent_usd - run.reserved_usd, Decimal(0)),
         progress=progress,
         projection=projection,
-        budget_to_offer=outlook.budget_to_offer(run),
+        budget_to_offer=outlook.budget_to_offer(store, run),
         racing=outlook.racing(run),
         candidates=candidates,
         rounds=journal.rounds(),
@@ -117,7 +117,7 @@ def candidate_page(desk: AtDesk, run_id: str, position: Number, offset: Offset =
 def trace_page(desk: AtDesk, run_id: str, episode_id: Number) -> Response:
     run = desk.report(run_id)
     trace = _trace(desk, run, episode_id)
-    candidate = Journal(desk.store, run_id).candidates()[trace.episode.candidate]
+    candidate = Journal(desk.store, run_id).candidate_row(trace.episode.candidate)
     return render("trace", run=run, trace=trace, candidate=candidate, **_item(desk, run, trace.episode.item_id))
 
 
@@ -150,4 +150,4 @@ def _trace(desk: Desk, run: Report, episode_id: int) -> Trace:
 
 def _item(desk: Desk, run: Report, item_id: str) -> dict[str, ItemRow | str]:
     row = Journal(desk.store, run.run).item_row(item_id)
-    return {"item": row, "prompt": Item(**row.item | {"images": ()}).prompt}
+    return {"item": row, "prompt": row.bare.prompt}

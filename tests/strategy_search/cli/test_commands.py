@@ -61,8 +61,14 @@ def test_mmsi_from_a_local_copy_and_a_row_of_the_papers_table(tmp_path):
         assert "the profile is openai" in searched.stderr
         assert "No gain was shown" in searched.stdout
         named = [part for name in ("no-tools", "no-strategy", "written-mmsi", "found") for part in ("--strategy", name)]
+        searching = len(provider.calls)
         table = cli("eval", *task, *named, "--noop", "written-mmsi", "--seeds", 2).stdout
-    assert provider.spent <= 50
+    evaluation, search = cli.json("runs")
+    assert cli.json("costs")["spent_usd"] == float(provider.spent)
+    assert min(evaluation["spent_usd"], search["spent_usd"]) > 0
+    # Only the written strategy draws, and its twin with the no-op generator must not.
+    drawn = [call for call in provider.calls[searching:] if call.wants_picture]
+    assert len(drawn) == 2 * cli.json("show", search["run"])["test"]["items"]
     assert "written-mmsi (no-op generator)" in table
     assert "s.d. over seeds" in table
 
@@ -71,7 +77,7 @@ def test_mmsi_from_a_local_copy_and_a_row_of_the_papers_table(tmp_path):
 def test_every_profile_passes_a_dry_run_without_a_key(tmp_path, profile):
     cli = Cli(tmp_path)
     plan = cli.json("search", "--task", write_items(tmp_path / "dots"), "--config", profile, "--dry-run")
-    assert (plan["estimated_usd"] > 0) == (profile in ("gemini", "openai", "paper"))
+    assert (plan["estimated_usd"] > 0) == (profile not in ("local", "open-weights"))
     assert 0 < plan["smallest_gain"] <= 1
     assert not cli.home.exists()
 
@@ -84,13 +90,15 @@ def test_every_profile_passes_a_dry_run_without_a_key(tmp_path, profile):
         ("search --task dots --config local --strategy written-mmsi", "needs a [generator]"),
         ("search --task dots --config ~nobody-at-all/x", "neither a config file"),
         (f"search --task dots --config local --strategy {'x' * 300}", "neither a strategy file"),
+        ("search --tusk dots", "--tusk"),
         ("show r404", "there is no run 'r404'"),
     ],
 )
 def test_bad_input_exits_2_and_names_the_cause(tmp_path, arguments, cause):
     write_items(tmp_path / "dots")
-    result = Cli(tmp_path)(*arguments.split(), code=2)
+    result = Cli(tmp_path)(*arguments.split(), "--json", code=2)
     assert cause in result.stderr
+    assert cause in json.loads(result.stdout)["error"]
     assert "Traceback" not in result.stderr
 
 

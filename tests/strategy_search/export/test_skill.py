@@ -15,7 +15,8 @@ from strategy_search.executors.framing import Setup, pin
 from strategy_search.executors.toolkits.catalogue import TOOLKITS
 from strategy_search.export import build_export, export_run, write_files
 from strategy_search.export.skill import skill_files
-from strategy_search.storage.journal import EpisodeKey, Journal
+from strategy_search.kernel.trial import Trial
+from strategy_search.storage.journal import Journal
 from tests.support import scenario
 from tests.support.manual import example
 
@@ -60,7 +61,7 @@ def test_the_script_alone_makes_the_picture_that_was_scored(searched, elsewhere)
     skill = (elsewhere.folder / "out" / SKILL).rename(elsewhere.folder / "moved")
     (path,) = json.loads(run_script(skill, "photo.png", "--out", "made").stdout)["images"]
     journal = Journal(searched.store, searched.run.run)
-    key = EpisodeKey(scenario.WINNER, searched.item(scenario.WINNER, "test")[0].stem)
+    key = Trial(scenario.WINNER, searched.item(scenario.WINNER, "test")[0].stem)
     (scored,) = journal.trace(journal.episodes()[key]).steps[0].images
     assert Path(path).read_bytes() == scored.for_provider(80).data
     assert not list(skill.rglob("__pycache__"))

@@ -1,6 +1,5 @@
 import json
 import random
-from collections import Counter
 from decimal import Decimal
 
 import pytest
@@ -10,26 +9,11 @@ from strategy_search.kernel.strategy import Example, Strategy
 from strategy_search.running.drafts import draft_evaluation, draft_search
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
-from tests.support.provider import PASSING_FAULTS, Provider
-from tests.support.runs import config_for, resume, search
+from tests.support.provider import PASSING_FAULTS
+from tests.support.runs import paid_twice, resume, search
 from tests.support.scenario import COLOURS, WINNER, dot_items, is_proposer, respond
 
 pytestmark = pytest.mark.usefixtures("without_ray")
-
-
-@pytest.fixture
-def provider():
-    with Provider(respond, retry_after=0.001) as provider:
-        yield provider
-
-
-@pytest.fixture
-def configure(provider, tmp_path, monkeypatch):
-    return lambda **sections: config_for(provider, tmp_path, monkeypatch, **sections)
-
-
-def paid_twice(provider):
-    return [digest for digest, count in Counter(c.digest for c in provider.calls if c.delivered).items() if count > 1]
 
 
 def test_the_proposer_reads_only_train_items_and_the_test_comes_last(store, provider, configure):

@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from strategy_search.selection import make_selector
-from strategy_search.selection.selector import Entrant, Result, Schedule, Trial
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate, Trial
+from strategy_search.selection import make_selector, state
+from strategy_search.selection.selector import Result, Schedule
 
 both = pytest.mark.parametrize("kind", ["race", "paper"])
 NAMES = ["baseline", *(f"c{number}" for number in range(20))]
@@ -27,35 +29,46 @@ def difficulty(item):
     return int(item[1:]) * 37 % 50 / 50
 
 
+def candidate(name, complexity=5):
+    return Candidate(strategy=Strategy(name=name, guidance="x" * complexity))
+
+
 class Search:
-    def __init__(self, kind, episode, *, train=50, dev=50, entrants=None, complexity=None, curious=False, **options):
+    def __init__(
+        self, kind, episode, *, train=50, dev=50, entrants=None, complexity=None, curious=False, decided=(), **options
+    ):
         schedule = Schedule([f"t{n}" for n in range(train)], [f"d{n}" for n in range(dev)], **options)
-        self.selector = selector = make_selector(kind, schedule, Entrant("baseline"))
+        self.selector = selector = make_selector(kind, schedule)
+        self.state = search = state.SearchState(selector, schedule.rounds, ["x1", "x2"], decided=decided)
         self.episode, self.curious = episode, curious
-        self.results, self.waves, self.traces, self.read = {}, [], [], set()
-        self.slots = self.rounds = 0
+        self.results, self.decided, self.waves, self.traces, self.read = {}, [], [], [], set()
+        self.slots = 0
         count = schedule.candidates if entrants is None else entrants
-        while self.rounds < schedule.rounds and not selector.exhausted():
-            self.traces.append(selector.trace_wave())
-            self.hear(self.traces[-1])
-            self.slots += max(self.run(ahead := selector.ahead()), 1)
-            self.read.update(trial.item for trial in self.traces[-1][:6])
-            selector.mark_read(self.read)
-            names = [f"c{self.rounds * count + number}" for number in range(count)]
-            selector.enter([Entrant(name, complexity=(complexity or {}).get(name, 5)) for name in names])
-            self.rounds += 1
-            self.drain(selector.next_wave)
-            assert set(ahead) <= {trial for wave in self.waves for trial in wave}
-        self.drain(selector.final_wave)
+        while not isinstance(action := search.next(), state.Test):
+            self.decided.append(wave := action.wave)
+            if isinstance(action, state.Propose):
+                self.slots += max(self.run(wave.trials), 1)
+                self.read.update(trial.item for trial in self.traces[-1][:6])
+                names = [f"c{search.round * count + number}" for number in range(count)]
+                written = [candidate(name, (complexity or {}).get(name, 5)) for name in names]
+                search.tell(state.Proposed(written, self.read))
+                continue
+            if wave.kind == "traces":
+                self.traces.append(wave.trials)
+            assert wave.kind != "round" or not self.read & {trial.item for trial in wave.trials}
+            self.hear(wave.trials)
+        ahead = {trial for wave in self.decided if wave.kind == "proposal" for trial in wave.trials}
+        assert ahead <= {trial for wave in self.waves for trial in wave}
+        self.rounds, self.winner = search.round, action.winner
         self.standings = {standing.name: standing for standing in selector.standings()}
-        self.winner = next(iter(self.standings))
+        assert self.winner == next(iter(self.standings))
         self.episodes = Counter(trial.candidate for trial in self.results)
         self.spent = sum(result.cost_usd for result in self.results.values())
 
     def run(self, wave):
         assert len(set(wave)) == len(wave)
         new = [trial for trial in wave if trial not in self.results]
-        self.results.update({trial: self.episode(*trial) for trial in new})
+        self.results.update({trial: self.episode(trial.candidate, trial.item) for trial in new})
         return math.ceil(len(new) / 64)
 
     def hear(self, wave):
@@ -65,12 +78,40 @@ class Search:
             self.selector.standings()
             self.selector.observe({trial: self.results[trial] for trial in reversed(wave)})
             self.selector.standings()
-        self.selector.observe({trial: self.results[trial] for trial in wave})
+        self.state.tell({trial: self.results[trial] for trial in wave})
 
-    def drain(self, next_wave):
-        while wave := next_wave():
-            assert not self.read & {trial.item for trial in wave} or next_wave == self.selector.final_wave
-            self.hear(wave)
+
+@both
+def test_the_state_asks_for_the_test_and_is_then_done(kind):
+    search = Search(kind, accuracies(c3=0.95)).state
+    wanted = tuple(Trial(name, item) for item in ("x1", "x2") for name in ("c3", "baseline"))
+    assert search.next() == search.next() == state.Test("c3", wanted)
+    search.tell({})
+    assert search.next() == state.Done("c3")
+
+
+@both
+def test_a_search_resumed_after_any_wave_takes_the_same_course(kind):
+    whole = Search(kind, accuracies(), train=12, dev=24)
+    for done in range(1, len(whole.decided), 2):
+        resumed = Search(kind, accuracies(), train=12, dev=24, decided=whole.decided[:done])
+        assert (resumed.decided, resumed.standings) == (whole.decided, whole.standings)
+
+
+@both
+@pytest.mark.parametrize("done", [3, 6, 9])
+def test_decided_waves_stand_under_a_smaller_budget(kind, done):
+    whole = Search(kind, accuracies())
+    resumed = Search(kind, accuracies(), effort=0.4, decided=whole.decided[:done])
+    assert resumed.decided[:done] == whole.decided[:done]
+    assert len(resumed.results) < len(whole.results)
+
+
+def test_a_race_offers_new_items_for_each_rounds_traces():
+    seen = set()
+    for wave in Search("race", accuracies()).traces:
+        assert len({trial.item for trial in wave} - seen) >= 4
+        seen |= {trial.item for trial in wave}
 
 
 def test_paper_is_the_fixed_schedule():
@@ -78,9 +119,7 @@ def test_paper_is_the_fixed_schedule():
     assert len(search.results) == search.selector.planned_episodes() == 1300
     assert {name for name, count in search.episodes.items() if count == 100} == {"baseline", "c1", "c7", "c10", "c19"}
     assert search.slots == 25
-    on_dev = [
-        result.merit for (name, item), result in search.results.items() if name == search.winner and item[0] == "d"
-    ]
+    on_dev = [search.results[Trial(search.winner, f"d{n}")].merit for n in range(50)]
     assert search.standings[search.winner].merit == pytest.approx(sum(on_dev) / 50)
 
 
@@ -100,8 +139,8 @@ def test_effort_shortens_the_search(kind):
 
 @both
 def test_the_baseline_leads_before_anything_is_known(kind):
-    selector = make_selector(kind, Schedule(["t"], ["d"]), Entrant("baseline"))
-    selector.enter([Entrant("new")])
+    selector = make_selector(kind, Schedule(["t"], ["d"]))
+    selector.enter([candidate("new")])
     assert [(s.name, s.low, s.high, s.episodes) for s in selector.standings()] == [
         ("baseline", 0, 1, 0),
         ("new", 0, 1, 0),
@@ -126,8 +165,8 @@ def test_traces_come_from_train_only(kind):
 
 def test_items_that_were_read_stop_counting():
     train, dev = [f"t{n}" for n in range(10)], [f"d{n}" for n in range(10)]
-    selector = make_selector("race", Schedule(train, dev), Entrant("baseline"))
-    selector.enter([Entrant("crammer")])
+    selector = make_selector("race", Schedule(train, dev))
+    selector.enter([candidate("crammer")])
     selector.observe({Trial("baseline", item): Result(float(item in dev[:5])) for item in train + dev})
     selector.observe({Trial("crammer", item): Result(float(item in train + dev[:3])) for item in train + dev})
     assert selector.standings()[0].name == "crammer"

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from strategy_search.selection.selector import Entrant, Result, Schedule, Trial
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import BASELINE, Candidate, Trial
+from strategy_search.selection.selector import Result, Schedule
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
@@ -14,16 +16,15 @@ Indices = NDArray[np.intp]
 Cell = tuple[int, int]
 """A candidate's row and an item's column."""
 
-BASELINE = 0
-"""The baseline's row."""
+BASELINE_ROW = 0
 CRASHES_TO_DROP = 3
 
 
-class Ledger:
-    def __init__(self, schedule: Schedule, baseline: Entrant) -> None:
+class Scoreboard:
+    def __init__(self, schedule: Schedule) -> None:
         self.items = [*schedule.dev, *schedule.train]
         self.columns = {item: column for column, item in enumerate(self.items)}
-        self.entrants: list[Entrant] = []
+        self.candidates: list[Candidate] = []
         self.rows: dict[str, int] = {}
         self.merit: Floats = np.empty((0, len(self.items)))
         """NaN where the episode has not run, or has errored."""
@@ -31,21 +32,21 @@ class Ledger:
         self.heard: Flags = self.merit.astype(bool)
         self.crashed: Flags = self.merit.astype(bool)
         self._dollars = math.inf if schedule.dollars is None else schedule.dollars
-        self.enter([baseline])
+        self.enter([Candidate(strategy=Strategy(name=BASELINE), origin="baseline")])
 
-    def enter(self, entrants: Sequence[Entrant]) -> list[int]:
+    def enter(self, candidates: Sequence[Candidate]) -> list[int]:
         """The rows of those that are new."""
-        first = len(self.entrants)
-        for entrant in entrants:
-            if entrant.name not in self.rows:
-                self.rows[entrant.name] = len(self.entrants)
-                self.entrants.append(entrant)
-        blank = np.zeros((len(self.entrants) - first, len(self.items)), dtype=bool)
+        first = len(self.candidates)
+        for candidate in candidates:
+            if candidate.name not in self.rows:
+                self.rows[candidate.name] = len(self.candidates)
+                self.candidates.append(candidate)
+        blank = np.zeros((len(self.candidates) - first, len(self.items)), dtype=bool)
         self.merit = np.vstack([self.merit, blank + np.nan])
         self.cost = np.vstack([self.cost, blank])
         self.heard = np.vstack([self.heard, blank])
         self.crashed = np.vstack([self.crashed, blank])
-        return list(range(first, len(self.entrants)))
+        return list(range(first, len(self.candidates)))
 
     def record(self, results: Mapping[Trial, Result]) -> None:
         for trial, result in results.items():
@@ -61,7 +62,7 @@ class Ledger:
         return self.rows[trial.candidate], self.columns[trial.item]
 
     def trials(self, cells: Iterable[Cell]) -> list[Trial]:
-        return [Trial(self.entrants[row].name, self.items[column]) for row, column in cells]
+        return [Trial(self.candidates[row].name, self.items[column]) for row, column in cells]
 
     @property
     def scored(self) -> Flags:
@@ -71,7 +72,7 @@ class Ledger:
         """Candidates whose opening crashes as a rule, not just on an odd item."""
         crashes = self.crashed.sum(axis=1)
         dropped: Flags = (crashes >= CRASHES_TO_DROP) & (crashes > self.scored.sum(axis=1) / 2)
-        dropped[BASELINE] = False
+        dropped[BASELINE_ROW] = False
         return dropped
 
     def mean_costs(self) -> Floats:
@@ -93,7 +94,7 @@ class Ledger:
         The search's own limit must hold in a bad case too, so there an episode counts as its candidate's dearest so
         far (anyone's, for a newcomer), and as more while that rests on few episodes. One dear episode is kept spare.
         """
-        left = max(self.dollars_left() - self.cost.max(initial=0), 0)
+        left = self._spendable()
         if left == math.inf:
             return list(cells)
         episodes, prices = self.scored.sum(axis=1), self.prices()
@@ -106,3 +107,9 @@ class Ledger:
                 dollars, left = dollars - price, left - ceiling
                 bought.append(cell)
         return bought
+
+    def affords(self, newcomers: int) -> bool:
+        return bool(2 * newcomers * self.cost.max(initial=0) <= self._spendable())
+
+    def _spendable(self) -> float:
+        return max(self.dollars_left() - float(self.cost.max(initial=0)), 0)

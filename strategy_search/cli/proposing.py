@@ -1,0 +1,107 @@
+"""The commands of an external proposer."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from strategy_search.cli import options
+
+commands = Typer()
+skill = Typer(help="The Agent Skill that teaches a coding agent to be the proposer.", no_args_is_help=True)
+commands.add_typer(skill, name="skill")
+
+_SKILL = Path(__file__).parents[1] / "skills" / "strategy-search-proposer"
+
+
+@commands.command()
+def brief(
+    run: options.RunId,
+    out: Annotated[Path | None, Option(metavar="DIR", help="[default: briefs/<run>]")] = None,
+    server: options.Server = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write what a proposer needs to know about a run that is waiting for candidates."""
+    from strategy_search.cli.output import line, print_json
+    from strategy_search.proposers.brief_text import brief_files
+    from strategy_search.running.outside import current_brief
+    from strategy_search.service.client import Client
+    from strategy_search.storage.store import Store
+
+    if server is None:
+        current = current_brief(Store(), run)
+        files, number, wanted = brief_files(current), current.round, current.wanted
+    else:
+        served, files = Client(server).brief(run)
+        number, wanted = served.round, served.wanted
+    page = _write(files, out or Path("briefs", run)) / "brief.md"
+    if as_json:
+        print_json({"brief": str(page), "round": number, "wanted": wanted})
+    else:
+        line(f"Round {number} wants up to {wanted} candidates. Read {page}, and look at its pictures.")
+
+
+@commands.command("try")
+def try_strategy(
+    run: options.RunId,
+    file: Annotated[str, Argument(metavar="FILE", help="A strategy file.")],
+    items: Annotated[int, Option(min=1, metavar="N", help="How many train items.")] = 6,
+    no_model: Annotated[bool, Option("--no-model", help="Run only the opening, and call no reasoner.")] = False,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="For the opening's pictures. [default: briefs/<run>/tries/<file>]")
+    ] = None,
+    ray_address: options.RayAddress = None,
+    server: options.Server = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run one strategy on a search's train items, under its budget. Those items then rank no candidate."""
+    from strategy_search.cli.output import print_json
+    from strategy_search.cli.views import print_tryout
+    from strategy_search.cli.watching import interrupt_on_signals
+    from strategy_search.proposers.written import Written
+    from strategy_search.running import outside
+    from strategy_search.running.driver import Venue
+    from strategy_search.service.client import Client
+    from strategy_search.storage.store import Store
+
+    written = Written.of(file)
+    if server is None:
+        venue = Venue(ray_address, on_ray=ray_address is not None)
+        with interrupt_on_signals(venue.interrupt):
+            tryout, files = outside.try_strategy(
+                Store(), run, written, items=items, with_model=not no_model, venue=venue
+            )
+    else:
+        tryout, files = Client(server).try_strategy(run, written, items, with_model=not no_model)
+    tryout = tryout.placed_in(_write(files, out or Path("briefs", run, "tries", Path(file).stem)))
+    print_json(tryout) if as_json else print_tryout(tryout)
+
+
+@skill.command()
+def install(
+    folder: Annotated[
+        Path, Option("--to", metavar="DIR", help="Your agent's folder of skills, such as .agents/skills.")
+    ] = Path(".claude/skills"),
+    as_json: options.Json = False,
+) -> None:
+    """Copy the skill into an agent's folder of skills."""
+    from strategy_search.cli.output import line, print_json
+
+    files = {path.name: path.read_bytes() for path in _SKILL.glob("*.md")}
+    page = _write(files, folder.expanduser() / _SKILL.name) / "SKILL.md"
+    print_json({"skill": str(page)}) if as_json else line(f"Installed {page}.")
+
+
+def _write(files: dict[str, bytes], folder: Path) -> Path:
+    from strategy_search.kernel.errors import BadInput
+
+    folder = folder.absolute()
+    try:
+        for name, content in files.items():
+            if not (path := folder / name).resolve().is_relative_to(folder.resolve()):
+                raise BadInput(f"{name!r} would lie outside {folder}")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"cannot write to {folder}: {error.strerror}") from error
+    return folder

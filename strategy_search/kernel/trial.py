@@ -1,0 +1,55 @@
+"""What a run compares, and the unit of work that it asks for."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import JsonValue
+
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.strategy import Strategy
+
+BASELINE = "baseline"
+PLAIN = "no-tools"
+
+Origin = Literal["baseline", "user", "proposer", "plain", "noop", "experiment"]
+"""An `experiment` is tried on train items, and does not compete."""
+
+REAL, NOOP, OPENING_ONLY = "", "noop", "opening"
+"""Conditions: the run's own models, a generator that hands back its input, and no reasoner at all."""
+
+
+class Candidate(Frozen):
+    """A strategy in a run."""
+
+    strategy: Strategy
+    origin: Origin = "proposer"
+    round: int = 0
+    parent: str | None = None
+    rationale: str = ""
+    parameters: dict[str, JsonValue] | None = None
+    """The keyless proposer's own description of it."""
+
+    @property
+    def name(self) -> str:
+        return self.strategy.name
+
+
+class Trial(NamedTuple):
+    """One episode that is wanted. Searches, tests, evaluations and experiments are all made of these."""
+
+    candidate: str
+    item: str
+    condition: str = REAL
+    sample: int = 0
+
+
+class Wave(NamedTuple):
+    """A step of a search, stored as soon as it is decided.
+
+    `traces` are train episodes for a proposer to read, and the trials of a `proposal` run while it thinks.
+    """
+
+    kind: Literal["traces", "proposal", "round", "final"]
+    round: int
+    trials: tuple[Trial, ...]
+    step: int = 0
+    """The selector's own note of how far into the round it is."""

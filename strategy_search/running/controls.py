@@ -1,0 +1,65 @@
+"""Free rivals of a winner, which call no model: always giving one answer, and reading the answer off the opening."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from statistics import median_low
+
+from strategy_search.kernel.item import Item
+from strategy_search.metrics import Grade, Metric, MetricFailed, NoVerdict
+from strategy_search.proposers.brief import Preview
+from strategy_search.reports.held_out import Constant
+from strategy_search.storage.journal import Journal
+from strategy_search.storage.tables import EpisodeRow
+
+_COMMONEST = 3
+
+
+async def best_constant(journal: Journal, metric: Metric) -> Constant | None:
+    """Chosen on train and dev, and scored on the test. None where the user's metric cannot score such an answer."""
+    known = [*journal.items_of("train"), *journal.items_of("dev")]
+    try:
+        merits = {}
+        for answer in await _likely_answers(known, metric):
+            merits[answer] = sum([metric.merit(item, (await _grade(metric, item, answer)).score) for item in known])
+        best = max(merits, key=merits.__getitem__)
+        return Constant(best, {item.id: (await _grade(metric, item, best)).score for item in journal.items_of("test")})
+    except MetricFailed:
+        return None
+
+
+async def opening_alone(journal: Journal, metric: Metric, episodes: Mapping[str, EpisodeRow]) -> dict[str, float]:
+    """The scores of what the opening printed or put on a card, taken as the answer. Empty if it says nothing."""
+    said = {item: Preview.of(item, journal.trace(row)).answer for item, row in episodes.items()}
+    if not any(said.values()):
+        return {}
+    try:
+        return {
+            item.id: (await _grade(metric, item, said[item.id])).score
+            for item in journal.items_of("test")
+            if item.id in said
+        }
+    except MetricFailed:
+        return {}
+
+
+async def _likely_answers(items: Sequence[Item], metric: Metric) -> list[str]:
+    """The commonest golds, both as written and as the metric reads them (an option's letter), and the median."""
+    golds = [item.answer for item in items]
+    read = [(await _grade(metric, item, item.answer)).answer or item.answer for item in items]
+    answers = [answer for some in (golds, read) for answer, _ in Counter(some).most_common(_COMMONEST)]
+    with suppress(ValueError):
+        answers.append(median_low((float(gold), gold) for gold in golds)[1])
+    return list(dict.fromkeys(answers))
+
+
+async def _grade(metric: Metric, item: Item, answer: str) -> Grade:
+    """What only a judge could accept counts as wrong."""
+
+    async def no_judge(prompt: str) -> str:
+        raise NoVerdict
+
+    try:
+        return await metric.grade(item, answer and f"<answer>{answer}</answer>", no_judge)
+    except NoVerdict:
+        return await metric.grade(item, "", no_judge)

@@ -1,0 +1,55 @@
+"""The one gate for candidates, whoever wrote them: valid, new, and with no train answers inside unremarked."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from strategy_search.executors.framing import Setup, pin
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate
+from strategy_search.proposers.brief import renamed_apart
+
+_SHORTEST_TELLING_TEXT = 4
+_LONG_CODE = re.compile(r"(?=.*\d)\S{7,}")
+
+
+class Repeat(BadInput):
+    pass
+
+
+def admit(candidate: Candidate, setup: Setup, earlier: Sequence[Candidate]) -> Candidate:
+    """Pinned and uniquely named, or else `BadInput`."""
+    strategy, names = pin(candidate.strategy, setup), {other.name for other in earlier}
+    # The model without tools is only tested, so a candidate that is the same is still new to the race.
+    for other in (other for other in earlier if other.origin != "plain"):
+        if other.strategy.identity == strategy.identity:
+            raise Repeat(f"it is the same as {other.name!r}")
+    parent = candidate.parent if candidate.parent in names else None
+    return candidate.model_copy(update={"strategy": renamed_apart(strategy, names), "parent": parent})
+
+
+def given_away(strategy: Strategy, train: Sequence[Item], digests: Mapping[str, Sequence[str]]) -> list[str]:
+    """The train items that a strategy's text seems to have learnt by heart. `digests` are each item's pictures.
+
+    An answer that many items have is vocabulary, which a strategy may well name. One that tells an item apart is not,
+    and nor is an item's own question, id or picture's hash. A single such word may be chance, unless it is a long code.
+    """
+    text = f"{strategy.guidance}\n{strategy.opening}".casefold()
+    owners = {(item.group or item.id, item.answer) for item in train}
+    answers_are_open = len({answer for _, answer in owners}) > len(owners) / 2
+    questions = Counter(item.question for item in train)
+    found: dict[str, str] = {}
+    for item in train:
+        telling = [digest[:8] for digest in digests[item.id]] + ([] if item.id.isdigit() else [item.id])
+        if answers_are_open and not item.choices and item.answer.casefold() not in item.question.casefold():
+            telling.append(item.answer)
+        if questions[item.question] == 1:
+            telling.append(item.question)
+        for words in (words.casefold() for words in telling if len(words) >= _SHORTEST_TELLING_TEXT):
+            ending = "" if any(digest.startswith(words) for digest in digests[item.id]) else r"(?!\w)"
+            if re.search(rf"(?<!\w){re.escape(words)}{ending}", text):
+                found[item.id] = words
+    is_sure = len(set(found.values())) > 1 or any(map(_LONG_CODE.fullmatch, found.values()))
+    return list(found) if is_sure else []

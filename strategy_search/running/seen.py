@@ -1,0 +1,119 @@
+"""What a strategy was chosen on, so that no later run tests it there."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
+from typing import NamedTuple
+
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import fingerprint
+from strategy_search.kernel.item import Item, content_hash
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.spec import RunSpec
+from strategy_search.storage import runs
+from strategy_search.storage.journal import Journal
+from strategy_search.storage.store import DATABASE, Store, default_home
+from strategy_search.tasks.splits import Splits, independent_units, marks_of, split
+from strategy_search.tasks.task import Entry, Task
+
+
+class Seen(NamedTuple):
+    marks: frozenset[str] = frozenset()
+    """Fingerprints of items' content and of their groups."""
+    warnings: tuple[str, ...] = ()
+
+    def items_in(self, task: Task) -> set[str]:
+        return {entry.id for entry in (task.entries if self.marks else ()) if self.marks.intersection(marks_of(entry))}
+
+
+def seen_in_run(journal: Journal) -> list[str]:
+    """The run's train and dev items, and all that its starting points had seen."""
+    inherited = RunSpec.model_validate(runs.get(journal.store, journal.run_id).spec).seen
+    own = (
+        Entry(
+            **{field: row.item[field] for field in ("id", "question", "answer", "choices", "group")},
+            images=row.digests,
+        )
+        for row in journal.items()
+        if row.split != "test"
+    )
+    return sorted({*inherited, *(mark for entry in own for mark in marks_of(entry))})
+
+
+def seen_by(strategies: Sequence[Strategy]) -> Seen:
+    marks: set[str] = set()
+    warnings = []
+    for strategy in strategies:
+        facts = strategy.provenance or {}
+        if isinstance(listed := facts.get("seen"), list):
+            marks.update(map(str, listed))
+        elif "run" in facts:
+            found = _from_the_home(str(facts["run"]))
+            marks.update(found or ())
+            if found is None:
+                warnings.append(
+                    f"{strategy.name} does not say which items it was chosen on, and its run {facts['run']} is not in "
+                    "this home. If they are among this run's test items, its score there flatters it. Export it again "
+                    "from its own home to mend this."
+                )
+    return Seen(frozenset(marks), tuple(warnings))
+
+
+def splits_for(
+    task: Task, strategies: Sequence[Strategy], seen: Seen, seed: int, train: int, dev: int, test: int
+) -> Splits:
+    """The usual splits, unless their first `test` test items hold some that the strategies have seen."""
+    splits, known = split(task.entries, seed=seed, train=train, dev=dev), seen.items_in(task)
+    tainted, warnings = {splits.units[item] for item in known}, list(seen.warnings)
+    if moved := sum(splits.units[item] in tainted for item in splits.test[:test]):
+        splits = split(task.entries, seed=seed, train=train, dev=dev, seen=known)
+        warnings.append(
+            f"{moved} items were moved out of the test split, because a given strategy was chosen on them or on "
+            "others of their groups."
+        )
+    update = {"test": splits.test[:test], "warnings": (*splits.warnings, *warnings)}
+    return _without_examples(splits.model_copy(update=update), task, strategies)
+
+
+def everything(task: Task, strategies: Sequence[Strategy], seen: Seen, seed: int) -> Splits:
+    """All items as one split, for an evaluation that asks for that."""
+    items = sorted((entry.id for entry in task.entries), key=lambda item: fingerprint([seed, item]))
+    warnings = list(seen.warnings)
+    if known := seen.items_in(task):
+        warnings.append(
+            f"A given strategy was chosen on {len(known)} of these {len(items)} items, so its score here flatters it. "
+            "The split `test` leaves them out."
+        )
+    splits = Splits(train=(), dev=(), test=items, units=independent_units(task.entries), warnings=warnings)
+    return _without_examples(splits, task, strategies)
+
+
+def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy]) -> Splits:
+    """No strategy is scored, in any split, on an item whose answer it holds as a worked example."""
+    if not (given_away := {splits.units[item] for item in _held_as_examples(task, strategies)}):
+        return splits
+    before = {"train": splits.train, "dev": splits.dev, "test": splits.test}
+    after = {name: tuple(item for item in ids if splits.units[item] not in given_away) for name, ids in before.items()}
+    if any(before[name] and not after[name] for name in before):
+        raise BadInput("the strategies hold all the items of a split as worked examples")
+    warning = "Items that a strategy holds as worked examples are left out, with the rest of their groups."
+    return splits.model_copy(update=after | {"warnings": (*splits.warnings, warning)})
+
+
+def _held_as_examples(task: Task, strategies: Sequence[Strategy]) -> Iterator[str]:
+    shown = {
+        example.source or content_hash(example.question, [picture.digest for picture in example.images])
+        for strategy in strategies
+        for example in strategy.examples
+    }
+    for entry in task.entries if shown else ():
+        prompt = Item(id=entry.id, question=entry.question, answer=entry.answer, choices=entry.choices).prompt
+        if content_hash(prompt, entry.images) in shown:
+            yield entry.id
+
+
+def _from_the_home(run_id: str) -> list[str] | None:
+    # A dry run must not make a home.
+    if (default_home() / DATABASE).is_file():
+        with closing(Store()) as store, suppress(runs.NoSuchRun):
+            return seen_in_run(Journal(store, run_id))
+    return None

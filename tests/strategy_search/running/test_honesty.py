@@ -1,0 +1,134 @@
+"""Results that would be wrong or unearned."""
+
+import json
+
+import pytest
+
+from strategy_search.export import build_export
+from strategy_search.export.provenance import departures
+from strategy_search.kernel.strategy import Strategy, strategy_from
+from strategy_search.running.drafts import draft_evaluation, draft_search
+from strategy_search.running.gate import given_away
+from strategy_search.storage.journal import Journal
+from strategy_search.tasks import task_from_items
+from tests.support.runs import search
+from tests.support.scenario import dot_items, is_proposer, respond
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+
+ITEMS = [item | {"group": f"pair-{number // 2}"} for number, item in enumerate(dot_items(80))]
+
+
+def exported(store, run):
+    return strategy_from(json.loads(build_export(store, run.run).files["strategy.json"]), None, "")
+
+
+def chosen_on(store, run):
+    return {row.item["group"] for row in Journal(store, run.run).items() if row.split != "test"}
+
+
+def groups_tested(draft):
+    groups = {entry.id: entry.group for entry in draft.task.entries}
+    return {groups[item] for item, split in draft.chosen.items() if split == "test"}
+
+
+def test_no_strategy_is_tested_on_what_it_or_its_forebears_were_chosen_on(store, one_turn, tmp_path, monkeypatch):
+    config = one_turn()
+    first = search(store, config, task=task_from_items(ITEMS[:60]))
+    second = search(store, config, task=task_from_items(ITEMS[:60]), seed=1, strategies=[exported(store, first)])
+    recipe, seen = exported(store, second), chosen_on(store, first) | chosen_on(store, second)
+
+    monkeypatch.setenv("STRATEGY_SEARCH_HOME", str(tmp_path / "another"))
+    renamed = task_from_items([item | {"id": f"new-{n}", "question": "Hue?"} for n, item in enumerate(ITEMS[::-1])])
+    for seed in range(2, 6):
+        assert groups_tested(draft_search(renamed, config, seed=seed)) & seen
+        for draft in (
+            draft_search(renamed, config, seed=seed, strategies=[recipe]),
+            draft_evaluation(renamed, config, [recipe], seed=seed),
+        ):
+            assert (draft.plan.test, groups_tested(draft) & seen) == (14, set())
+            assert any("moved out of the test split" in note for note in draft.notes)
+    assert "flatters" in draft_evaluation(renamed, config, [recipe], which="all").notes[-1]
+
+
+def test_an_export_without_fingerprints_is_looked_up_in_the_home_or_warned_of(store, one_turn, tmp_path, monkeypatch):
+    config, task = one_turn(), task_from_items(ITEMS)
+    run = search(store, config, task=task)
+    recipe = exported(store, run)
+    old = recipe.model_copy(update={"provenance": {k: v for k, v in recipe.provenance.items() if k != "seen"}})
+    assert not groups_tested(draft_evaluation(task, config, [old], seed=1)) & chosen_on(store, run)
+    monkeypatch.setenv("STRATEGY_SEARCH_HOME", str(tmp_path / "another"))
+    assert "does not say which items" in draft_evaluation(task, config, [old], seed=1).notes[-1]
+    assert not (tmp_path / "another").exists()
+
+
+def test_a_gain_that_is_only_a_shift_in_guessing_is_called_that(store, provider, one_turn):
+    def guesses(call):
+        if is_proposer(call):
+            return respond(call)
+        return f"<answer>{'red' if 'Look harder' in call.system else 'purple'}</answer>"
+
+    provider.respond = guesses
+    items = [item | {"answer": "red"} if number % 2 else item for number, item in enumerate(dot_items(70))]
+    run = search(store, one_turn(search={"rounds": 1, "test": 40}), task=task_from_items(items))
+    test = run.test
+    assert (test.verdict, test.constant_answer, test.constant) == ("better", "red", test.winner)
+    assert "only a shift in guessing" in run.conclusion
+    assert any("baseline gave the same answer, 'purple', in all 40" in note for note in run.notes)
+    assert build_export(store, run.run).warnings == [run.conclusion]
+
+
+def test_the_constant_answer_is_not_chosen_on_the_test(store, one_turn):
+    items = [
+        item | ({"split": "test", "answer": "blue"} if number >= 20 else {"split": "train", "answer": "green"})
+        for number, item in enumerate(dot_items())
+    ]
+    test = search(store, one_turn(search={"rounds": 1}), task=task_from_items(items)).test
+    assert (test.constant_answer, test.constant) == ("green", 0)
+
+
+def test_an_unproven_winner_says_so_in_every_file_that_an_agent_loads(store, provider, one_turn):
+    def good_until_the_test(call):
+        return "<answer>none</answer>" if "[test]" in call.text else respond(call)
+
+    provider.respond = good_until_the_test
+    items = [
+        item | ({"split": "test", "question": "Colour? [test]"} if number >= 20 else {"split": "train"})
+        for number, item in enumerate(dot_items())
+    ]
+    run = search(store, config := one_turn(), task=task_from_items(items))
+    assert (run.winner.name != "baseline", run.test.verdict) == (True, "unproven")
+    files = build_export(store, run.run).files
+    skill = next(content for path, content in files.items() if path.endswith("SKILL.md"))
+    assert b"is unproven" in skill and b"is unproven" in files["prompt.md"].partition(b"-->")[2]
+    assert b"Keep the baseline." in files["report.html"] and b"Keep the baseline." in files["strategy.json"]
+    assert "did not beat the baseline" in next(departures(exported(store, run), config))
+
+
+def test_an_opening_that_answers_better_than_the_model_is_reported(store, provider, one_turn):
+    opening = (
+        "display(trim(image_1))\nr, g, b = trim(image_1, 0).getpixel((2, 2))\n"
+        "print('Colour:', 'yellow' if r > 99 < g else 'red' if r > 99 else 'green' if g > 99 else 'blue')"
+    )
+    provider.respond = lambda call: reply.replace("<answer>red", "<answer>pink") if (reply := respond(call)) else reply
+    run = search(store, one_turn(search={"rounds": 1, "test": 20}), strategies=[Strategy(name="mine", opening=opening)])
+    assert run.test.opening_alone == 1 > run.test.winner
+    assert "the opening alone answers better" in run.conclusion
+
+
+@pytest.mark.parametrize(
+    ("answers", "text", "held"),
+    [
+        (["01264904", "04124498", "12345670", "99887766"], "If unsure, say 04124498.", ["1"]),
+        (["heron", "egret", "stork", "crane"], "table = {(9, 9): 'Heron', (8, 9): 'stork'}", ["0", "2"]),
+        (["heron", "egret", "stork", "crane"], "Look at the neck, as you would for a heron.", []),
+        (["yellow", "green"] * 3, "It is yellow or green.", []),
+        (["1024", "2048", "4096", "8192"], "resize(image_1, 10240)", []),
+    ],
+)
+def test_train_answers_are_told_from_vocabulary(answers, text, held):
+    task = task_from_items(
+        [item | {"id": str(n), "answer": a} for n, (item, a) in enumerate(zip(dot_items(), answers, strict=False))]
+    )
+    items = task.load([entry.id for entry in task.entries])
+    assert given_away(Strategy(name="x", guidance=text), items, {item.id: () for item in items}) == held
