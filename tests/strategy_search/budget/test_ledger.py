@@ -21,7 +21,7 @@ from tests.support.provider import ALL_WIRES, KEY, MODEL_FAULTS, PASSING_FAULTS,
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
-FAULTS_WITHIN_BOUNDS = (*PASSING_FAULTS, *MODEL_FAULTS, "no_usage", "thinking_beside")
+FAULTS_WITHIN_BOUNDS = (*PASSING_FAULTS, *MODEL_FAULTS, "no_usage", "thinking_beside", "extra_pictures")
 RED, BLUE = (Picture.from_image(Image.new("RGB", (32, 32), colour)) for colour in ("red", "blue"))
 
 
@@ -90,7 +90,11 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
                 request(provider, f"{seed} {rng.randrange(10)}", wire, role, max_output_tokens=300, timeout=1)
                 for role in roles
             ]
-            budget = (sum(map(prices.bound, requests)) * Decimal(rng.uniform(0.02, 0.9))).quantize(Decimal("1e-6"))
+            if "extra_pictures" in kinds:
+                requests[0] = request(provider, str(seed), "gemini", "generator", model="gemini-3-pro-image", timeout=1)
+            budget = (sum(map(prices.reservation, requests)) * Decimal(rng.uniform(0.02, 0.9))).quantize(
+                Decimal("1e-6")
+            )
 
             run_id, before = new_run(store), provider.spent
             gateway = Gateway(RunLedger(store, run_id, [Cap(budget)]), shared)
@@ -142,6 +146,13 @@ def test_an_odd_reply_ends_in_an_answer_and_a_true_bill(store, wire, fault, call
         run = run_calls(store, [request(provider, wire=wire)])
     assert (run.outcomes[0].reply.text, len(provider.calls)) == ("<answer>A</answer>", calls)
     assert (run.spend.spent_usd, run.spend.unconfirmed_usd) == (provider.spent, 0)
+
+
+def test_pictures_that_nobody_asked_for_stay_within_the_budget(store):
+    with Provider(fault=lambda call: "extra_pictures", latency=0.02) as provider:
+        requests = [request(provider, str(n), "gemini", "generator", model="gemini-3-pro-image") for n in range(5)]
+        run = run_calls(store, requests, budget=3)
+    assert 2 < run.spend.spent_usd == provider.spent <= 3
 
 
 def test_a_bill_above_the_bound_is_recorded_in_full_and_raises_the_bound_for_good(store):
