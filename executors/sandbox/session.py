@@ -1,5 +1,6 @@
 """One episode's sandbox: runs its cells, serves their calls, and decides whose fault a death was."""
 
+import asyncio
 import itertools
 import signal
 from collections.abc import Mapping, Sequence
@@ -73,6 +74,7 @@ class Session:
             raise
 
     async def _start(self) -> Process:
+        images = await asyncio.to_thread(lambda: [image.for_sandbox() for image in self._images])
         self._key = next(_keys)
         pid, channel = await self._launcher.start(
             self._key, self._begins_with.modules, unconfined=self._settings.unconfined
@@ -83,7 +85,7 @@ class Session:
         process.allow(_START_SECONDS)
         setup = {**self._settings.model_dump(), "start": self._begins_with.model_dump()}
         try:
-            message, _ = await process.exchange(setup, self._images)
+            message, _ = await process.exchange(setup, images)
         except (Gone, OverLimit) as error:
             status = await self._after_death()
             raise SandboxUnavailable(f"the sandbox ended as it started (status {status})") from error

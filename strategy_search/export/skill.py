@@ -20,6 +20,7 @@ _RUNNER = f"{_PACKAGE}.export.standalone"
 _LIBRARIES = {name: name for name in ("matplotlib", "numpy", "pydantic", "scipy")} | {
     "cv2": "opencv-python-headless",
     "PIL": "pillow",
+    "pi_heif": "pi-heif",
 }
 _NAME_LENGTH = 50
 _TASK_LENGTH = 200

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import pi_heif
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
 from pydantic_core import core_schema
 
@@ -20,12 +21,12 @@ from strategy_search.kernel.errors import BadInput
 
 MAX_PIXELS = 120_000_000
 MAX_BYTES = 200 * 2**20
-_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+_FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 _SENT_AS_IS_BYTES = 2**20
 _CAPTION = "strategy-search caption"
 # Servers of open models refuse a side shorter than one patch of 28 or 32 pixels, and sides in a ratio above 200.
 _LEAST_SIDE, _MOST_RATIO, _STRIP_RATIO = 32, 100, 8
-_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, struct.error)
+_DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,6 +37,7 @@ _UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
+pi_heif.register_heif_opener()
 # MAX_PIXELS is the limit; Pillow's own warning starts below it.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Cameras and editors write faulty EXIF, and only its orientation matters here.
@@ -126,6 +128,10 @@ class Picture:
         It carries no EXIF, so the place where a photo was taken does not leave with it.
         """
         return _for_provider(self, max_edge)
+
+    def for_sandbox(self) -> "Picture":
+        """The same pixels, in a format whose decoder starts no threads."""
+        return _as_png(self) if self.format in ("avif", "heif") else self
 
     def padded(self) -> "Picture":
         """A strip too thin for a provider, with white added below it or to its right. Any other picture as it is."""
@@ -220,7 +226,7 @@ def _decoding() -> Iterator[None]:
 
 def _why_unreadable(data: bytes) -> str:
     if data[4:12] in (b"ftypheic", b"ftypheix", b"ftypmif1"):
-        return "HEIC pictures cannot be read: export it as JPEG"
+        return "the HEIC picture is damaged or cut short"
     if data.startswith(b"%PDF"):
         return "a PDF is not a picture: export the page as PNG"
     if data.startswith(b"version https://git-lfs"):
@@ -255,6 +261,11 @@ def _for_provider(picture: Picture, max_edge: int) -> Picture:
     image.thumbnail((max_edge, max_edge), Image.Resampling.LANCZOS)
     lossless = _encode(image, "PNG", compress_level=3)
     return Picture.from_bytes(lossless if len(lossless) <= _SENT_AS_IS_BYTES else _encode(image, "JPEG", quality=92))
+
+
+@lru_cache(maxsize=8)
+def _as_png(picture: Picture) -> Picture:
+    return Picture.from_bytes(_encode(picture.open(), "PNG", compress_level=1))
 
 
 def _validate(value: object, info: core_schema.ValidationInfo) -> Picture:

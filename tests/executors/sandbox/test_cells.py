@@ -1,6 +1,8 @@
 """What code in a sandbox can use, and what comes back."""
 
 import asyncio
+import io
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -205,6 +207,14 @@ def test_sessions_run_side_by_side_and_share_nothing(sandboxes):
         return await asyncio.gather(*map(episode, range(12)))
 
     assert asyncio.run(episodes()) == [str(number) for number in range(12)]
+
+
+def test_formats_whose_decoders_like_threads_open_confined(run):
+    RED.open().resize((900, 600)).save(avif := io.BytesIO(), "AVIF")
+    heic = Path(__file__).parents[2] / "strategy_search/kernel/on-its-side.heic"
+    photos = [Picture.from_bytes(avif.getvalue()), Picture.from_file(heic)]
+    (output,) = run("display(images)", images=photos)
+    assert [picture.open() for picture in output.pictures] == [photo.open() for photo in photos]
 
 
 def test_a_damaged_input_is_bad_input(run):

@@ -2,6 +2,7 @@
 
 import io
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,6 +166,14 @@ def test_a_cut_off_file_is_damaged(kind):
 def test_what_is_not_a_picture_says_why(data, cause):
     with pytest.raises(BadInput, match=cause):
         Picture.from_bytes(data)
+
+
+def test_a_heic_photo_is_read_upright():
+    """Stored with red above blue, and marked to be turned clockwise."""
+    picture = Picture.from_file(Path(__file__).with_name("on-its-side.heic"))
+    assert (picture.width, picture.height, picture.for_provider(512).format) == (128, 64, "png")
+    assert picture.open().getpixel((9, 9)) == pytest.approx(BLUE, abs=3)
+    assert picture.open().getpixel((119, 9)) == pytest.approx(RED, abs=3)
 
 
 @pytest.mark.parametrize("side", [11_000, 14_000])
