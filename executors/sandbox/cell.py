@@ -7,14 +7,11 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
-from matplotlib.artist import Artist
-from matplotlib.figure import Figure
 from PIL import Image
 
 from strategy_search.executors.sandbox import host, installation, wire
@@ -68,7 +65,7 @@ class Notebook:
         except BaseException as error:
             if not (isinstance(error, SystemExit) and error.code in (None, 0)):
                 failure = self._explain(error, name)
-        plt.close("all")
+        _close_figures()
         parts = [_shorten(_scrub(printed.getvalue()), wire.MAX_TEXT).rstrip()]
         if host.link.overflowed:
             parts.append(f"[Only the first {wire.MAX_PICTURES} pictures are shown.]")
@@ -104,14 +101,21 @@ class Notebook:
 
 def redirect_viewers() -> None:
     """Point the usual ways of showing something at the observation."""
-    viewers: list[tuple[object, str, object]] = [
-        (plt, "show", lambda *_, **__: _show_figures()),
-        (Figure, "show", lambda figure, *_, **__: _show_once(figure)),
-        (Image.Image, "show", lambda image, *_, **__: host.display(image)),
-        (warnings, "showwarning", lambda message, category, *_, **__: print(f"{category.__name__}: {message}")),
-    ]
-    for owner, name, viewer in viewers:
-        setattr(owner, name, viewer)
+    _replace(Image.Image, "show", lambda image, *_, **__: host.display(image))
+    _replace(warnings, "showwarning", lambda message, category, *_, **__: print(f"{category.__name__}: {message}"))
+
+
+def redirect_figures() -> None:
+    """As much for matplotlib, whose import is most of an exported script's time and so waits until it is needed."""
+    import matplotlib.pyplot as plt
+    from matplotlib.figure import Figure
+
+    _replace(plt, "show", lambda *_, **__: _show_figures())
+    _replace(Figure, "show", lambda figure, *_, **__: _show_once(figure))
+
+
+def _replace(owner: object, name: str, viewer: Callable[..., None]) -> None:
+    setattr(owner, name, viewer)
 
 
 @contextmanager
@@ -144,15 +148,26 @@ def _show_value(value: object) -> None:
     elif host.link.revision > 1 and host.is_collection(value) and not any(isinstance(v, np.ndarray) for v in value):
         for part in value:
             _show_value(part)
-    elif not all(each is None or isinstance(each, Artist) for each in values):
+    elif not all(each is None or _is_artist(each) for each in values):
         print(repr(value))
 
 
+def _is_artist(value: object) -> bool:
+    artists = sys.modules.get("matplotlib.artist")
+    return artists is not None and isinstance(value, artists.Artist)
+
+
 def _show_figures() -> None:
-    for figure in map(plt.figure, plt.get_fignums()):
-        if figure.axes or figure.images or figure.texts:
-            _show_once(figure)
-    plt.close("all")
+    if plt := sys.modules.get("matplotlib.pyplot"):
+        for figure in map(plt.figure, plt.get_fignums()):
+            if figure.axes or figure.images or figure.texts:
+                _show_once(figure)
+    _close_figures()
+
+
+def _close_figures() -> None:
+    if plt := sys.modules.get("matplotlib.pyplot"):
+        plt.close("all")
 
 
 def _show_once(picture: object) -> None:

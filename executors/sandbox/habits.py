@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Any
 
 import cv2
-import matplotlib.image
 import numpy as np
 from PIL import Image
 
@@ -38,7 +37,8 @@ def indulge(pictures: Sequence[Picture]) -> None:
 
     serve(Image, "open", lambda image, *_, **__: image)
     serve(cv2, "imread", _as_opencv_reads)
-    serve(matplotlib.image, "imread", lambda image, *_, **__: np.array(image))
+    if matplotlib_image := sys.modules.get("matplotlib.image"):
+        serve(matplotlib_image, "imread", lambda image, *_, **__: np.array(image))
     vars(cv2).update(imshow=_show_from_opencv, waitKey=lambda *_: -1, destroyAllWindows=lambda: None)
 
     ipython, shown = ModuleType("IPython"), ModuleType("IPython.display")

@@ -42,6 +42,7 @@ def main(descriptor: str, parent: str) -> None:
     os.dup2(1, 2)
     del os.environ["MPLCONFIGDIR"]
     cell.redirect_viewers()
+    cell.redirect_figures()
     notebook = _open_notebook(stream)
     try:
         while notebook:

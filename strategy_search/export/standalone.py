@@ -5,6 +5,8 @@ An export carries a copy of this module and of all that it imports, so it must i
 
 import argparse
 import json
+import os
+import re
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +14,6 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from PIL import Image
 
 from strategy_search.executors.backends.content import chat_message
@@ -27,6 +28,7 @@ from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Framing, Strategy, Turn, load_strategy
 
 NEEDS_A_MODEL = 3
+_PLOTTING = re.compile("matplotlib|pylab|plan_drawing")
 # What a host with no environment and no segmenter answers. The tools then do without.
 _PLAIN_ANSWERS = {"is_environment": False, "is_scene": False, "segment_at": None}
 
@@ -58,8 +60,6 @@ class _Host(wire.Stream):
 
 class _Desk:
     def __init__(self, start: Start, images: Sequence[Picture], drawn: Sequence[Picture]) -> None:
-        matplotlib.use("agg")
-        matplotlib.rcdefaults()
         cell.redirect_viewers()
         host.link.stream = self.host = _Host(drawn)
         variables = namespace.variables(start, images)
@@ -95,11 +95,13 @@ def main(skill: Path, modules: list[str]) -> int:
             choices=options.choice,
             revision=strategy.framing.revision,
         )
+        replies = [] if options.chat is None else json.load(sys.stdin)
+        _prepare_plotting([strategy.opening, *blocks, *replies, *start.sources.values()])
         desk = _Desk(start, images, drawn)
         opening = desk.run(strategy.opening) if strategy.opening else None
         if options.chat is not None:
             item = Item(id="", question=options.chat, answer="", images=tuple(images), choices=options.choice)
-            print(json.dumps(_next_messages(strategy, strategy.framing, item, opening, desk, json.load(sys.stdin))))
+            print(json.dumps(_next_messages(strategy, strategy.framing, item, opening, desk, replies)))
             return 0
         last = [opening or Turn(), *map(desk.run, blocks)][-1]
         paths = _save(list(map(strategy.framing.as_sent, last.images)), options.out)
@@ -107,11 +109,20 @@ def main(skill: Path, modules: list[str]) -> int:
         return int(desk.raised)
     except _NeedsAModel as need:
         request, inputs = need.args
-        print(_what_is_needed(request, _save(inputs, options.out)), file=sys.stderr)
+        _ask_for(request, _save(inputs, options.out), on_stdout=options.chat is not None)
         return NEEDS_A_MODEL
     except (BadInput, OSError, ValueError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+
+
+def _prepare_plotting(texts: Sequence[object]) -> None:
+    os.environ["MPLBACKEND"] = "agg"
+    if any(_PLOTTING.search(str(text)) for text in texts):
+        import matplotlib
+
+        matplotlib.rcdefaults()
+        cell.redirect_figures()
 
 
 def _next_messages(
@@ -139,14 +150,20 @@ def _save(pictures: Sequence[Picture], folder: Path | None) -> list[str]:
     return list(map(str, paths))
 
 
-def _what_is_needed(request: dict[str, Any], inputs: Sequence[str]) -> str:
+def _ask_for(request: dict[str, Any], inputs: Sequence[str], on_stdout: bool) -> None:
+    """`on_stdout` repeats a drawing's order where a program reads it."""
     if request["service"] != "generate_image":
-        return f"The code needs a model that this script lacks ({request['service']}). `strategy-search apply` has it."
+        lack = f"The code needs a model that this script lacks ({request['service']}). `strategy-search apply` has it."
+        print(lack, file=sys.stderr)
+        return
     order = json.dumps({"prompt": request["arguments"]["prompt"], "images": inputs})
-    return (
+    print(
         "The code needs an image model, which this script lacks. Have one draw the picture below, then run the same "
-        f"command with `--drawn FILE` added.\n{order}"
+        f"command with `--drawn FILE` added.\n{order}",
+        file=sys.stderr,
     )
+    if on_stdout:
+        print(order)
 
 
 def _options() -> argparse.ArgumentParser:

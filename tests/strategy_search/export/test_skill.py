@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import site
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from strategy_search.kernel.trial import Trial
 from strategy_search.storage.journal import Journal
 from tests.support import scenario
 from tests.support.manual import example
+from tests.support.provider import Provider
 
 SKILL = Path("skills/dots-strategy")
 
@@ -79,6 +81,19 @@ def test_the_manuals_openai_agent_sends_what_was_scored(searched, elsewhere, cap
     assert "<answer>" in capsys.readouterr().out
 
 
+def test_the_manuals_openai_agent_draws_what_the_strategy_asks_for(searched, elsewhere, monkeypatch, capsys):
+    shutil.rmtree("out")
+    skill_of(searched, Path("out"), opening="display(generate_image('Make it teal.', image_1))")
+
+    def respond(call):
+        return Image.new("RGB", (5, 5), "teal") if call.wants_picture else str(call.images[-1].getpixel((0, 0)))
+
+    with Provider(respond) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.section("openai", "reasoner")["base_url"])
+        exec(example("exports.md", "openai agent"), {})
+    assert capsys.readouterr().out == "(0, 128, 128)\n"
+
+
 def test_the_script_asks_for_a_generated_picture_and_then_uses_it(searched, elsewhere):
     skill = skill_of(searched, elsewhere.folder / "x", opening="drawn = generate_image('Make it teal.', image_1)")
     assert "no image model" in (skill / "SKILL.md").read_text()
@@ -88,8 +103,8 @@ def test_the_script_asks_for_a_generated_picture_and_then_uses_it(searched, else
     assert Image.open(order["images"][0]).tobytes() == Image.open(photo).tobytes()
 
     Image.new("RGB", (5, 5), "teal").save(drawn)
-    block.write_text("print(drawn.getpixel((0, 0)))\n1 / 0")
-    shown = json.loads(run_script(skill, photo, "--drawn", drawn, "--code", block, code=1).stdout)["observation"]
+    block.write_text("print(drawn.getpixel((0, 0)))\nfrom matplotlib.pyplot import *\nplot([1]); show()\n1 / 0")
+    shown, (_,) = json.loads(run_script(skill, photo, "--drawn", drawn, "--code", block, code=1).stdout).values()
     assert shown.startswith("(0, 128, 128)")
     assert "ZeroDivisionError" in shown
 
