@@ -11,6 +11,7 @@ from strategy_search.executors.framing import pin, unpin
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
+from tests.support.manual import example
 
 GAUGES = '''"""Reads dials.
 
@@ -71,6 +72,12 @@ def test_a_stored_config_and_a_pinned_strategy_each_carry_it(configured, tmp_pat
     assert opening_of(exported, bare, shared_sandboxes).observation == "3.14"
     with pytest.raises(BadInput, match=r"no toolkit 'gauges'.*\[toolkits\]"):
         pin(unpin(exported), bare)
+
+
+def test_the_manuals_toolkit_works(configured, shared_sandboxes):
+    strategy = Strategy(name="x", toolkits=("gauges",), opening="unroll(Image.new('RGB', (50, 50))).size")
+    setup = configured(example("toolkits.md", "own toolkit")).setup()
+    assert opening_of(strategy, setup, shared_sandboxes).observation == "(200, 720)"
 
 
 def test_even_its_top_level_runs_only_confined(configured, tmp_path, shared_sandboxes):
