@@ -92,6 +92,18 @@ def pin(strategy: Strategy, setup: Setup) -> Strategy:
     return strategy.model_copy(update={"toolkits": toolkits, "framing": framing})
 
 
+def reframed(strategy: Strategy, first: Setup, other: Setup) -> Strategy:
+    """A pinned strategy for another reasoner. Only what follows from how the two differ is changed."""
+    assert strategy.framing, "it is pinned to the first"
+    changes: dict[str, object] = {"image_edge": other.image_edge} if other.image_edge != first.image_edge else {}
+    if other.writes_code != first.writes_code:
+        own = other.own_toolkits | strategy.framing.own_toolkits
+        fresh = pin(unpin(strategy), other.model_copy(update={"own_toolkits": own})).framing
+        assert fresh
+        changes |= {"system": fresh.system, "tools_offered": fresh.tools_offered}
+    return strategy.model_copy(update={"framing": strategy.framing.model_copy(update=changes)}) if changes else strategy
+
+
 def unpin(strategy: Strategy) -> Strategy:
     return strategy.model_copy(update={"framing": None, "provenance": None})
 

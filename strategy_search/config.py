@@ -2,11 +2,11 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast, get_args
 
 from charset_normalizer import from_bytes
 from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
@@ -62,6 +62,8 @@ class SearchSettings(Frozen):
 
 class Config(Frozen):
     reasoner: Reasoner
+    other_reasoners: tuple[Reasoner, ...] = Field((), exclude_if=lambda others: not others)
+    """Models that the recipe should help too."""
     generator: Model | None = None
     proposer: Proposer
     judge: Model
@@ -85,14 +87,35 @@ class Config(Frozen):
             proposer = _inherit({"max_output_tokens": room} | proposer, reasoner)
         if isinstance(proposer, dict) and proposer.get("provider") == "local" and not reasoner.get("writes_code"):
             proposer = {"kind": "optuna"} | proposer
-        return sections | {"proposer": proposer, "judge": _inherit(sections.get("judge", {}), reasoner)}
+        judge = _inherit(sections.get("judge", {}), reasoner)
+        return sections | {"proposer": proposer, "judge": judge} | _others_spelt_out(sections)
+
+    @field_validator("other_reasoners", mode="before")
+    @classmethod
+    def _a_list_of_sections(cls, value: object) -> object:
+        if isinstance(value, dict):
+            raise ValueError("write [[other_reasoners]] with two brackets, once above each model")
+        return value
+
+    @model_validator(mode="after")
+    def _reasoners_differ(self) -> Self:
+        setups = [self.setup(reasoner=number) for number in range(len(self.reasoners))]
+        kinds = [(setup.reasoner.settings, setup.writes_code, setup.image_edge) for setup in setups]
+        for number, kind in enumerate(kinds):
+            if kind in kinds[:number]:
+                raise ValueError(f"entry {number} of [[other_reasoners]] is the same as a reasoner before it")
+        return self
+
+    @property
+    def reasoners(self) -> tuple[Reasoner, ...]:
+        return (self.reasoner, *self.other_reasoners)
 
     def model(self, role: Literal["reasoner", "proposer"]) -> Model:
         """A section without the keys that are not its model's."""
-        return Model(**getattr(self, role).model_dump(include=set(Model.model_fields)))
+        return _model_of(getattr(self, role))
 
     def models(self, *, proposing: bool = True, judging: bool = True) -> dict[Role, Model]:
-        """The models that a run will call."""
+        """The model that plays each role."""
         models: dict[Role, Model | None] = {
             "reasoner": self.model("reasoner"),
             "generator": self.generator,
@@ -101,14 +124,19 @@ class Config(Frozen):
         }
         return {role: model for role, model in models.items() if model}
 
-    def setup(self, answer_kind: str = "") -> Setup:
-        writes_code = self.reasoner.writes_code
+    def all_models(self, *, proposing: bool = True, judging: bool = True) -> dict[str, Model]:
+        """Every model that a run will call: those of `models`, then `reasoner_2` and so on. See `role_of`."""
+        others = {f"reasoner_{number}": _model_of(other) for number, other in enumerate(self.other_reasoners, 2)}
+        return {str(role): model for role, model in self.models(proposing=proposing, judging=judging).items()} | others
+
+    def setup(self, answer_kind: str = "", reasoner: int = 0) -> Setup:
+        section = self.reasoners[reasoner]
         return Setup(
-            reasoner=self.model("reasoner"),
+            reasoner=_model_of(section),
             generator=self.generator,
             specialists=self.specialists,
-            writes_code=self.reasoner.provider != "local" if writes_code is None else writes_code,
-            image_edge=self.reasoner.image_edge,
+            writes_code=section.provider != "local" if section.writes_code is None else section.writes_code,
+            image_edge=section.image_edge,
             max_episode_usd=self.search.max_episode_usd,
             answer_kind=answer_kind,
             own_toolkits=self.toolkits,
@@ -130,9 +158,18 @@ class Config(Frozen):
     def with_endpoints(self) -> Self:
         """Spell out addresses that come from the environment, so that a call's record says where it went."""
         sections = {role: getattr(self, role) for role in self.models() | {"proposer": None}}
-        return self.model_copy(
-            update={role: model.model_copy(update=backends.placement(model)) for role, model in sections.items()}
-        )
+        placed = {role: model.model_copy(update=backends.placement(model)) for role, model in sections.items()}
+        others = tuple(other.model_copy(update=backends.placement(other)) for other in self.other_reasoners)
+        return self.model_copy(update=placed | {"other_reasoners": others})
+
+
+def role_of(name: str) -> Role:
+    """The role of a model by its name in `Config.all_models`."""
+    return cast(Role, next(role for role in get_args(Role) if role in name.split("_")))
+
+
+def _model_of(section: Model) -> Model:
+    return Model(**section.model_dump(include=set(Model.model_fields)))
 
 
 class _ReasonerAlone(BaseModel):
@@ -154,12 +191,19 @@ def load_config(name_or_path: str | Path | None = None, metric: str | None = Non
         sections = _sections(name, metric)
         _ReasonerAlone.model_validate(sections)
         config = Config.model_validate(sections | {"toolkits": with_installed(sections.get("toolkits", {}))})
-        for role, model in config.models().items():
-            backends.check(model, role)
+        _check_models(config, backends.check)
         config = config.with_endpoints()
-        for role, model in config.models().items():
-            prices.check(model, role)
+        _check_models(config, prices.check)
     return config
+
+
+def _check_models(config: Config, check: Callable[[Model, Role], None]) -> None:
+    for name, model in config.all_models().items():
+        try:
+            check(model, role_of(name))
+        except BadInput as error:
+            section = "[other_reasoners]" if name.startswith("reasoner_") else name
+            raise BadInput(str(error).replace(f"[{role_of(name)}]", f"[{section}]")) from error
 
 
 def task_settings(name_or_path: str | None, metric: str | None = None) -> TaskSettings:
@@ -222,6 +266,8 @@ def _laid_over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         for name in ("proposer", "judge"):
             if isinstance(old := base.get(name), dict) and "provider" not in old and isinstance(merged[name], dict):
                 merged[name] = _without_model(old) | changes.get(name, {})
+        if "other_reasoners" not in changes:
+            merged |= _others_spelt_out(base)
     return {name: section for name, section in merged.items() if section is not False}
 
 
@@ -242,6 +288,15 @@ def _blamed_on(name: str) -> Iterator[None]:
         raise BadInput(f"{name} is not a valid config:\n{explain(error)}") from error
     except (OSError, tomllib.TOMLDecodeError, BadInput) as error:
         raise BadInput(f"{name}: {error}") from error
+
+
+def _others_spelt_out(sections: dict[str, Any]) -> dict[str, Any]:
+    """Each other reasoner inherits as the judge does, and sees pictures at the first one's size unless it says."""
+    first, others = sections.get("reasoner"), sections.get("other_reasoners")
+    if not (isinstance(first, dict) and isinstance(others, list)) or not all(isinstance(one, dict) for one in others):
+        return {}
+    size = {"image_edge": first["image_edge"]} if "image_edge" in first else {}
+    return {"other_reasoners": [size | _inherit(other, first) for other in others]}
 
 
 def _inherit(section: Any, reasoner: dict[str, Any]) -> Any:

@@ -1,10 +1,11 @@
 """All that a run was asked to do, stored with it so that any process can carry it on."""
 
 from strategy_search.config import Config
-from strategy_search.executors.calls import Model, Role
-from strategy_search.executors.framing import Setup
+from strategy_search.executors.calls import Model
+from strategy_search.executors.framing import Setup, reframed
 from strategy_search.kernel.frozen import Frozen
-from strategy_search.kernel.trial import NOOP, REAL
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import NOOP, REAL, reasoner_and_rest
 from strategy_search.metrics import Metric, is_builtin, metric_named
 from strategy_search.tasks import Task, load_task
 from strategy_search.tasks.task import TaskOrigin
@@ -51,7 +52,13 @@ class RunSpec(Frozen):
 
     def setup_under(self, condition: str = REAL) -> Setup:
         """The paper's control, `noop`, has a `generate_image` that hands back its input."""
-        return self.setup.model_copy(update={"generator": Model(provider="noop")} if condition == NOOP else {})
+        reasoner, rest = reasoner_and_rest(condition)
+        setup = self.config.setup(self.metric.instruction, reasoner)
+        return setup.model_copy(update={"generator": Model(provider="noop")} if rest == NOOP else {})
+
+    def strategy_under(self, strategy: Strategy, condition: str) -> Strategy:
+        """A run pins its candidates to the first reasoner. Another may write no code, or take smaller pictures."""
+        return reframed(strategy, self.setup, self.setup_under(condition))
 
     def load_metric(self) -> Metric:
         return metric_named(self.metric.name, self.config.task.tolerance)
@@ -64,8 +71,8 @@ class RunSpec(Frozen):
         settings = self.config.task.model_copy(update={} if is_builtin(self.metric.name) else {"metric": "exact"})
         return load_task(origin.name_or_path, data=origin.data, settings=settings, seed=self.seed, hints=origin.hints)
 
-    def models(self, kind: str) -> dict[Role, Model]:
-        return self.config.models(proposing=kind == "search", judging=self.metric.uses_judge)
+    def models(self, kind: str) -> dict[str, Model]:
+        return self.config.all_models(proposing=kind == "search", judging=self.metric.uses_judge)
 
     @property
     def draws(self) -> list[list[int]]:

@@ -30,6 +30,8 @@ class Estimates(Frozen):
     plain_episode: Dollars
     """One turn without tools."""
     proposal: Dollars
+    other_episodes: tuple[Dollars, ...] = ()
+    """An episode of each of `[[other_reasoners]]`."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +44,13 @@ class Forecast:
     plain: Decimal
     """Nothing where the test has no row for the model without tools."""
     proposal: Decimal
+    others: Decimal = Decimal(0)
+    """One episode of every other reasoner."""
 
     @classmethod
     def beforehand(cls, estimates: Estimates, tests_plain: bool) -> Self:
-        episode = estimates.episode
-        return cls(episode, episode, episode, tests_plain * estimates.plain_episode, estimates.proposal)
+        episode, others = estimates.episode, sum(estimates.other_episodes, Decimal(0))
+        return cls(episode, episode, episode, tests_plain * estimates.plain_episode, estimates.proposal, others)
 
     def corrected(self, store: Store, run_id: str) -> Self:
         """By the run's own episodes. The baseline alone says little about candidates that draw pictures."""
@@ -75,11 +79,16 @@ class Forecast:
         return episodes * self.episode + rounds * self.proposal
 
     def test(self, items: int) -> Decimal:
-        return items * (self.leader + self.baseline + self.plain)
+        return items * (self.leader + self.baseline + self.plain + 2 * self.others)
 
 
 def estimate(config: Config, task: Task) -> Estimates:
-    setup = config.setup()
+    first, *others = (_estimate(config, task, reasoner) for reasoner in range(len(config.reasoners)))
+    return first.model_copy(update={"other_episodes": tuple(other.episode for other in others)})
+
+
+def _estimate(config: Config, task: Task, reasoner: int) -> Estimates:
+    setup = config.setup(reasoner=reasoner)
     pictures = math.ceil(mean(len(entry.images) for entry in task.entries))
 
     def turn(tokens: int, seen: int) -> Decimal:

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 from pydantic import JsonValue
 
 from strategy_search.config import Config
-from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.calls import Model
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import BASELINE
@@ -107,7 +107,7 @@ def _shared(values: Iterable[T]) -> T | None:
     return distinct.pop() if len(distinct := set(values)) == 1 else None
 
 
-def _models(strategy: Strategy, config: Config, called: Mapping[Role, Model]) -> dict[str, dict[str, JsonValue]]:
+def _models(strategy: Strategy, config: Config, called: Mapping[str, Model]) -> dict[str, dict[str, JsonValue]]:
     models: dict[str, dict[str, JsonValue]] = {role: _portable(model) for role, model in called.items()}
     if {"specialists", "imagine"}.intersection(strategy.toolkits or ()):
         models["specialists"] = {job: without_places(str(name)) for job, name in config.specialists}
@@ -135,7 +135,8 @@ def departures(strategy: Strategy, config: Config) -> Iterator[str]:
     if isinstance(test := facts.get("test"), dict) and test.get("verdict") != "better" and strategy.name != BASELINE:
         yield f"{strategy.name} did not beat the baseline in its held-out test: the verdict was {test.get('verdict')}."
     found_on = facts.get("models")
-    for role, now in _models(strategy, config, config.models(proposing=False, judging=False)).items():
+    answering = {str(role): model for role, model in config.models(proposing=False, judging=False).items()}
+    for role, now in _models(strategy, config, answering).items():
         then = found_on.get(role) if isinstance(found_on, dict) else None
         if not isinstance(then, dict) or (role == "generator" and "generate" not in (strategy.toolkits or ())):
             continue

@@ -17,6 +17,17 @@ REAL, NOOP, OPENING_ONLY = "", "noop", "opening"
 """Conditions: the run's own models, a generator that hands back its input, and no reasoner at all."""
 
 
+def on_reasoner(reasoner: int, condition: str = REAL) -> str:
+    """That condition with another model answering: 0 is `[reasoner]`, and 1 the first of `[[other_reasoners]]`."""
+    return f"{condition}@{reasoner}" if reasoner else condition
+
+
+def reasoner_and_rest(condition: str) -> tuple[int, str]:
+    """Undoes `on_reasoner`."""
+    rest, _, reasoner = condition.partition("@")
+    return int(reasoner or 0), rest
+
+
 class Candidate(Frozen):
     """A strategy in a run."""
 
@@ -40,6 +51,10 @@ class Trial(NamedTuple):
     item: str
     condition: str = REAL
     sample: int = 0
+
+    @property
+    def reasoner(self) -> int:
+        return reasoner_and_rest(self.condition)[0]
 
 
 class Wave(NamedTuple):

@@ -12,7 +12,7 @@ from PIL import Image
 
 from strategy_search.budget.ledger import MIN_FREE_BYTES
 from strategy_search.budget.money import usd
-from strategy_search.config import Config, default_profile, load_config
+from strategy_search.config import Config, default_profile, load_config, role_of
 from strategy_search.executors import backends, prices
 from strategy_search.executors.backends import google_cloud
 from strategy_search.executors.calls import Message, Model, Request, Role
@@ -39,8 +39,8 @@ def examine(config_name: str | None, *, live: bool, budget: Decimal | None, ray_
     name = config_name or default_profile()
     yield (readable := _check("config", partial(_config, name)))
     config = load_config(name) if readable.ok else None
-    for role, model in config.models().items() if config else ():
-        yield _check(role, partial(_model, role, model))
+    for part, model in config.all_models().items() if config else ():
+        yield _check(part, partial(_model, role_of(part), model))
     yield _check("sandbox", lambda: asyncio.run(_sandbox(config.sandbox if config else SandboxSettings())))
     yield _check("ray", partial(_ray, ray_address))
     yield (disk := _check("disk", _disk))
@@ -105,7 +105,8 @@ async def _live_calls(config: Config, budget: Decimal) -> list[Check]:
     picture = Picture.from_image(Image.new("RGB", (64, 64), "red"))
     checks = []
     async with open_account(Store(), "doctor", config.sandbox, budget) as account:
-        for role, model in config.models().items():
+        for part, model in config.all_models().items():
+            role = role_of(part)
             prompt = "Make it blue." if role == "generator" else "What colour is this? One word."
             message = Message(role="user", parts=(picture, prompt))
             # A fresh sample number, or an earlier check's record would answer.
@@ -117,7 +118,7 @@ async def _live_calls(config: Config, budget: Decimal) -> list[Check]:
                 detail = f"{outcome} in {record.seconds:.1f} s for {usd(record.cost_usd)}"
             except (BadInput, CallFailed, RunStopped) as error:
                 ok, detail = False, str(error)
-            checks.append(Check(name=f"{role}, live", ok=ok, detail=detail))
+            checks.append(Check(name=f"{part}, live", ok=ok, detail=detail))
             # One role's bad key says nothing about the next one's.
             account.ledger.stopped = None
     return checks

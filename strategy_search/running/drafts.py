@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import product
 from typing import Any, Literal
 
 from PIL import Image
@@ -13,7 +14,7 @@ from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS, Plan, plan_evaluation, plan_search
 from strategy_search.config import Config
 from strategy_search.executors import prices
-from strategy_search.executors.calls import Model, Request, Role
+from strategy_search.executors.calls import Model, Request
 from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.framing import pin, unpin
 from strategy_search.executors.toolkits.imagine_host import segmenter_notes
@@ -21,7 +22,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.kernel.trial import BASELINE, NOOP, PLAIN, Candidate
+from strategy_search.kernel.trial import BASELINE, NOOP, PLAIN, Candidate, on_reasoner
 from strategy_search.proposers.brief import renamed_apart
 from strategy_search.running.gate import Repeat, admit
 from strategy_search.running.seen import everything, seen_by, splits_for
@@ -54,15 +55,16 @@ class Draft:
         item = Item(
             **dict(heaviest) | {"images": (Picture.from_image(Image.new("RGB", (1, 1))),) * len(heaviest.images)}
         )
-        reasoner = self.spec.setup.reasoner
-        for strategy in (candidate.strategy for candidate in self.candidates):
+        for number, candidate in product(range(len(self.spec.config.reasoners)), self.candidates):
+            reasoner = self.spec.setup_under(on_reasoner(number)).reasoner
+            strategy = self.spec.strategy_under(candidate.strategy, on_reasoner(number))
             if strategy.show_inputs and strategy.framing:
                 start = Conversation(strategy, strategy.framing, item, None)
                 request = Request(role="reasoner", model=reasoner, system=start.system, messages=start.messages(False))
-                _check_call(self.spec.config, prices.bound(request), f"for {strategy.name} on item {item.id}")
+                _check_call(self.spec.config, number, prices.bound(request), f"for {strategy.name} on item {item.id}")
 
     @property
-    def models(self) -> dict[Role, Model]:
+    def models(self) -> dict[str, Model]:
         return self.spec.models(self.kind)
 
     @property
@@ -195,12 +197,14 @@ def _spec(task: Task, config: Config, **fields: Any) -> RunSpec:
 
 
 def check_episode_cap(config: Config) -> None:
-    _check_call(config, least_bound(config.model("reasoner")), "however short")
+    for number in range(len(config.reasoners)):
+        _check_call(config, number, least_bound(config.setup(reasoner=number).reasoner), "however short")
 
 
-def _check_call(config: Config, bound: Decimal, which: str) -> None:
+def _check_call(config: Config, reasoner: int, bound: Decimal, which: str) -> None:
     if bound > config.search.max_episode_usd:
+        section = "[[other_reasoners]]" if reasoner else "[reasoner]"
         raise BadInput(
-            f"a call of {config.reasoner.model}, {which}, can cost {usd(bound)}, more than a whole episode may: "
-            "raise [search] max_episode_usd, or lower [reasoner] max_output_tokens"
+            f"a call of {config.reasoners[reasoner].model}, {which}, can cost {usd(bound)}, more than a whole episode "
+            f"may: raise [search] max_episode_usd, or lower {section} max_output_tokens"
         )

@@ -111,6 +111,8 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
         same = before and after and before.settings | free == after.settings | free
         if bool(before) != bool(after) or (before and not same and calls.has_reply(store, row.id, role)):
             raise BadInput(f"[{role}] is not the one that this run's scores come from: start a new run to change it")
+    if _other_reasoners(old) != _other_reasoners(new):
+        raise BadInput("[[other_reasoners]] are not those that this run began with: start a new run to change them")
     framed_by = {"writes_code", "image_edge", "specialists"}
     if old.setup().model_dump(include=framed_by) != new.setup().model_dump(include=framed_by):
         raise BadInput(
@@ -122,6 +124,11 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
     mended = new.model_copy(update={"search": search, "task": old.task}).steered(kind, old.proposer.hints)
     check_episode_cap(mended)
     return mended
+
+
+def _other_reasoners(config: Config) -> list[object]:
+    setups = (config.setup(reasoner=number) for number in range(1, len(config.reasoners)))
+    return [(setup.reasoner.settings | {"base_url": ""}, setup.writes_code, setup.image_edge) for setup in setups]
 
 
 def _data_changes(row: RunRow, spec: RunSpec) -> list[str]:

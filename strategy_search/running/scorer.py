@@ -46,7 +46,9 @@ class Scorer:
         self._unretried: set[Trial] = set()
         self._slots = asyncio.Semaphore(spec.config.search.concurrency)
         self._item = lru_cache(spec.config.search.concurrency)(journal.item)
-        self._strategy = cache(lambda name: journal.strategy(journal.candidate_row(name)))
+        self._strategy = cache(
+            lambda name, condition: spec.strategy_under(journal.strategy(journal.candidate_row(name)), condition)
+        )
 
     def let_errors_stand(self, trials: Iterable[Trial]) -> None:
         """The search has moved past these, and would take another course if they were mended now."""
@@ -107,7 +109,7 @@ class Scorer:
 
     def _hopeless(self, trial: Trial) -> Episode | None:
         """An item that has only ever errored, and for several candidates, must not hold up each later wave."""
-        errors = self._choked_on.get(trial.item, ())
+        errors = self._choked_on.get(trial.item, [])
         if len({row.candidate for row in errors}) < 2 or trial.condition == OPENING_ONLY:
             return None
         has_score = any(other.item == trial.item and row.score is not None for other, row in self.settled.items())
@@ -131,7 +133,7 @@ class Scorer:
             started, item = time.monotonic(), self._item(trial.item)
             job = Job(
                 setup=self._spec.setup_under(trial.condition),
-                strategy=self._strategy(trial.candidate),
+                strategy=self._strategy(trial.candidate, trial.condition),
                 item=item,
                 sample=trial.sample,
                 purpose=_purpose(trial),

@@ -16,7 +16,7 @@ from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS
 from strategy_search.config import Config
 from strategy_search.executors import prices
-from strategy_search.executors.calls import Model, Role
+from strategy_search.executors.calls import Model
 from strategy_search.export import Export, build_export
 from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput
@@ -257,8 +257,8 @@ def _profile(name: str, config: Config) -> Profile:
     search, metric = config.search, config.task.metric
     return Profile(
         name=name,
-        models=_names(config.models(judging=False)),
-        is_paid=not all(map(prices.is_free, config.models().values())),
+        models=_names(config.all_models(judging=False)),
+        is_paid=not all(map(prices.is_free, config.all_models().values())),
         train=search.train,
         dev=search.dev,
         test=AUTO_TEST_ITEMS[1] if search.test == "auto" else search.test,
@@ -266,7 +266,7 @@ def _profile(name: str, config: Config) -> Profile:
     )
 
 
-def _names(models: Mapping[Role, Model]) -> dict[str, str]:
+def _names(models: Mapping[str, Model]) -> dict[str, str]:
     return {role: without_places(model.model or model.provider) for role, model in models.items()}
 
 

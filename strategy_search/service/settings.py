@@ -49,7 +49,7 @@ def load_profiles(names_or_paths: Sequence[str]) -> dict[str, Config]:
         if (name := Path(source).stem) in profiles:
             raise BadInput(f"two profiles would be called {name!r}: rename {source}")
         profiles[name] = load_config(source)
-        api_keys(profiles[name].models().values())
+        api_keys(profiles[name].all_models().values())
     return profiles
 
 
