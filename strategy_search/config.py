@@ -50,6 +50,8 @@ class SearchSettings(Frozen):
     test: int | Literal["auto"] = "auto"
     selection: Literal["race", "paper"] = "race"
     concurrency: int = Field(32, ge=1, le=4096)
+    batch: bool = False
+    """Whether waves wait for the providers' batch APIs, at half price."""
     max_episode_usd: Decimal = Field(Decimal("0.50"), gt=0)
 
     @field_validator("test", mode="before")
