@@ -1,0 +1,202 @@
+"""Results item by item, for a person to read and for a spreadsheet."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from strategy_search.budget.money import usd
+from strategy_search.cli.output import line, print_json, print_table, say, table
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.spreadsheet import csv_bytes
+from strategy_search.reports.confusion import Confusion
+from strategy_search.reports.results import ItemResult, Results, Totals
+from strategy_search.reports.side_by_side import SharedItem, SideBySide
+from strategy_search.spec import MetricFacts
+
+Row = TypeVar("Row", ItemResult, SharedItem)
+
+_ROWS_SHOWN = 200
+_WIDEST_MATRIX = 78
+_MISTAKES_SHOWN = 10
+_CELL_CHARACTERS = 40
+_NOT_IN_FILES = {"episode", "baseline_episode", "first_episode", "second_episode", "content", "unit", "inputs"}
+
+
+def check_rows_file(path: Path | None) -> None:
+    if path and path.suffix.lower() not in (".csv", ".jsonl"):
+        raise BadInput(f"--out is a .csv or a .jsonl file, not {path}")
+
+
+def print_results(found: Results, home: Path, out: Path | None, as_json: bool) -> None:
+    found = found.model_copy(update={"items": _placed(found.items, home)})
+    if out:
+        _write_rows(out, ItemResult, found.items)
+    if as_json:
+        print_json(found)
+        for note in found.notes:
+            say(f"Note: {note}", "yellow")
+        return
+    metric = found.metric
+    line(f"Run {found.run} on {found.task}: {found.candidate}, on {len(found.items)} items ({found.split})", "bold")
+    if found.items and not out:
+        rows = sorted(found.items, key=lambda row: _interest(row, metric))
+        _print_columns([_item_cells(row, found) for row in rows], text_columns=5)
+    if found.confusion:
+        _print_confusion(found.confusion)
+    if found.by_category:
+        _print_columns([_category_cells(*one, metric) for one in found.by_category.items()], text_columns=1)
+    line()
+    line(_in_words(found), "bold")
+    for note in found.notes:
+        line(f"Note: {note}", "yellow")
+
+
+def print_side_by_side(both: SideBySide, home: Path, out: Path | None, as_json: bool) -> None:
+    both = both.model_copy(update={"items": _placed(both.items, home)})
+    if out:
+        _write_rows(out, SharedItem, both.items)
+    if as_json:
+        print_json(both)
+        return
+    first, second = sides = both.first, both.second
+    differing = [row for row in both.items if row.change != "same"]
+    if differing and not out:
+        line("The items whose scores differ:" if both.gain is not None else "The shared items:")
+        _print_columns(list(map(_shared_cells, sorted(differing, key=lambda row: row.change or ""))), text_columns=5)
+        line()
+    facts = [
+        ["Run", *(side.run for side in sides)],
+        ["Task", *(side.task for side in sides)],
+        ["Strategy", *(side.candidate for side in sides)],
+        ["Items shared", *(f"{both.shared} of {side.items}" for side in sides)],
+        ["Score", *(side.metric.show(side.score) for side in sides)],
+        *([f"  {name}", *(side.metric.show(side.by_category[name]) for side in sides)] for name in first.by_category),
+        ["An item", *(f"{usd(side.cost_per_item_usd)}, {side.seconds_per_item:.1f} s" for side in sides)],
+    ]
+    print_table(table(["", "First", "Second"], facts))
+    line()
+    if both.gain is not None and both.interval:
+        low, high = map(second.metric.show_gain, both.interval)
+        verdict = {
+            "better": "The second is better",
+            "worse": "The second is worse",
+            "unproven": "No difference was shown",
+            None: "There is no verdict, since a search chose on some of these items",
+        }[both.verdict]
+        gain = second.metric.show_gain(both.gain) + (" points" if second.metric.is_share else "")
+        line(f"{verdict}: a gain of {gain} with a 95% interval of {low} to {high}.", "bold")
+        line(f"Of the {both.shared} shared items, the second fixed {both.fixed} and broke {both.broken}.")
+    for note in both.notes:
+        line(f"Note: {note}", "yellow")
+
+
+def _placed(rows: Sequence[Row], home: Path) -> list[Row]:
+    """With paths that lead to the pictures from anywhere."""
+    paths = (tuple(str(home / path) for path in row.images) or getattr(row, "inputs", ()) for row in rows)
+    return [row.model_copy(update={"images": images}) for row, images in zip(rows, paths, strict=True)]
+
+
+def _write_rows(path: Path, kind: type[Frozen], rows: Sequence[ItemResult | SharedItem]) -> None:
+    if path.suffix.lower() == ".jsonl":
+        content = "".join(f"{row.model_dump_json(exclude=_NOT_IN_FILES)}\n" for row in rows).encode()
+    else:
+        columns = [name for name in kind.model_fields if name not in _NOT_IN_FILES]
+        cells = (dict(row) | {"images": ";".join(row.images)} for row in rows)
+        content = csv_bytes([columns, *([row[name] for name in columns] for row in cells)])
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from error
+    say(f"Wrote {len(rows)} rows to {path}.")
+
+
+def _interest(row: ItemResult, metric: MetricFacts) -> tuple[bool, float, bool]:
+    """What was broken comes first, then the worst scores, and among equals what was fixed."""
+    badness = float("inf") if row.problem else (row.score or 0) * (-1 if metric.higher_is_better else 1)
+    return row.change != "broken", -badness, row.change != "fixed"
+
+
+def _item_cells(row: ItemResult, found: Results) -> dict[str, object]:
+    missed = found.metric.is_share and row.score is not None and row.score < 1
+    return {
+        "Id": row.id,
+        "Gold": _short(row.gold),
+        "Baseline": row.baseline_episode and _short(row.baseline_answer or "(no answer)"),
+        "Answer": _short(row.answer or f"({row.problem or 'no answer'})"),
+        "Result": row.change if row.change in ("fixed", "broken") else "missed" if missed else None,
+        "Score": None if row.score is None else f"{row.score:.3g}",
+        "Cost": usd(row.cost_usd) if found.totals.cost_per_item_usd else None,
+    }
+
+
+def _shared_cells(row: SharedItem) -> dict[str, object]:
+    return {
+        "Id": row.first_id if row.first_id == row.second_id else f"{row.first_id} / {row.second_id}",
+        "Gold": _short(row.gold),
+        "First": _short(row.first_answer or "(no answer)"),
+        "Second": _short(row.second_answer or "(no answer)"),
+        "Result": row.change,
+        "Scores": f"{row.first_score:.3g} to {row.second_score:.3g}",
+    }
+
+
+def _category_cells(name: str, totals: Totals, metric: MetricFacts) -> dict[str, object]:
+    paired = totals.baseline_score is not None
+    return {
+        "Category": name,
+        "Items": totals.items,
+        "Baseline": None if totals.baseline_score is None else metric.show(totals.baseline_score),
+        "Score": None if totals.score is None else metric.show(totals.score),
+        "Fixed": totals.fixed if paired else None,
+        "Broken": totals.broken if paired else None,
+    }
+
+
+def _print_columns(rows: Sequence[Mapping[str, object]], text_columns: int) -> None:
+    """A column with nothing in it is left out."""
+    shown = rows[:_ROWS_SHOWN]
+    headings = [heading for heading in rows[0] if any(row[heading] is not None for row in shown)]
+    texts = sum(heading in headings for heading in list(rows[0])[:text_columns])
+    line()
+    print_table(table(headings, ([row[heading] for heading in headings] for row in shown), texts))
+    if len(rows) > len(shown):
+        line(f"These are the first {len(shown)} of {len(rows)}; --out FILE and --json have them all.")
+
+
+def _print_confusion(matrix: Confusion) -> None:
+    corner = "Gold \\ answer"
+    widths = [max(map(len, [corner, *matrix.golds])), *(max(len(answer), 2) for answer in matrix.answers)]
+    if sum(widths) + 3 * len(matrix.answers) <= _WIDEST_MATRIX:
+        rows = ([gold, *(n or "." for n in row)] for gold, row in zip(matrix.golds, matrix.counts, strict=True))
+        line()
+        print_table(table([corner, *matrix.answers], rows))
+    elif mistakes := matrix.mistakes[:_MISTAKES_SHOWN]:
+        line("\nThe commonest confusions; --json has the whole matrix.")
+        print_table(table(["Gold", "Taken for", "Times"], mistakes, text_columns=2))
+
+
+def _in_words(found: Results) -> str:
+    totals, show = found.totals, found.metric.show
+    if totals.score is None:
+        said = [f"{found.candidate} has no scores here" + (": the items have no golds." if found.items else ".")]
+    else:
+        missed = "" if totals.missed is None else f", and missed {totals.missed}"
+        said = [f"{found.candidate} scored {show(totals.score)}{missed}."]
+    if totals.baseline_score is not None:
+        paired = totals.fixed + totals.broken + totals.same
+        said.append(
+            f"Against {found.baseline}, which scored {show(totals.baseline_score)} on the {paired} items that both "
+            f"ran, it fixed {totals.fixed} and broke {totals.broken}."
+        )
+    if totals.unparsed:
+        said.append(f"Items with no readable answer: {totals.unparsed}.")
+    if totals.errored:
+        said.append(f"Items that errored, and have no score: {totals.errored}.")
+    return " ".join(said)
+
+
+def _short(text: str | None) -> str | None:
+    flat = text and " ".join(text.split())
+    return flat if not flat or len(flat) <= _CELL_CHARACTERS else f"{flat[: _CELL_CHARACTERS - 3]}..."

@@ -1,0 +1,57 @@
+"""The commands that show what happened to each item."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option, Typer
+
+from strategy_search.cli import options
+
+commands = Typer()
+
+Split = Annotated[
+    Literal["train", "dev", "test", "all"] | None,
+    Option(help="[default: a search's held-out items once it has been tested, and all of any other run's]"),
+]
+Rows = Annotated[Path | None, Option("--out", metavar="FILE", help="Write every row to this .csv or .jsonl file.")]
+
+
+@commands.command()
+def results(
+    run: options.RunId,
+    split: Split = None,
+    candidate: Annotated[str | None, Option(metavar="NAME", help="Any that `show` lists. [default: the best]")] = None,
+    condition: Annotated[
+        str, Option(metavar="NAME", help="Episodes with other models than the run's own, such as `draft`.")
+    ] = "",
+    out: Rows = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show each item's answers and score, what was fixed or broken, and which classes are confused."""
+    from strategy_search.cli.result_views import check_rows_file, print_results
+    from strategy_search.reports.results import results
+    from strategy_search.storage.store import Store
+
+    check_rows_file(out)
+    store = Store()
+    print_results(results(store, run, split, candidate, condition), store.home, out, as_json)
+
+
+@commands.command()
+def compare(
+    first: Annotated[str, Argument(metavar="RUN", help="A run's id, or RUN:CANDIDATE for another than its best.")],
+    second: Annotated[str, Argument(metavar="RUN", help="The gain is this one's over the first.")],
+    split: Split = None,
+    out: Rows = None,
+    as_json: options.Json = False,
+) -> None:
+    """Set two runs side by side on the items that they share."""
+    from strategy_search.cli.result_views import check_rows_file, print_side_by_side
+    from strategy_search.reports.results import results
+    from strategy_search.reports.side_by_side import side_by_side
+    from strategy_search.storage.store import Store
+
+    check_rows_file(out)
+    store, named = Store(), (text.partition(":") for text in (first, second))
+    sides = (results(store, run, split, candidate or None) for run, _, candidate in named)
+    print_side_by_side(side_by_side(*sides), store.home, out, as_json)
