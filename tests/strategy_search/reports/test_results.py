@@ -91,7 +91,8 @@ def test_a_search_shows_its_test_and_a_runner_up_only_the_items_that_it_ran(stor
 
 def test_an_external_proposer_sees_no_more_than_its_brief_unless_it_asks(store, one_turn):
     waiting = search(store, one_turn(search={"train": 12}).steered("external", ()))
-    briefed = {trace.item.id for trace in current_brief(store, run := waiting.run).traces}
+    run = waiting.run
+    briefed = {trace.item.id for trace in current_brief(store, run).traces}
     resume(store, waiting, candidates=[Written.of({"name": "mine", "guidance": "Look."})])
     briefed |= {trace.item.id for trace in current_brief(store, run).traces}
     assert set() < {row.id for row in results(store, run, candidate="baseline").items} <= briefed
