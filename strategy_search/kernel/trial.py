@@ -13,8 +13,8 @@ PLAIN = "no-tools"
 Origin = Literal["baseline", "user", "proposer", "plain", "noop", "experiment"]
 """An `experiment` is tried on train items, and does not compete."""
 
-REAL, NOOP, OPENING_ONLY = "", "noop", "opening"
-"""Conditions: the run's own models, a generator that hands back its input, and no reasoner at all."""
+REAL, DRAFT, NOOP, OPENING_ONLY = "", "draft", "noop", "opening"
+"""Conditions: the run's own models, the draft generator, one that hands back its input, and no reasoner at all."""
 
 
 def on_reasoner(reasoner: int, condition: str = REAL) -> str:
