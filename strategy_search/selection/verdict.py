@@ -1,15 +1,18 @@
 """Whether the held-out test shows a gain."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 Verdict = Literal["better", "unproven", "worse"]
 
+RISK = 0.025
+"""The chance that a 95% interval lies wholly above the truth, and likewise below it."""
 FEWEST_UNITS = 6
 """Five wins and no loss still come up by luck once in 32 tests."""
 
@@ -23,13 +26,38 @@ class Comparison:
     verdict: Verdict
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """Paired scores, boiled down. `centre` and its standard `error` are in multiples of `span`."""
+
+    gain: float = 0
+    centre: float = 0
+    error: float = 1
+    units: float = 0
+    """How many equal units they are worth."""
+    span: float = 1
+    limit: float = 1
+    """No gain or loss can be larger."""
+
+    def comparison(self, risk: float = RISK) -> Comparison:
+        margin = critical_value(self.units, risk) * self.error
+        low = max(min((self.centre - margin) * self.span, self.gain), -self.limit)
+        high = min(max((self.centre + margin) * self.span, self.gain), self.limit)
+        return Comparison(self.gain, (low, high), "better" if low > 0 else "worse" if high < 0 else "unproven")
+
+
 def compare(
     baseline: Sequence[float], winner: Sequence[float], units: Sequence[str], higher_is_better: bool
 ) -> Comparison:
-    """Compare two strategies' scores on the same items. Items of one unit are one piece of evidence.
+    """Compare two strategies' scores on the same items, whose number was fixed beforehand."""
+    return weigh(baseline, winner, units, higher_is_better).comparison()
 
-    This is a t interval over the units after adding two imaginary ones, a win and a loss as large as the largest seen
-    (for right-or-wrong scores, Bonett and Price's adjustment). Without them, three wins out of three would have no
+
+def weigh(baseline: Sequence[float], winner: Sequence[float], units: Sequence[str], higher_is_better: bool) -> Evidence:
+    """Items of one unit are one piece of evidence.
+
+    This gives a t interval over the units after adding two imaginary ones, a win and a loss as large as the largest
+    seen (for right-or-wrong scores, Bonett and Price's adjustment). Without them, three wins out of three would have no
     variance and pass for certainty.
     """
     if not len(baseline) == len(winner) == len(units):
@@ -38,7 +66,7 @@ def compare(
     if not np.isfinite(scores).all():
         raise ValueError("Scores must be finite. Leave out the items that have none.")
     if not scores.size:
-        return Comparison(0.0, (-1.0, 1.0), "unproven")
+        return Evidence()
 
     before, after = scores if higher_is_better else -scores
     gains = np.where(np.isclose(after, before, rtol=1e-12, atol=0), 0, after - before)
@@ -46,21 +74,25 @@ def compare(
     unit_gains = np.bincount(unit_of, gains) / sizes
     span = float(np.abs(unit_gains).max() or np.ptp(scores) or 1)
 
-    # A few large units among small ones are worth fewer than their number (Kish's effective sample size).
-    effective = sizes.sum() ** 2 / (sizes**2).sum()
+    effective = effective_units(sizes.tolist())
     weights = np.append(sizes / sizes.sum() * effective, [1, 1]) / (effective + 2)
     padded = np.append(unit_gains / span, [1, -1])
-    centre = weights @ padded
-    margin = stdtrit(max(effective - 1, 1), 0.975) * np.linalg.norm(weights * (padded - centre))
-
-    gain = float(gains.mean())
-    limit = 1.0 if scores.min() >= 0 and scores.max() <= 1 else np.finfo(float).max
-    low = float(max(min(float(centre - margin) * span, gain), -limit))
-    high = float(min(max(float(centre + margin) * span, gain), limit))
-    return Comparison(gain, (low, high), "better" if low > 0 else "worse" if high < 0 else "unproven")
+    centre = float(weights @ padded)
+    error = float(np.linalg.norm(weights * (padded - centre)))
+    limit = 1.0 if scores.min() >= 0 and scores.max() <= 1 else sys.float_info.max
+    return Evidence(float(gains.mean()), centre, error, effective, span, limit)
 
 
-def smallest_gain(items: int, units: int) -> float:
+def effective_units(sizes: Collection[int]) -> float:
+    """A few large units among small ones are worth fewer than their number (Kish's effective sample size)."""
+    return sum(sizes) ** 2 / max(sum(size**2 for size in sizes), 1)
+
+
+def critical_value(units: float, risk: float) -> float:
+    return float(stdtrit(max(units - 1, 1), 1 - risk))
+
+
+def smallest_gain(items: int, units: int, risk: float = RISK) -> float:
     """The gain in accuracy, from 0 to 1, below which a test of this size ends unproven more often than not.
 
     It takes the two strategies to disagree on about a quarter of the items, and a unit's items to be half correlated.
@@ -68,4 +100,4 @@ def smallest_gain(items: int, units: int) -> float:
     if units < FEWEST_UNITS:
         return 1.0
     effective = items / (1 + (items / units - 1) / 2)
-    return max(1 / math.sqrt(effective), FEWEST_UNITS / effective)
+    return max(1 / math.sqrt(effective), FEWEST_UNITS / effective) * float(ndtri(risk) / ndtri(RISK))
