@@ -45,27 +45,28 @@ class Journal:
 
     def create(self, run: RunRow, items: Iterable[Sampled], candidates: Sequence[Candidate]) -> None:
         """The run appears whole or not at all. Items are read one by one, since all their pictures may be large."""
-        rows = []
-        for position, (item, split, unit) in enumerate(items):
-            self.store.keep(item.files)
-            fields = item.model_dump(mode="json")
-            content = content_hash(item.prompt, [picture.digest for picture in item.images])
-            rows.append(
-                ItemRow(
-                    run_id=run.id,
-                    id=item.id,
-                    position=position,
-                    split=split,
-                    unit=unit,
-                    content_hash=content,
-                    item=fields,
+        with self.store.keeping_files():
+            rows = []
+            for position, (item, split, unit) in enumerate(items):
+                self.store.keep(item.files)
+                fields = item.model_dump(mode="json")
+                content = content_hash(item.prompt, [picture.digest for picture in item.images])
+                rows.append(
+                    ItemRow(
+                        run_id=run.id,
+                        id=item.id,
+                        position=position,
+                        split=split,
+                        unit=unit,
+                        content_hash=content,
+                        item=fields,
+                    )
                 )
-            )
-        with self.store.writing(_pictures(candidates)) as session:
-            session.add(run)
-            session.flush()
-            session.add_all(rows)
-            self._add_candidates(session, candidates)
+            with self.store.writing(_pictures(candidates)) as session:
+                session.add(run)
+                session.flush()
+                session.add_all(rows)
+                self._add_candidates(session, candidates)
 
     def items(self) -> Sequence[ItemRow]:
         with self.store.reading() as session:

@@ -16,6 +16,9 @@ _ID_LETTERS = "abcdefghjkmnpqrstuvwxyz23456789"
 # Long enough to outwait a reader that is only checking whether the driver is alive.
 _CLAIM_SECONDS = 2
 
+IS_LISTED = RunRow.kind.not_in(["apply", "pruned"])
+"""The others are runs only in the accounts."""
+
 
 class NoSuchRun(BadInput):
     pass
@@ -29,23 +32,25 @@ def new_id() -> str:
     return "r" + "".join(secrets.choice(_ID_LETTERS) for _ in range(7))
 
 
-def get(store: Store, run_id: str) -> RunRow:
+def get(store: Store, run_id: str, even_pruned: bool = False) -> RunRow:
     with store.reading() as session:
-        if run := session.get(RunRow, run_id):
-            return run
-    raise NoSuchRun(f"there is no run {run_id!r}; `strategy-search runs` lists them")
+        run = session.get(RunRow, run_id)
+    if run is None:
+        raise NoSuchRun(f"there is no run {run_id!r}; `strategy-search runs` lists them")
+    if run.kind == "pruned" and not even_pruned:
+        raise NoSuchRun(f"run {run_id} was pruned; `strategy-search costs {run_id}` still shows what it spent")
+    return run
 
 
 def newest(store: Store, limit: int | None = None, offset: int = 0) -> Sequence[RunRow]:
-    """Searches and evaluations. Applying a strategy is a run only in the accounts."""
-    query = select(RunRow).where(RunRow.kind != "apply").order_by(RunRow.created_at.desc())
+    query = select(RunRow).where(IS_LISTED).order_by(RunRow.created_at.desc())
     with store.reading() as session:
         return session.scalars(query.limit(limit).offset(offset)).all()
 
 
 def count(store: Store) -> int:
     with store.reading() as session:
-        return session.scalar(select(func.count()).where(RunRow.kind != "apply")) or 0
+        return session.scalar(select(func.count()).where(IS_LISTED)) or 0
 
 
 def change(store: Store, run_id: str, **fields: object) -> None:

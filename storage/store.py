@@ -1,11 +1,12 @@
 """One home folder: the database, the pictures and the locks."""
 
+import fcntl
 import os
 import sqlite3
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from alembic import command
@@ -78,15 +79,27 @@ class Store:
     @contextmanager
     def transaction(self, pictures: Iterable[Picture] = ()) -> Iterator[Connection]:
         """`writing` without the ORM, for the hot paths. The pictures that it will name are on disk before it begins."""
-        self.keep(pictures)
-        with self._stopping_when_full(), self._writer.begin() as connection:
-            yield connection
+        pictures = list(pictures)
+        with self.keeping_files() if pictures else nullcontext():
+            self.keep(pictures)
+            with self._stopping_when_full(), self._writer.begin() as connection:
+                yield connection
+
+    @contextmanager
+    def keeping_files(self, alone: bool = False) -> Iterator[None]:
+        """Held from storing or finding a file until a record names it. A sweep of unused files holds it `alone`."""
+        folder = os.open(self.home / "images", os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
+        finally:
+            os.close(folder)
 
     def keep(self, pictures: Iterable[StoredFile]) -> None:
         for picture in pictures:
             path = self.home / picture.path
             if not path.exists():
-                with self._stopping_when_full(), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
+                with self._stopping_when_full(), self.keeping_files(), TemporaryDirectory(dir=path.parent) as scratch:
                     draft = Path(scratch, path.name)
                     draft.write_bytes(picture.data)
                     draft.replace(path)
@@ -100,6 +113,10 @@ class Store:
 
     def holds(self, picture_path: str) -> bool:
         return (self.home / picture_path).is_file()
+
+    def pages(self, run_id: str) -> Path:
+        """The folder for a run's report page, when no other is asked for."""
+        return self.home / "reports" / run_id
 
     def close(self) -> None:
         self.engine.dispose()

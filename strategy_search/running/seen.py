@@ -27,7 +27,7 @@ class Seen(NamedTuple):
 
 def seen_in_run(journal: Journal) -> list[str]:
     """The run's train and dev items, and all that its starting points had seen."""
-    inherited = RunSpec.model_validate(runs.get(journal.store, journal.run_id).spec).seen
+    inherited = RunSpec.model_validate(runs.get(journal.store, journal.run_id, even_pruned=True).spec).seen
     own = (
         Entry(
             **{field: row.item[field] for field in ("id", "question", "answer", "choices", "group")},
