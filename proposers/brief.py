@@ -66,6 +66,8 @@ class Tried(Candidate):
     episodes: int
     cost_usd: float
     dropped: bool = False
+    barred: str = ""
+    """Why it may not win, if so: `cost` or `harm`."""
     counts: Counts | None = None
     given: dict[str, int] = {}
     """How often it gave each answer on train items."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, true
 
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import CandidateRow, EpisodeRow, Phase
@@ -50,11 +50,13 @@ def leaders(store: Store, runs: Sequence[str]) -> dict[str, str]:
         return dict(session.execute(query).all())
 
 
-def by_candidate(store: Store, run_id: str, phase: Phase) -> dict[str, Tally]:
+def by_candidate(store: Store, run_id: str, phase: Phase, condition: str | None = None) -> dict[str, Tally]:
+    """Under one condition, or under all."""
     mishaps = func.count() - func.count(EpisodeRow.answer), func.count().filter(EpisodeRow.opening_crashed)
     query = (
         select(EpisodeRow.candidate, func.count(), func.avg(EpisodeRow.score), func.sum(EpisodeRow.cost_usd), *mishaps)
         .where(EpisodeRow.run_id == run_id, EpisodeRow.phase == phase, EpisodeRow.outcome != "errored")
+        .where(true() if condition is None else EpisodeRow.condition == condition)
         .group_by(EpisodeRow.candidate)
     )
     with store.reading() as session:

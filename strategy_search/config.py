@@ -26,6 +26,7 @@ from strategy_search.tasks.task import TaskSettings
 MAX_FILE_BYTES = 2**20
 MAX_HINTS, MAX_HINT_CHARACTERS = 20, 4000
 _PROPOSER_OUTPUT_TOKENS = 16_000
+_PICTURE_KEYS = ("provider", "model", "image_size", "quality", "price")
 
 
 class Reasoner(Model):
@@ -53,6 +54,8 @@ class SearchSettings(Frozen):
     batch: bool = False
     """Whether waves wait for the providers' batch APIs, at half price."""
     max_episode_usd: Decimal = Field(Decimal("0.50"), gt=0)
+    max_item_usd: Decimal | None = Field(None, gt=0, exclude_if=lambda cap: cap is None)
+    """The most that the winner may cost an item, on average."""
 
     @field_validator("test", mode="before")
     @classmethod
@@ -67,6 +70,8 @@ class Config(Frozen):
     other_reasoners: tuple[Reasoner, ...] = Field((), exclude_if=lambda others: not others)
     """Models that the recipe should help too."""
     generator: Model | None = None
+    draft_generator: Model | None = Field(None, exclude_if=lambda draft: draft is None)
+    """A cheaper image model, with which a race screens candidates."""
     proposer: Proposer
     judge: Model
     specialists: Specialists = Specialists()
@@ -90,6 +95,8 @@ class Config(Frozen):
         if isinstance(proposer, dict) and proposer.get("provider") == "local" and not reasoner.get("writes_code"):
             proposer = {"kind": "optuna"} | proposer
         judge = _inherit(sections.get("judge", {}), reasoner)
+        if isinstance(generator := sections.get("generator"), dict) and "draft_generator" in sections:
+            sections = sections | {"draft_generator": _inherit(sections["draft_generator"], generator)}
         return sections | {"proposer": proposer, "judge": judge} | _others_spelt_out(sections)
 
     @field_validator("other_reasoners", mode="before")
@@ -107,6 +114,17 @@ class Config(Frozen):
             if kind in kinds[:number]:
                 raise ValueError(f"entry {number} of [[other_reasoners]] is the same as a reasoner before it")
         return self
+
+    @model_validator(mode="after")
+    def _a_draft_has_an_original(self) -> Self:
+        if self.draft_generator and not self.generator:
+            raise ValueError("[draft_generator] stands in for a [generator], and there is none")
+        return self
+
+    @property
+    def draft(self) -> Model | None:
+        """The draft generator, where a search would use it: the `paper` schedule does not."""
+        return self.draft_generator if self.search.selection == "race" else None
 
     @property
     def reasoners(self) -> tuple[Reasoner, ...]:
@@ -129,6 +147,7 @@ class Config(Frozen):
     def all_models(self, *, proposing: bool = True, judging: bool = True) -> dict[str, Model]:
         """Every model that a run will call: those of `models`, then `reasoner_2` and so on. See `role_of`."""
         others = {f"reasoner_{number}": _model_of(other) for number, other in enumerate(self.other_reasoners, 2)}
+        others |= {"draft_generator": self.draft} if self.draft and proposing else {}
         return {str(role): model for role, model in self.models(proposing=proposing, judging=judging).items()} | others
 
     def setup(self, answer_kind: str = "", reasoner: int = 0) -> Setup:
@@ -154,12 +173,21 @@ class Config(Frozen):
                 prices.check(model, "proposer")
         return steered
 
+    def capped(self, max_item_usd: object) -> Self:
+        """With a cap on the winner's cost an item, if one is given."""
+        if max_item_usd is None:
+            return self
+        with _blamed_on("the cap on an item's cost"):
+            search = SearchSettings(**dict(self.search) | {"max_item_usd": str(max_item_usd).removeprefix("$")})
+        return self.model_copy(update={"search": search})
+
     def asking(self, question: str | None, skip_bad_rows: bool = False) -> Self:
         return self.model_copy(update={"task": with_question(self.task, question, skip_bad_rows)})
 
     def with_endpoints(self) -> Self:
         """Spell out addresses that come from the environment, so that a call's record says where it went."""
-        sections = {role: getattr(self, role) for role in self.models() | {"proposer": None}}
+        sections = {str(role): getattr(self, role) for role in self.models() | {"proposer": None}}
+        sections |= {"draft_generator": self.draft} if self.draft else {}
         placed = {role: model.model_copy(update=backends.placement(model)) for role, model in sections.items()}
         others = tuple(other.model_copy(update=backends.placement(other)) for other in self.other_reasoners)
         return self.model_copy(update=placed | {"other_reasoners": others})
@@ -196,6 +224,7 @@ def load_config(name_or_path: str | Path | None = None, metric: str | None = Non
         _check_models(config, backends.check)
         config = config.with_endpoints()
         _check_models(config, prices.check)
+        _check_draft_is_cheaper(config)
     return config
 
 
@@ -206,6 +235,19 @@ def _check_models(config: Config, check: Callable[[Model, Role], None]) -> None:
         except BadInput as error:
             section = "[other_reasoners]" if name.startswith("reasoner_") else name
             raise BadInput(str(error).replace(f"[{role_of(name)}]", f"[{section}]")) from error
+
+
+def _check_draft_is_cheaper(config: Config) -> None:
+    if config.draft and config.generator:
+        draft, real = (
+            prices.estimate(model, "generator", input_tokens=60, output_tokens=0, pictures_in=1)
+            for model in (config.draft, config.generator)
+        )
+        if config.draft.settings == config.generator.settings or (draft and draft >= real):
+            raise BadInput(
+                f"a picture from [draft_generator] (${draft:.4f}) is no cheaper than one from [generator] "
+                f"(${real:.4f}): give it a cheaper model, size or quality, or leave it out"
+            )
 
 
 def task_settings(name_or_path: str | None, metric: str | None = None) -> TaskSettings:
@@ -263,6 +305,9 @@ def _laid_over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
             elif new.get("model", old.get("model")) != old.get("model"):
                 old = {key: value for key, value in old.items() if key != "price"}
             merged[name] = old | new
+    if "draft_generator" not in changes and _picture_kind(merged) != _picture_kind(base):
+        # It was a draft of other pictures.
+        merged.pop("draft_generator", None)
     if _provider(merged) != _provider(base):
         # These took the old reasoner's provider, and their models mean nothing to the new one.
         for name in ("proposer", "judge"):
@@ -275,6 +320,11 @@ def _laid_over(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _provider(sections: dict[str, Any]) -> object:
     return reasoner.get("provider") if isinstance(reasoner := sections.get("reasoner"), dict) else None
+
+
+def _picture_kind(sections: dict[str, Any]) -> object:
+    generator = sections.get("generator")
+    return isinstance(generator, dict) and [generator.get(key) for key in _PICTURE_KEYS]
 
 
 def _without_model(section: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, reframed
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.kernel.trial import NOOP, REAL, reasoner_and_rest
+from strategy_search.kernel.trial import DRAFT, NOOP, OPENING_ONLY, REAL, reasoner_and_rest
 from strategy_search.metrics import Metric, is_builtin, metric_named
 from strategy_search.tasks import Task, load_task
 from strategy_search.tasks.task import TaskOrigin
@@ -51,10 +51,14 @@ class RunSpec(Frozen):
         return self.config.setup(self.metric.instruction)
 
     def setup_under(self, condition: str = REAL) -> Setup:
-        """The paper's control, `noop`, has a `generate_image` that hands back its input."""
+        """The paper's control, `noop`, has a `generate_image` that hands back its input.
+
+        Openings that run alone, as a proposer's experiments do, get drafts where the search has them.
+        """
         reasoner, rest = reasoner_and_rest(condition)
         setup = self.config.setup(self.metric.instruction, reasoner)
-        return setup.model_copy(update={"generator": Model(provider="noop")} if rest == NOOP else {})
+        generators = {NOOP: Model(provider="noop"), DRAFT: self.config.draft, OPENING_ONLY: self.config.draft}
+        return setup.model_copy(update={"generator": generators.get(rest) or setup.generator})
 
     def strategy_under(self, strategy: Strategy, condition: str) -> Strategy:
         """A run pins its candidates to the first reasoner. Another may write no code, or take smaller pictures."""

@@ -1,5 +1,6 @@
 """What a run compares, and the unit of work that it asks for."""
 
+import json
 from typing import Literal, NamedTuple
 
 from pydantic import JsonValue
@@ -55,6 +56,19 @@ class Trial(NamedTuple):
     @property
     def reasoner(self) -> int:
         return reasoner_and_rest(self.condition)[0]
+
+    @property
+    def purpose(self) -> str:
+        """How its calls are labelled."""
+        return json.dumps([self.candidate, self.item, self.sample, *filter(None, [self.condition])])
+
+    @staticmethod
+    def with_purpose(purpose: str) -> "Trial | None":
+        """None for the calls of anything else, such as a proposer."""
+        if not purpose.startswith('["'):
+            return None
+        candidate, item, sample, *condition = json.loads(purpose)
+        return Trial(candidate, item, "".join(condition), sample)
 
 
 class Wave(NamedTuple):

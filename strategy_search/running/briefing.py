@@ -120,8 +120,13 @@ def brief_of(journal: Journal, number: int) -> Brief:
         tried=tuple(tried),
         golds=dict(Counter(item.answer for item in train)),
         questions=len({item.prompt for item in train}),
-        hints=spec.config.proposer.hints,
+        hints=(*spec.config.proposer.hints, *_cap_as_a_hint(spec)),
         experiments=spec.config.proposer.experiments,
         diagnoses={past.number: past.diagnosis for past in earlier if past.diagnosis},
         objections=tuple(earlier[-1].objections) if earlier else (),
     )
+
+
+def _cap_as_a_hint(spec: RunSpec) -> list[str]:
+    cap = spec.config.search.max_item_usd
+    return [f"A strategy that costs more than ${cap:f} an item on average cannot win."] if cap else []

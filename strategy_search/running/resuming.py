@@ -9,13 +9,14 @@ from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Role
 from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.trial import DRAFT, OPENING_ONLY, REAL
 from strategy_search.proposers.written import Written
 from strategy_search.running.drafts import check_episode_cap
 from strategy_search.running.driver import Venue
 from strategy_search.running.home_check import check_pictures
 from strategy_search.running.outside import submit
 from strategy_search.spec import RunSpec
-from strategy_search.storage import calls, runs
+from strategy_search.storage import calls, runs, trial_costs
 from strategy_search.storage.costs import total_spend
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
@@ -23,6 +24,7 @@ from strategy_search.storage.tables import RunRow
 from strategy_search.tasks.splits import Splits
 
 _FROZEN_ROLES: tuple[Role, ...] = ("reasoner", "generator", "judge")
+_ANYWHERE = {"base_url": ""}
 
 
 def requeue(
@@ -104,13 +106,23 @@ def _replanned(store: Store, row: RunRow, spec: RunSpec, plan: Plan, budget: Dec
 
 def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
     """Keys, addresses, prices, time-outs and the proposer may change. What has already shaped a score may not."""
+    drawn = trial_costs.pictures_drawn(store, row.id)
+    is_draft = {DRAFT, OPENING_ONLY} if old.draft else set()
+    drawn_under = {DRAFT if trial.condition in is_draft else REAL for trial in drawn}
     for role in _FROZEN_ROLES:
         before, after = (config.models().get(role) for config in (old, new))
         # A judge that was cut off gave no score, so it may be given more room.
         free = dict.fromkeys(["base_url", "max_output_tokens"] if role == "judge" else ["base_url"], "")
         same = before and after and before.settings | free == after.settings | free
-        if bool(before) != bool(after) or (before and not same and calls.has_reply(store, row.id, role)):
+        has_answered = REAL in drawn_under if role == "generator" else calls.has_reply(store, row.id, role)
+        if bool(before) != bool(after) or (before and not same and has_answered):
             raise BadInput(f"[{role}] is not the one that this run's scores come from: start a new run to change it")
+    # A run that began with drafts keeps them, and one that began without gets none.
+    draft = old.draft and (new.draft or old.draft)
+    if old.draft and draft and DRAFT in drawn_under and draft.settings | _ANYWHERE != old.draft.settings | _ANYWHERE:
+        raise BadInput(
+            "[draft_generator] is not the one that drew this run's drafts: start a new run to change it"
+        )
     if _other_reasoners(old) != _other_reasoners(new):
         raise BadInput("[[other_reasoners]] are not those that this run began with: start a new run to change them")
     framed_by = {"writes_code", "image_edge", "specialists"}
@@ -121,14 +133,15 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
     search = old.search.model_copy(update={"concurrency": new.search.concurrency})
     # Hints, and the choice of an external proposer, may have come from beside the config.
     kind = "external" if old.proposer.kind == "external" else None
-    mended = new.model_copy(update={"search": search, "task": old.task}).steered(kind, old.proposer.hints)
+    kept = {"search": search, "task": old.task, "draft_generator": draft}
+    mended = new.model_copy(update=kept).steered(kind, old.proposer.hints)
     check_episode_cap(mended)
     return mended
 
 
 def _other_reasoners(config: Config) -> list[object]:
     setups = (config.setup(reasoner=number) for number in range(1, len(config.reasoners)))
-    return [(setup.reasoner.settings | {"base_url": ""}, setup.writes_code, setup.image_edge) for setup in setups]
+    return [(setup.reasoner.settings | _ANYWHERE, setup.writes_code, setup.image_edge) for setup in setups]
 
 
 def _data_changes(row: RunRow, spec: RunSpec) -> list[str]:
