@@ -1,12 +1,13 @@
 """Queries for the service's queue and pages. None writes, and none reads more than a page shows."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Row, func, select
+from sqlalchemy import Row, Select, func, select
 
+from strategy_search.kernel.trial import REAL
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import EpisodeRow, ItemRow, RunRow
 
@@ -25,6 +26,12 @@ def queued(store: Store) -> Sequence[str]:
     query = select(RunRow.id).where(RunRow.served, RunRow.status == "queued").order_by(RunRow.created_at)
     with store.reading() as session:
         return session.scalars(query).all()
+
+
+def stopped_for(store: Store, reasons: Sequence[str | None]) -> Sequence[RunRow]:
+    """The service's runs that have one of these stop reasons."""
+    with store.reading() as session:
+        return session.scalars(select(RunRow).where(RunRow.served, RunRow.stop_reason.in_(reasons))).all()
 
 
 def keyed(store: Store, idempotency_key: str) -> RunRow | None:
@@ -51,19 +58,27 @@ def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
 
 
 def episodes_of(
-    store: Store, run_id: str, candidate: str, limit: int, offset: int
+    store: Store, run_id: str, candidate: str, items: Collection[str] | None, limit: int, offset: int
 ) -> tuple[Sequence[Row[EpisodeRow, ItemRow]], int]:
     """A page of a candidate's episodes with their items, and how many there are in all."""
-    chosen = (EpisodeRow.run_id == run_id, EpisodeRow.candidate == candidate)
-    query = select(EpisodeRow, ItemRow).join(ItemRow).where(*chosen).order_by(EpisodeRow.id)
+    query = _traces(run_id, candidate, items)
     with store.reading() as session:
         rows = session.execute(query.limit(limit).offset(offset)).all()
-        return rows, session.scalar(select(func.count()).where(*chosen)) or 0
+        return rows, session.scalar(query.with_only_columns(func.count(EpisodeRow.id))) or 0
+
+
+def episode_ids(store: Store, run_id: str, candidate: str, items: Collection[str] | None) -> list[int]:
+    """In the order of `episodes_of`."""
+    with store.reading() as session:
+        return list(session.scalars(_traces(run_id, candidate, items).with_only_columns(EpisodeRow.id)))
 
 
 def held_out_attempts(store: Store, run_id: str, candidates: Sequence[str]) -> list[Attempt]:
     query = select(EpisodeRow.id, EpisodeRow.candidate, EpisodeRow.item_id, EpisodeRow.score).where(
-        EpisodeRow.run_id == run_id, EpisodeRow.phase == "test", EpisodeRow.candidate.in_(candidates)
+        EpisodeRow.run_id == run_id,
+        EpisodeRow.phase == "test",
+        EpisodeRow.candidate.in_(candidates),
+        EpisodeRow.condition == REAL,
     )
     with store.reading() as session:
         return list(map(Attempt._make, session.execute(query.order_by(EpisodeRow.item_id))))
@@ -74,3 +89,10 @@ def episode_end_times(store: Store, run_id: str) -> Sequence[datetime]:
     query = select(EpisodeRow.ended_at).where(*scored)
     with store.reading() as session:
         return session.scalars(query.order_by(EpisodeRow.ended_at)).all()
+
+
+def _traces(run_id: str, candidate: str, items: Collection[str] | None) -> Select[EpisodeRow, ItemRow]:
+    """On these items only, if any are given."""
+    query = select(EpisodeRow, ItemRow).join_from(EpisodeRow, ItemRow).order_by(EpisodeRow.id)
+    query = query.where(EpisodeRow.run_id == run_id, EpisodeRow.candidate == candidate)
+    return query if items is None else query.where(ItemRow.id.in_(items))

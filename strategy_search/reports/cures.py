@@ -24,6 +24,8 @@ _CURES: dict[Surface, dict[StopReason, str]] = {
     },
     "service": {
         "budget": "resume it with a higher budget",
+        "daily_cap": "it goes on by itself in the next day (UTC)",
+        "monthly_cap": "it goes on by itself in the next month (UTC)",
         "proposer": "resume it under another profile",
         "awaiting_candidates": "submit some, or finish the search",
     },

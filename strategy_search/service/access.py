@@ -1,7 +1,5 @@
 """The gate in front of every route: the token, the browser's session, and the limits on a request."""
 
-import hmac
-import time
 from collections.abc import Callable
 
 from starlette.datastructures import MutableHeaders
@@ -11,9 +9,8 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from strategy_search.service.messages import TOKEN_VARIABLE
-from strategy_search.service.settings import Settings
+from strategy_search.service.sessions import Sessions
 
-SESSION_SECONDS = 14 * 24 * 3600
 MAX_REQUEST_BYTES = 8 * 2**20
 _SIGN_IN_BYTES = 2**14
 _OPEN = ("/healthz", "/sign-in", "/sign-in/style.css")
@@ -31,41 +28,14 @@ _HEADERS = {
 }
 
 
-class Key:
-    """A browser holds a dated signature in place of the token. A new token thus signs every browser out."""
-
-    def __init__(self, token: str) -> None:
-        self._token = token.encode()
-        # Cookies ignore ports, so two services on one host need different names.
-        self.cookie = f"strategy-search-{self._signed('cookie')[:8]}"
-
-    def fits(self, token: str) -> bool:
-        return hmac.compare_digest(token.strip().encode(errors="replace"), self._token)
-
-    def sign_in(self, request: Request, response: Response) -> None:
-        expiry = str(int(time.time()) + SESSION_SECONDS)
-        session = f"{expiry}.{self._signed(expiry)}"
-        secure = request.url.scheme == "https"
-        response.set_cookie(self.cookie, session, SESSION_SECONDS, httponly=True, samesite="lax", secure=secure)
-
-    def has_session(self, request: Request) -> bool:
-        expiry, _, signature = request.cookies.get(self.cookie, "").partition(".")
-        return hmac.compare_digest(signature.encode(), self._signed(expiry).encode()) and int(expiry) > time.time()
-
-    def has_token(self, request: Request) -> bool:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        return scheme.lower() == "bearer" and self.fits(token)
-
-    def _signed(self, text: str) -> str:
-        return hmac.new(self._token, text.encode(), "sha256").hexdigest()
-
-
 class Gate:
     """Closed unless a path is listed as open, so a new route cannot forget to ask for the token."""
 
-    def __init__(self, app: ASGIApp, settings: Settings, sign_in_page: Callable[[Request], Response]) -> None:
-        self._app, self._key, self._sign_in_page = app, Key(settings.token), sign_in_page
-        self._limits = {"/api/uploads": settings.max_upload_bytes, "/sign-in": _SIGN_IN_BYTES}
+    def __init__(
+        self, app: ASGIApp, sessions: Sessions, max_upload_bytes: int, sign_in_page: Callable[[Request], Response]
+    ) -> None:
+        self._app, self._sessions, self._sign_in_page = app, sessions, sign_in_page
+        self._limits = {"/api/uploads": max_upload_bytes, "/sign-in": _SIGN_IN_BYTES}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -84,8 +54,8 @@ class Gate:
         await answer(scope, receive, send_guarded)
 
     def _refusal(self, request: Request, limit: int) -> Response | None:
-        if not self._key.has_token(request):
-            if request.scope["path"] not in _OPEN and not self._key.has_session(request):
+        if not self._sessions.has_token(request):
+            if request.scope["path"] not in _OPEN and not self._sessions.has_session(request):
                 if wants_a_page(request):
                     return self._sign_in_page(request)
                 detail = f"send the service's token ({TOKEN_VARIABLE}) as `Authorization: Bearer TOKEN`"

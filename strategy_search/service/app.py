@@ -9,7 +9,6 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.service import api, monitoring
 from strategy_search.service.access import Gate, wants_a_page
@@ -17,7 +16,9 @@ from strategy_search.service.archives import TooLarge
 from strategy_search.service.dashboard import assets, pages, signing_in
 from strategy_search.service.dashboard.rendering import render
 from strategy_search.service.desk import Conflict, Desk
+from strategy_search.service.redaction import for_clients
 from strategy_search.service.settings import Settings
+from strategy_search.service.uploads import UploadGone
 from strategy_search.storage.runs import NoSuchRun, RunBusy
 from strategy_search.storage.store import Store
 
@@ -43,14 +44,16 @@ def create_app(store: Store, settings: Settings, stopping: threading.Event | Non
         # Generated clients name their methods after these, so a route's function keeps its name.
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.desk = Desk(store, settings, stopping or threading.Event())
+    app.state.desk = desk = Desk(store, settings, stopping or threading.Event())
     app.include_router(api.router)
     app.include_router(monitoring.router)
     for router in (pages.router, signing_in.router, assets.router):
         app.include_router(router, include_in_schema=False)
     for kind in (*_STATUSES, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explained)
-    app.add_middleware(Gate, settings=settings, sign_in_page=signing_in.sign_in_page)
+    app.add_middleware(
+        Gate, sessions=desk.sessions, max_upload_bytes=settings.max_upload_bytes, sign_in_page=signing_in.sign_in_page
+    )
     return app
 
 
@@ -63,9 +66,10 @@ def _explained(request: Request, error: Exception) -> Response:
         status, detail = 422, "\n".join(causes)
     else:
         status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-        detail = without_places(str(error))
+        detail = for_clients(str(error))
     # It may quote JSON that holds half of a surrogate pair.
     detail = detail.encode(errors="replace").decode()
     if wants_a_page(request):
         return render("problem", status, code=status, detail=detail)
-    return JSONResponse({"detail": detail}, status, headers)
+    reason = {"reason": error.reason} if isinstance(error, RunStopped | UploadGone) else {}
+    return JSONResponse({"detail": detail} | reason, status, headers)

@@ -4,7 +4,7 @@ import io
 import shutil
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
@@ -12,6 +12,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from strategy_search.kernel.errors import BadInput
 
 MAX_FILES = 50_000
+_NAME_IS_UTF8 = 0x800
 _DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError)
 
 
@@ -49,6 +50,14 @@ def _opened(source: Path | IO[bytes], max_bytes: int) -> Iterator[tuple[ZipFile,
         raise BadInput(f"the zip cannot be unpacked: {getattr(error, 'strerror', None) or error}") from error
 
 
+def _name_of(member: ZipInfo) -> str:
+    """`zip` and Finder write UTF-8 without saying so, and zipfile then reads it as code page 437."""
+    if not member.flag_bits & _NAME_IS_UTF8:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename
+
+
 def _checked(members: list[ZipInfo], max_bytes: int) -> dict[PurePosixPath, ZipInfo]:
     if len(members) > MAX_FILES:
         raise TooLarge(f"the zip is over the limit of {MAX_FILES:,} files")
@@ -57,7 +66,7 @@ def _checked(members: list[ZipInfo], max_bytes: int) -> dict[PurePosixPath, ZipI
     # With these two methods, and not with the others, zipfile inflates no more of a member than it declares.
     if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
         raise BadInput("the zip uses bzip2, LZMA or the like: pack it with the usual Deflate")
-    named = {PurePosixPath(member.filename.replace("\\", "/")): member for member in members}
+    named = {PurePosixPath(_name_of(member).replace("\\", "/")): member for member in members}
     for name in named:
         if name.is_absolute() or ".." in name.parts:
             raise BadInput(f"the zip holds {name.name!r} under a path that points outside it")

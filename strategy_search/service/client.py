@@ -110,7 +110,8 @@ class Client:
 
     def brief(self, run_id: str) -> tuple[ServedBrief, dict[str, bytes]]:
         served = self._ask(ServedBrief, "GET", f"{_run_path(run_id)}/brief")
-        return served, _from_base64(served.pictures) | {"brief.md": served.brief.encode()}
+        text = f"{served.brief}\nThis run is on a service, so add `--server {self.url}` to each command.\n"
+        return served, _from_base64(served.pictures) | {"brief.md": text.encode()}
 
     def try_strategy(
         self, run_id: str, written: Written, items: int, with_model: bool
@@ -169,8 +170,9 @@ class Client:
             return response
         if response.status_code == 401:
             raise BadInput(f"{self.url} refused the token in {TOKEN_VARIABLE}")
-        detail = _detail(response) or f"{self.url} answered {response.status_code} {response.reason_phrase}"
-        raise (RunStopped if response.is_server_error else BadInput)(detail)
+        problem = _problem(response)
+        detail = problem.get("detail") or f"{self.url} answered {response.status_code} {response.reason_phrase}"
+        raise RunStopped(detail, problem.get("reason")) if response.is_server_error else BadInput(detail)
 
 
 def _body(kind: type[BaseModel], **fields: object) -> object:
@@ -187,14 +189,15 @@ def _from_base64(pictures: dict[str, str]) -> dict[str, bytes]:
 
 def _is_proxy_trouble(response: httpx2.Response) -> bool:
     """The service's own 503 says why."""
-    return response.status_code in (502, 504) or (response.status_code == 503 and not _detail(response))
+    return response.status_code in (502, 504) or (response.status_code == 503 and not _problem(response))
 
 
-def _detail(response: httpx2.Response) -> str | None:
+def _problem(response: httpx2.Response) -> dict[str, Any]:
+    """Empty unless the service itself wrote it."""
     try:
-        return str(response.json()["detail"])
+        return dict(response.json()) | {"detail": str(response.json()["detail"])}
     except (ValueError, LookupError, TypeError):
-        return None
+        return {}
 
 
 def _run_path(run_id: str) -> str:

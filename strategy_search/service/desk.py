@@ -4,7 +4,6 @@ import threading
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated
 
@@ -12,13 +11,10 @@ from fastapi import Depends, Request
 from sqlalchemy.exc import IntegrityError
 
 from strategy_search import launch
-from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS
 from strategy_search.config import Config
 from strategy_search.executors import prices
-from strategy_search.executors.calls import Model
 from strategy_search.export import Export, build_export
-from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.strategy import strategy_from
@@ -31,6 +27,7 @@ from strategy_search.running.drafts import Draft, draft_search
 from strategy_search.running.proposing import EXTERNAL_NOTE
 from strategy_search.running.resuming import requeue
 from strategy_search.service import parcel
+from strategy_search.service.estimates import estimate_of, model_names
 from strategy_search.service.messages import (
     Attempt,
     CapUse,
@@ -42,9 +39,11 @@ from strategy_search.service.messages import (
     ServedTryout,
     Submission,
 )
-from strategy_search.service.redaction import public
+from strategy_search.service.redaction import for_clients, public
+from strategy_search.service.sessions import Sessions
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads, items_in, tables_in
+from strategy_search.service.waiting import goes_on_by_itself
 from strategy_search.spec import RunSpec
 from strategy_search.storage import browsing, runs
 from strategy_search.storage.calls import period_start
@@ -62,6 +61,7 @@ class Desk:
     def __init__(self, store: Store, settings: Settings, stopping: threading.Event) -> None:
         self.store, self.settings, self.stopping = store, settings, stopping
         self.uploads = Uploads(store.home, settings.max_upload_bytes)
+        self.sessions = Sessions(store.home, settings.token)
 
     def profiles(self) -> list[Profile]:
         return [_profile(name, config) for name, config in self.settings.profiles.items()]
@@ -69,7 +69,7 @@ class Desk:
     def caps(self) -> list[CapUse]:
         limits = {cap.period: cap.usd for cap in self.settings.caps}
         return [
-            CapUse(period=period, cap_usd=limits.get(period), spent_usd=used.spent_usd, reserved_usd=used.reserved_usd)
+            CapUse(period=period, cap_usd=limits.get(period), **used.model_dump(include=set(CapUse.model_fields)))
             for period in ("day", "month")
             for used in [total_spend(self.store, since=period_start(period))]
         ]
@@ -87,16 +87,7 @@ class Desk:
             # Reading the sampled pictures finds the damaged ones now.
             for _ in draft.sampled():
                 pass
-        plan = draft.plan
-        cost = plan.estimated_usd if plan.budget_usd is None else min(plan.estimated_usd, plan.budget_usd)
-        return Estimate(
-            **dict(plan) | {"notes": [*draft.notes, *self._cap_notes(cost)]},
-            task=draft.task.name,
-            items=len(draft.task.entries),
-            metric=without_places(draft.spec.metric.name),
-            models=_names(draft.models),
-            is_paid=draft.is_paid,
-        )
+        return estimate_of(draft, self.caps())
 
     def submit(self, submission: Submission, key: str | None) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
@@ -117,7 +108,7 @@ class Desk:
             raise
 
     def cancel(self, run_id: str) -> None:
-        if self.report(run_id).is_active:
+        if self.report(run_id).is_active or goes_on_by_itself(runs.get(self.store, run_id)):
             runs.cancel(self.store, run_id)
 
     def resume(self, run_id: str, asked: Resumption) -> None:
@@ -127,6 +118,8 @@ class Desk:
         if run.status in ("running", "finished"):
             if asked == Resumption():
                 return
+            if asked.strategies or asked.finish:
+                raise Conflict(f"run {run_id} is {run.status}, so it takes no more candidates and waits for none")
             if run.status == "running":
                 raise Conflict(f"run {run_id} is running: cancel it first to change its budget or profile")
             raise Conflict(f"run {run_id} has finished: start a new search to use another budget or profile")
@@ -172,7 +165,7 @@ class Desk:
             with_model=not attempt.no_model,
             venue=self.settings.venue(self.stopping),
         )
-        items = [one.model_copy(update={"error": one.error and without_places(one.error)}) for one in tryout.items]
+        items = [one.model_copy(update={"error": one.error and for_clients(one.error)}) for one in tryout.items]
         return ServedTryout(items=items, spent_usd=tryout.spent_usd, pictures=_in_base64(files))
 
     def export(self, run_id: str, candidate: str | None) -> Export:
@@ -186,14 +179,6 @@ class Desk:
         if earlier and earlier.submission_hash != digest:
             raise Conflict("this Idempotency-Key was used for a different submission")
         return earlier.id if earlier else None
-
-    def _cap_notes(self, cost: Decimal) -> Iterator[str]:
-        for cap in self.caps():
-            if cap.cap_usd is not None and cost > (left := max(cap.cap_usd - cap.spent_usd, Decimal(0))):
-                yield (
-                    f"The cap of {usd(cap.cap_usd)} a {cap.period} over all runs has {usd(left)} left, less than this "
-                    f"search should cost. If it stops there, resume it in the next {cap.period} (UTC)."
-                )
 
     @contextmanager
     def _drafted(self, submission: Submission) -> Iterator[Draft]:
@@ -257,17 +242,13 @@ def _profile(name: str, config: Config) -> Profile:
     search, metric = config.search, config.task.metric
     return Profile(
         name=name,
-        models=_names(config.all_models(judging=False)),
+        models=model_names(config.all_models(judging=False)),
         is_paid=not all(map(prices.is_free, config.all_models().values())),
         train=search.train,
         dev=search.dev,
         test=AUTO_TEST_ITEMS[1] if search.test == "auto" else search.test,
         task=config.task.model_copy(update={"metric": metric if metric and is_builtin(metric) else None}),
     )
-
-
-def _names(models: Mapping[str, Model]) -> dict[str, str]:
-    return {role: without_places(model.model or model.provider) for role, model in models.items()}
 
 
 async def _desk(request: Request) -> Desk:

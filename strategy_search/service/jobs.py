@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -10,10 +11,14 @@ from strategy_search import launch
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads
+from strategy_search.service.waiting import wake_from_caps
 from strategy_search.storage import browsing, runs
 from strategy_search.storage.store import Store
 
 _POLL_SECONDS = 0.5
+CHECK_SECONDS = 10
+"""Between looks at Ray's nodes, at dead drivers and at the runs that wait for a cap."""
+SWEEP_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +31,7 @@ def working_the_queue(
 
     If Ray dies, `stopping` is set and leaving raises `RunStopped`.
     """
-    _stop_withdrawn(store, settings)
+    _review(store, settings, caps_may_have_changed=True)
     with ThreadPoolExecutor(1, "dispatcher") as thread:
         dispatcher = thread.submit(_dispatch, store, settings, stopping, ray_is_alive)
         try:
@@ -36,8 +41,10 @@ def working_the_queue(
     dispatcher.result()
 
 
-def _stop_withdrawn(store: Store, settings: Settings) -> None:
+def _review(store: Store, settings: Settings, caps_may_have_changed: bool = False) -> None:
+    """Queue the runs that can go on, and stop those whose profile is withdrawn."""
     runs.notice_dead_drivers(store)
+    wake_from_caps(store, caps_may_have_changed)
     for run_id in browsing.queued(store):
         if (profile := runs.get(store, run_id).profile) is not None and profile not in settings.profiles:
             runs.end(store, run_id, "stopped", settings.withdrawal(profile), "input")
@@ -46,14 +53,19 @@ def _stop_withdrawn(store: Store, settings: Settings) -> None:
 def _dispatch(store: Store, settings: Settings, stopping: threading.Event, ray_is_alive: Callable[[], bool]) -> None:
     jobs: dict[str, threading.Thread] = {}
     uploads = Uploads(store.home, settings.max_upload_bytes)
+    checks, sweeps = _every(CHECK_SECONDS), _every(SWEEP_SECONDS)
     try:
         while not stopping.wait(_POLL_SECONDS):
-            if not ray_is_alive():
-                raise RunStopped("Ray has died. The jobs are back in the queue, and carry on at the next start")
-            with suppress(OSError):
-                uploads.sweep()
+            if next(sweeps):
+                with suppress(OSError):
+                    uploads.sweep()
+            is_check = next(checks)
             jobs = {run_id: thread for run_id, thread in jobs.items() if thread.is_alive()}
-            for run_id in [run_id for run_id in _waiting(store) if run_id not in jobs][: settings.jobs - len(jobs)]:
+            waiting = [run_id for run_id in _waiting(store, settings, is_check) if run_id not in jobs]
+            starting = waiting[: settings.jobs - len(jobs)]
+            if (is_check or starting) and not ray_is_alive():
+                raise RunStopped("Ray has died. The jobs are back in the queue, and carry on at the next start")
+            for run_id in starting:
                 job = (store, settings, run_id, stopping, ray_is_alive)
                 jobs[run_id] = threading.Thread(target=_work, args=job, name=run_id)
                 jobs[run_id].start()
@@ -63,9 +75,19 @@ def _dispatch(store: Store, settings: Settings, stopping: threading.Event, ray_i
             thread.join()
 
 
-def _waiting(store: Store) -> list[str]:
+def _every(seconds: float) -> Iterator[bool]:
+    """True at first, and then whenever that long has passed."""
+    due = time.monotonic()
+    while True:
+        if is_due := time.monotonic() >= due:
+            due = time.monotonic() + seconds
+        yield is_due
+
+
+def _waiting(store: Store, settings: Settings, review: bool) -> list[str]:
     try:
-        runs.notice_dead_drivers(store)
+        if review:
+            _review(store, settings)
         return list(browsing.queued(store))
     except Exception:
         log.exception("the queue cannot be read")

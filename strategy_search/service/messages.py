@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
-from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.errors import BadInput, StopReason
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.reports.summary import Summary
 from strategy_search.running.outside import Tryout
@@ -125,6 +125,8 @@ class Estimate(Plan):
     metric: str
     models: dict[str, str]
     is_paid: bool
+    obstacle: str = ""
+    """Why the search could not reach a result, if its budget or a cap is too small for that."""
 
 
 class Profile(Frozen):
@@ -151,7 +153,11 @@ class CapUse(Frozen):
     cap_usd: Dollars | None
     spent_usd: Dollars
     reserved_usd: Dollars
+    unconfirmed_usd: Dollars = Decimal(0)
+    """The part of `spent_usd` that is the reservations of calls whose fate is unknown."""
 
 
 class Problem(Frozen):
     detail: str
+    reason: StopReason | Literal["upload_gone"] | None = None
+    """For programs: what stopped the work (503), or that an upload has to be sent again."""

@@ -1,5 +1,6 @@
-"""Keeps the server's own paths and addresses out of what clients read."""
+"""Words the engine's messages for clients: without the server's paths and addresses, or the command line's cures."""
 
+import re
 from typing import TypeVar
 
 from strategy_search.export.provenance import without_places
@@ -8,14 +9,39 @@ from strategy_search.reports.summary import Summary
 
 S = TypeVar("S", bound=Summary)
 
+# A provider's fault begins "MODEL at HOST: ", and may go on to quote the host.
+_SERVER = re.compile(r" at (\[[0-9a-f:.]+\]|[a-z0-9][\w.-]*)(?::\d+)?(?=: )", re.IGNORECASE)
+_COMMAND = re.compile(r"; `strategy-search [^`]*`[^.;]*|,? and give the copy with --data PATH")
+_FIELDS = {
+    "budget": "budget_usd",
+    "config": "profile",
+    "hint": "hints",
+    "metric": "metric",
+    "proposer": "proposer",
+    "question": "question",
+    "skip-bad-rows": "skip_bad_rows",
+    "strategy": "strategies",
+}
+_OPTION = re.compile(rf"(?<= )--({'|'.join(_FIELDS)})(?![\w-])")
+
+
+def for_clients(text: str) -> str:
+    """An option becomes the field of a submission that does the same."""
+    text = without_places(text)
+    for host in _SERVER.findall(text):
+        text = _SERVER.sub("", text)
+        if re.search(r"[.:]", host):
+            text = text.replace(host, "(an address)")
+    return _OPTION.sub(lambda option: f"`{_FIELDS[option[1]]}`", _COMMAND.sub("", text))
+
 
 def public(run: S) -> S:
     run = with_cure(run, "service")
     return run.model_copy(
         update={
-            "message": without_places(run.message),
-            "trouble": without_places(run.trouble),
-            "notes": [without_places(note) for note in run.notes],
+            "message": for_clients(run.message),
+            "trouble": for_clients(run.trouble),
+            "notes": list(map(for_clients, run.notes)),
             "metric": run.metric.model_copy(update={"name": without_places(run.metric.name)}),
             "winner": run.winner and run.winner.model_copy(update={"file": None}),
         }

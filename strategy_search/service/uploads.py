@@ -21,6 +21,10 @@ _SPARE_BYTES = 2**28
 """Uploads must leave the running jobs room to write."""
 
 
+class UploadGone(BadInput):
+    reason = "upload_gone"
+
+
 class Uploads:
     def __init__(self, home: Path, max_bytes: int) -> None:
         self._folder, self._max_bytes = home / "uploads", max_bytes
@@ -49,7 +53,7 @@ class Uploads:
         """The upload's top folder: past those that hold nothing but another, as when a whole folder was zipped."""
         folder = self._folder / upload
         if not folder.is_dir():
-            raise BadInput(f"there is no such upload; one is kept for {KEPT_SECONDS // 60} minutes, so send it again")
+            raise UploadGone(f"there is no such upload; one is kept for {KEPT_SECONDS // 60} minutes, so send it again")
         os.utime(folder)
         (folder,) = folder.iterdir()
         while len(inside := list(folder.iterdir())) == 1 and inside[0].is_dir() and inside[0].name != "images":

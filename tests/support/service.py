@@ -1,14 +1,19 @@
-"""The real `serve` command as a child process, and a browser to look at it with."""
+"""The service, as the real `serve` command or inside the test process, and a browser to look at it with."""
 
 import re
 import shutil
+import socket
+import threading
 import time
 from contextlib import contextmanager, suppress
 
 import httpx2
 import psutil
+import uvicorn
 
+from strategy_search.service.app import create_app
 from strategy_search.service.archives import zipped
+from strategy_search.service.jobs import working_the_queue
 from tests.support.scenario import write_items
 
 TOKEN = "a-token-for-the-tests"
@@ -28,7 +33,19 @@ def wait_for(condition, seconds=280):
     return value
 
 
-class Service:
+class _Reachable:
+    def connect(self, url):
+        self.url = url
+        self.http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120)
+
+    def run(self, run_id):
+        return self.http.get(f"/api/runs/{run_id}").raise_for_status().json()
+
+    def ended(self, run_id):
+        return wait_for(lambda: (run := self.run(run_id))["status"] not in ("queued", "running") and run)
+
+
+class Service(_Reachable):
     """`cli` is a `scenario.Cli`. A restart takes the same port."""
 
     def __init__(self, cli, *arguments):
@@ -50,8 +67,8 @@ class Service:
             assert self.process.poll() is None, self.log.read_text()
             return re.search(r"Serving on (http://127\.0\.0\.1:(\d+))", self.log.read_text())
 
-        self.url, self.port = wait_for(address).groups()
-        self.http = httpx2.Client(base_url=self.url, headers={"Authorization": f"Bearer {TOKEN}"}, timeout=120)
+        url, self.port = wait_for(address).groups()
+        self.connect(url)
 
     def stop(self):
         self.http.close()
@@ -68,11 +85,24 @@ class Service:
             with suppress(psutil.NoSuchProcess):
                 child.kill()
 
-    def run(self, run_id):
-        return self.http.get(f"/api/runs/{run_id}").raise_for_status().json()
 
-    def ended(self, run_id):
-        return wait_for(lambda: (run := self.run(run_id))["status"] not in ("queued", "running") and run)
+@contextmanager
+def served_here(store, settings):
+    """The routes and the queue on a loopback port, in threads of this process. Its jobs need `without_ray`."""
+    service, stopping = _Reachable(), threading.Event()
+    app = create_app(store, settings, stopping)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
+    with socket.create_server(("127.0.0.1", 0)) as listener, working_the_queue(store, settings, stopping):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        service.connect(f"http://127.0.0.1:{listener.getsockname()[1]}")
+        service.store, service.desk = store, app.state.desk
+        (thread := threading.Thread(target=server.run, args=([listener],))).start()
+        try:
+            yield service
+        finally:
+            service.http.close()
+            server.should_exit = True
+            thread.join()
 
 
 def find_chromium():
@@ -87,6 +117,27 @@ def chromium():
         yield playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET_CHROMIUM)
 
 
+@contextmanager
+def signed_in_page(browser, service):
+    """Fails on a script's error, a breach of the content policy, or a request to anything but the service."""
+    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(90_000)
+        page.on("pageerror", lambda error: faults.append(error.message))
+
+        def logged(message):
+            # Chromium also logs each refusal by the API, which the pages show.
+            is_refusal = "Failed to load resource" in message.text and "/static/" not in message.location["url"]
+            if message.type == "error" and not is_refusal:
+                faults.append(message.text)
+
+        page.on("console", logged)
+        page.on("request", lambda sent: sent.url.startswith((service.url, "data:")) or faults.append(sent.url))
+        page.goto(f"{service.url}/sign-in?token={TOKEN}")
+        yield page
+        assert not faults
+
+
 def upload(api, content, name="items.zip"):
     return api.post("/api/uploads", params={"name": name}, content=content)
 
@@ -97,7 +148,7 @@ def zipped_items(folder, inside="", **options):
     return zipped({inside + path.name: path.read_bytes() for path in folder.iterdir()})
 
 
-def submit_dots(api, folder, budget=20, seed=0):
+def submit_dots(api, folder, budget=20, seed=0, **fields):
     """Items drawn with another seed share no recorded calls."""
     sent = upload(api, zipped_items(folder / f"dots-{seed}", seed=seed), "dots.zip").raise_for_status().json()
-    return api.post("/api/runs", json=sent | {"budget_usd": budget}).raise_for_status().json()["run"]
+    return api.post("/api/runs", json=sent | {"budget_usd": budget} | fields).raise_for_status().json()["run"]

@@ -98,7 +98,7 @@ def candidate_page(desk: AtDesk, run_id: str, position: Number, offset: Offset =
     run, candidates = desk.report(run_id), Journal(desk.store, run_id).candidates()
     if not (candidate := next((row for row in candidates.values() if row.position == position), None)):
         raise HTTPException(404, f"run {run_id} has no such candidate")
-    episodes, total = browsing.episodes_of(desk.store, run_id, candidate.name, EPISODES_A_PAGE, offset)
+    episodes, total = browsing.episodes_of(desk.store, run_id, candidate.name, None, EPISODES_A_PAGE, offset)
     return render(
         "candidate",
         run=run,

@@ -6,7 +6,6 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import RedirectResponse
 
-from strategy_search.service.access import Key
 from strategy_search.service.dashboard.rendering import render
 from strategy_search.service.desk import AtDesk
 
@@ -30,15 +29,13 @@ def sign_in_by_link(desk: AtDesk, request: Request, token: str | None = None) ->
 def sign_in(
     desk: AtDesk, request: Request, token: Annotated[str, Form()] = "", then: Annotated[str, Form()] = "/"
 ) -> Response:
-    key = Key(desk.settings.token)
-    if not key.fits(token):
+    if not desk.sessions.fits(token):
         return render("sign_in", 401, refused=True, then=then)
-    key.sign_in(request, response := RedirectResponse(then if _OWN_PAGE.fullmatch(then) else "/", 303))
+    desk.sessions.sign_in(request, response := RedirectResponse(then if _OWN_PAGE.fullmatch(then) else "/", 303))
     return response
 
 
 @router.post("/sign-out")
-def sign_out(desk: AtDesk) -> Response:
-    response = RedirectResponse("/sign-in", 303)
-    response.delete_cookie(Key(desk.settings.token).cookie)
+def sign_out(desk: AtDesk, request: Request) -> Response:
+    desk.sessions.sign_out(request, response := RedirectResponse("/sign-in", 303))
     return response

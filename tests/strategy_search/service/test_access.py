@@ -1,11 +1,13 @@
 import re
 import stat
+from dataclasses import replace
 
 import pytest
 from fastapi.testclient import TestClient
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.service import access
+from strategy_search.service import sessions
+from strategy_search.service.app import create_app
 from strategy_search.service.settings import load_profiles, token_for
 from tests.support.service import TOKEN
 
@@ -73,10 +75,22 @@ def test_a_session_ends(browser, monkeypatch):
     assert browser.get("/").status_code == 200
     browser.post("/sign-out")
     assert browser.get("/").status_code == 401
-    assert browser.get("/", headers={"Cookie": f"{name}=9{session}"}).status_code == 401
-    monkeypatch.setattr(access, "SESSION_SECONDS", -1)
+    assert browser.get("/", headers={"Cookie": f"{name}={session}"}).status_code == 401
+    monkeypatch.setattr(sessions, "SESSION_SECONDS", -1)
     expired = browser.get("/sign-in", params={"token": TOKEN}).headers["set-cookie"].partition(";")[0]
     assert browser.get("/", headers={"Cookie": expired}).status_code == 401
+
+
+def test_a_session_outlasts_a_restart_and_anothers_sign_out_but_not_a_new_token(browser, api, store, settings):
+    other = TestClient(api.app)
+    other.get("/sign-in", params={"token": TOKEN})
+    other.post("/sign-out")
+    ((name, session),) = browser.cookies.items()
+    assert TestClient(create_app(store, settings), cookies={name: session}).get("/").status_code == 200
+    renewed = TestClient(create_app(store, replace(settings, token="new")))
+    renewed.get("/sign-in", params={"token": "new"})
+    (name,) = renewed.cookies
+    assert TestClient(renewed.app, cookies={name: session}).get("/").status_code == 401
 
 
 def test_every_answer_forbids_inline_and_foreign_code(api, stranger):

@@ -110,7 +110,7 @@ def test_the_projection_follows_the_plan_then_the_scored_candidates_and_stops_at
 
     def project(spent, *leaderboard):
         so_far = {"status": "running", "episodes": EpisodeCounts(search=11, test=0, errored=0), "spent_usd": spent}
-        return outlook.project(run.model_copy(update=so_far | {"leaderboard": leaderboard}), ends, moment)
+        return outlook.project(store, run.model_copy(update=so_far | {"leaderboard": leaderboard}), ends, moment)
 
     early = project(cent, baseline)
     assert early.usd == pytest.approx(cent + plan.estimated_usd - 11 * plan.estimates.episode)
@@ -119,7 +119,7 @@ def test_the_projection_follows_the_plan_then_the_scored_candidates_and_stops_at
     testing = plan.test * (10 * cent + plan.estimates.plain_episode)
     assert project(cent, baseline.model_copy(update=drawer), baseline).usd == pytest.approx(cent + searching + testing)
     assert project(Decimal("19.9"), baseline).usd == 20
-    assert outlook.project(run, ends, moment) is None
+    assert outlook.project(store, run, ends, moment) is None
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from PIL import Image
 
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.pictures import Picture
+from strategy_search.kernel.strategy import Example, Strategy
 from strategy_search.running.drafts import draft_search
 from strategy_search.service import parcel
 from strategy_search.service.archives import unzipped, zipped
@@ -77,9 +78,9 @@ def test_a_submissions_digest_depends_only_on_what_was_meant():
 
 
 def test_an_estimate_says_when_a_cap_has_too_little_left(api, sums, settings):
-    api.app.state.desk.settings = replace(settings, caps=[Cap(Decimal("0.01"), "day"), Cap(Decimal(99), "month")])
+    api.app.state.desk.settings = replace(settings, caps=[Cap(Decimal("0.5"), "day"), Cap(Decimal(99), "month")])
     (note,) = [note for note in api.post("/api/estimates", json=sums).json()["notes"] if "over all runs" in note]
-    assert "a day" in note and "$0.0100 left" in note
+    assert "a day" in note and "$0.50 left" in note and "by itself" in note
 
 
 def test_runs_come_in_pages(api, sums):
@@ -220,15 +221,15 @@ def test_a_named_task_takes_an_upload_only_for_a_strategys_pictures(api, sums):
     assert "not both" in refusal(api.post("/api/runs", json=sums | {"task": "circled-letter"}))
 
 
-def packed(api, task, pictures=()):
-    parcel.pack(archive := io.BytesIO(), task, api.app.state.desk.profiles()[0], 3, pictures)
+def packed(api, task, strategies=()):
+    parcel.pack(archive := io.BytesIO(), task, api.app.state.desk.profiles()[0], 3, strategies)
     return archive.getvalue()
 
 
 def test_a_parcel_holds_only_the_sample_and_gives_the_run_that_a_local_search_would(api, settings, store):
     task, picture = task_from_items(dot_items(120)), Picture.from_image(Image.new("RGB", (9, 9)))
-    archive = packed(api, task, [picture])
-    start = {"name": "mine", "examples": [{"question": "q", "answer": "a", "images": [picture.path]}]}
+    mine = Strategy(name="mine", examples=[Example(question="q", answer="a", images=[picture])])
+    archive, start = packed(api, task, [mine]), mine.model_dump(mode="json")
     body = upload(api, archive).json() | {"budget_usd": 20, "seed": 3, "strategies": [start]}
     journal = Journal(store, api.post("/api/runs", json=body).json()["run"])
     local = draft_search(task, settings.profile(None), seed=3)
