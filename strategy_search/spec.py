@@ -1,5 +1,7 @@
 """All that a run was asked to do, stored with it so that any process can carry it on."""
 
+from pathlib import PurePath
+
 from strategy_search.config import Config
 from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, reframed
@@ -63,6 +65,13 @@ class RunSpec(Frozen):
     def strategy_under(self, strategy: Strategy, condition: str) -> Strategy:
         """A run pins its candidates to the first reasoner. Another may write no code, or take smaller pictures."""
         return reframed(strategy, self.setup, self.setup_under(condition))
+
+    @property
+    def reasoner_names(self) -> list[str]:
+        """As reports call them: no folders, and a number where two share a model."""
+        models = (reasoner.model for reasoner in self.config.reasoners)
+        names = [PurePath(model).name if model.startswith(("/", ".", "~")) else model for model in models]
+        return [f"{name} (reasoner {at + 1})" if name in names[:at] else name for at, name in enumerate(names)]
 
     def load_metric(self) -> Metric:
         return metric_named(self.metric.name, self.config.task.tolerance)

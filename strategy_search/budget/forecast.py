@@ -42,15 +42,16 @@ class Forecast:
     leader: Decimal
     baseline: Decimal
     plain: Decimal
-    """Nothing where the test has no row for the model without tools."""
     proposal: Decimal
     others: Decimal = Decimal(0)
     """One episode of every other reasoner."""
+    plain_items: int = 0
+    """The most test items that the model is also asked without tools."""
 
     @classmethod
-    def beforehand(cls, estimates: Estimates, tests_plain: bool) -> Self:
+    def beforehand(cls, estimates: Estimates, plain_items: int) -> Self:
         episode, others = estimates.episode, sum(estimates.other_episodes, Decimal(0))
-        return cls(episode, episode, episode, tests_plain * estimates.plain_episode, estimates.proposal, others)
+        return cls(episode, episode, episode, estimates.plain_episode, estimates.proposal, others, plain_items)
 
     def corrected(self, store: Store, run_id: str) -> Self:
         """By the run's own episodes. The baseline alone says little about candidates that draw pictures."""
@@ -72,14 +73,15 @@ class Forecast:
             episode=price(None),
             leader=price(tallies.leaders(store, [run_id]).get(run_id)),
             baseline=price(BASELINE),
-            plain=self.plain and one_turn + grading,
+            plain=one_turn + grading,
         )
 
     def search(self, episodes: int, rounds: int = 0) -> Decimal:
         return episodes * self.episode + rounds * self.proposal
 
     def test(self, items: int) -> Decimal:
-        return items * (self.leader + self.baseline + self.plain + 2 * self.others)
+        """At most: a test may stop early, but money is kept for one that does not."""
+        return items * (self.leader + self.baseline + 2 * self.others) + min(items, self.plain_items) * self.plain
 
 
 def estimate(config: Config, task: Task) -> Estimates:

@@ -12,6 +12,7 @@ from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.selection import make_selector
 from strategy_search.selection.paper import full_episodes
 from strategy_search.selection.selector import Schedule
+from strategy_search.selection.sequential import PLAIN_ITEMS, early_looks, risks
 from strategy_search.selection.verdict import smallest_gain
 from strategy_search.tasks.splits import Splits
 
@@ -32,6 +33,9 @@ class Plan(Frozen):
     train: int = 0
     dev: int = 0
     test: int
+    test_looks: tuple[int, ...] = ()
+    """After how many items the test may stop short of `test`."""
+    plain_items: int | None = None
     search_episodes: int = 0
     test_episodes: int
     paper_episodes: int = 0
@@ -49,16 +53,22 @@ class Plan(Frozen):
     """Unused, and kept because released clients read it."""
 
     @property
+    def tested_plain(self) -> int:
+        """How many test items are also asked without tools. A plan of the first release does not say."""
+        return max(self.test_episodes - 2 * self.test, 0) if self.plain_items is None else self.plain_items
+
+    @property
     def forecast(self) -> Forecast:
-        return Forecast.beforehand(self.estimates, tests_plain=self.test_episodes > 2 * self.test)
+        return Forecast.beforehand(self.estimates, self.tested_plain)
 
 
 def plan_search(
     config: Config, splits: Splits, estimates: Estimates, budget: Decimal | None, test: int | None = None
 ) -> Plan:
     """`test` is given when a run is planned again, since the test's size is fixed before the search."""
-    settings, tests_plain = config.search, config.setup().writes_code
-    forecast = Forecast.beforehand(estimates, tests_plain)
+    settings = config.search
+    plain_items = config.setup().writes_code * (PLAIN_ITEMS if settings.test == "auto" else settings.test)
+    forecast = Forecast.beforehand(estimates, plain_items)
     test_item = forecast.test(1)
 
     def schedule(rounds: int) -> Schedule:
@@ -80,14 +90,14 @@ def plan_search(
     else:
         test = test or _test_size(budget, whole_search, test_item, fewest, most)
         # The search keeps a share even of a budget that the estimates say is too small, as they may be high.
-        available = max(budget - test * test_item, budget * _LEAST_SEARCH_SHARE)
+        available = max(budget - forecast.test(test), budget * _LEAST_SEARCH_SHARE)
         if available < whole_search:
             least_round = forecast.search(_FEWEST_EPISODES_A_CANDIDATE * settings.candidates, rounds=1)
             rounds = min(max(int(available / least_round), 1), rounds)
         search_usd = max(available - forecast.search(0, rounds), available / 2)
         effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
         episodes = int(usual_episodes(rounds) * effort)
-        whole = whole_search + max(fewest, test) * test_item
+        whole = whole_search + forecast.test(max(fewest, test))
         if (
             first_round := forecast.search(settings.candidates, rounds=1) + least_bound(config.model("reasoner"))
         ) > budget:
@@ -106,6 +116,7 @@ def plan_search(
                 f"{rounds} of {settings.rounds} rounds, about {episodes} of {usual_episodes(settings.rounds)} search "
                 f"episodes, and {test} test items, for which {usd(budget - available)} is kept back."
             )
+    looks = early_looks(test, settings.batch) if settings.test == "auto" else ()
     return Plan(
         selection=settings.selection,
         rounds=rounds,
@@ -113,15 +124,17 @@ def plan_search(
         train=len(splits.train),
         dev=len(splits.dev),
         test=test,
+        test_looks=looks,
+        plain_items=min(plain_items, test),
         search_episodes=episodes,
-        test_episodes=test * (2 + tests_plain),
+        test_episodes=2 * test * len(config.reasoners) + min(plain_items, test),
         paper_episodes=full_episodes(schedule(rounds)),
         effort=effort,
         search_usd=search_usd,
         estimates=estimates,
         estimated_usd=cost(rounds, episodes, test),
         budget_usd=budget,
-        smallest_gain=_smallest_gain(splits, splits.test[:test]),
+        smallest_gain=_smallest_gain(splits, splits.test[:test], looks),
         notes=tuple(notes),
     )
 
@@ -137,11 +150,13 @@ def plan_evaluation(
     """An evaluation scores exactly what it was asked to, so a short budget stops it instead of shrinking it."""
     each = len(items) * draws
     cost = each * sum((estimates.episode if tools else estimates.plain_episode for tools in with_tools), Decimal(0))
+    # The others' estimates are for episodes with tools, so this errs on the high side.
+    cost += each * len(with_tools) * sum(estimates.other_episodes)
     short = budget is not None and cost > budget
     return Plan(
         candidates=len(with_tools),
         test=len(items),
-        test_episodes=each * len(with_tools),
+        test_episodes=each * len(with_tools) * (1 + len(estimates.other_episodes)),
         estimates=estimates,
         estimated_usd=cost,
         budget_usd=budget,
@@ -158,5 +173,5 @@ def _test_size(budget: Decimal, search: Decimal, item: Decimal, fewest: int, mos
     return min(max(int(budget * TEST_SHARE / item), spare, _FEWEST_TEST_ITEMS), fewest)
 
 
-def _smallest_gain(splits: Splits, items: Sequence[str]) -> float:
-    return min(smallest_gain(len(items), len({splits.units[item] for item in items})), 1)
+def _smallest_gain(splits: Splits, items: Sequence[str], looks: Sequence[int] = ()) -> float:
+    return min(smallest_gain(len(items), len({splits.units[item] for item in items}), risks(looks)[-1]), 1)

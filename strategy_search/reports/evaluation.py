@@ -34,6 +34,13 @@ class Scores(Frozen):
     seconds_per_item: float
     unparsed: int
     errored: int
+    items: int | None = None
+    """Those on which it has a score."""
+
+
+class OnReasoner(Frozen):
+    model: str
+    strategies: list[Scores]
 
 
 class Evaluation(Frozen):
@@ -42,11 +49,29 @@ class Evaluation(Frozen):
     seeds: int
     samples: int
     strategies: list[Scores]
+    """On the first reasoner."""
+    other_reasoners: list[OnReasoner] = []
 
 
 def evaluation_result(
     episodes: Mapping[Trial, EpisodeRow], items: Sequence[ItemRow], names: Sequence[str], spec: RunSpec
 ) -> Evaluation:
+    first, *others = (
+        OnReasoner(
+            model=model,
+            strategies=_side_by_side(
+                {t: row for t, row in episodes.items() if t.reasoner == number}, items, names, spec
+            ),
+        )
+        for number, model in enumerate(spec.reasoner_names)
+    )
+    sizes = {"items": len(items), "seeds": spec.seeds, "samples": spec.samples}
+    return Evaluation(split=spec.split, **sizes, strategies=first.strategies, other_reasoners=others)
+
+
+def _side_by_side(
+    episodes: Mapping[Trial, EpisodeRow], items: Sequence[ItemRow], names: Sequence[str], spec: RunSpec
+) -> list[Scores]:
     by_draw = {(trial.candidate, trial.item, trial.sample): row for trial, row in episodes.items()}
 
     def draws(name: str, samples: Sequence[int]) -> Draws:
@@ -77,6 +102,7 @@ def evaluation_result(
             seconds_per_item=mean(row.seconds for row in rows) if rows else 0,
             unparsed=sum(row.answer is None for row in rows),
             errored=len(items) * len(every_sample) - len(rows),
+            items=len(by_item[name]),
         )
         paired = [item for item in items if item.id in by_item[name] and item.id in by_item[names[0]]]
         if name == names[0] or not paired:
@@ -86,9 +112,7 @@ def evaluation_result(
             update=vars(compare(first, this, [item.unit for item in paired], spec.metric.higher_is_better))
         )
 
-    return Evaluation(
-        split=spec.split, items=len(items), seeds=spec.seeds, samples=spec.samples, strategies=list(map(scores, names))
-    )
+    return list(map(scores, names))
 
 
 def _mean(rows: Sequence[EpisodeRow]) -> float:

@@ -5,8 +5,9 @@ from statistics import mean
 from typing import NamedTuple
 
 from strategy_search.kernel.frozen import Dollars, Frozen
-from strategy_search.kernel.trial import BASELINE, Trial
-from strategy_search.selection.verdict import Comparison, Verdict, compare
+from strategy_search.kernel.trial import BASELINE, PLAIN, Trial, on_reasoner
+from strategy_search.selection.sequential import EarlyStop, HeldOutTest
+from strategy_search.selection.verdict import Comparison, Verdict
 from strategy_search.spec import MetricFacts
 from strategy_search.storage.tables import EpisodeRow
 
@@ -22,10 +23,16 @@ class HeldOut(Frozen):
     """Those on which both the winner and the baseline have a score."""
     units: int
     """Independent groups of items, which the interval counts."""
+    most_items: int | None = None
+    """How many it could have taken."""
+    early_stop: EarlyStop | None = None
+    """Why it took fewer."""
     baseline: float
     winner: float
     plain: float | None = None
     """The model with no tools, where that is not the baseline itself."""
+    plain_items: int | None = None
+    """How many of the items that score rests on."""
     constant: float | None = None
     """The score of always giving `constant_answer`, which was the best such answer on train and dev."""
     constant_answer: str | None = None
@@ -48,42 +55,36 @@ class HeldOut(Frozen):
 
 
 def held_out_result(
+    test: HeldOutTest,
     episodes: Mapping[Trial, EpisodeRow],
-    units: Mapping[str, str],
-    metric: MetricFacts,
-    winner: str,
     *,
-    plain: str | None,
     constant: Constant | None,
     opening: Mapping[str, float],
-    earlier_looks: int,
+    earlier_looks: int = 0,
+    reasoner: int = 0,
 ) -> HeldOut:
-    def has_score(name: str, item: str) -> bool:
-        return Trial(name, item) in episodes and episodes[Trial(name, item)].score is not None
+    found = test.findings[reasoner]
 
-    items = [item for item in units if has_score(BASELINE, item) and has_score(winner, item)]
-    names = {"baseline": BASELINE, "winner": winner} | ({"plain": plain} if plain else {})
-    rows = {
-        part: [episodes[Trial(name, item)] for item in items if has_score(name, item)] for part, name in names.items()
-    }
-    rows = {part: some for part, some in rows.items() if some}
-    scores = {part: [row.score or 0 for row in some] for part, some in rows.items()}
+    def scored(name: str) -> list[EpisodeRow]:
+        rows = (episodes.get(Trial(name, item, on_reasoner(reasoner))) for item in found.items)
+        return [row for row in rows if row and row.score is not None]
 
-    def against(rival: list[float]) -> Comparison:
-        return compare(rival, scores["winner"], [units[item] for item in items], metric.higher_is_better)
-
-    comparison, guessed = against(scores["baseline"]), [constant.scores[item] for item in items] if constant else []
+    names = {"baseline": BASELINE, "winner": test.winner, "plain": PLAIN}
+    rows = {part: some for part, name in names.items() if (some := scored(name))}
     return HeldOut(
-        items=len(items),
-        units=len({units[item] for item in items}),
-        **{part: mean(some) for part, some in scores.items()},
-        constant=mean(guessed) if guessed else None,
+        items=len(found.items),
+        units=len({test.plan.units[item] for item in found.items}),
+        most_items=len(test.plan.units),
+        early_stop=found.early_stop,
+        **{part: mean(row.score or 0 for row in some) for part, some in rows.items()},
+        plain_items=len(rows["plain"]) if "plain" in rows else None,
+        constant=mean(constant.scores[item] for item in found.items) if constant else None,
         constant_answer=constant.answer if constant else None,
-        over_constant=against(guessed) if guessed else None,
-        opening_alone=mean(opening[item] for item in items) if opening else None,
-        gain=comparison.gain,
-        interval=(0, 0) if winner == BASELINE else comparison.interval,
-        verdict=comparison.verdict,
+        over_constant=found.over_constant,
+        opening_alone=mean(opening[item] for item in found.items) if opening else None,
+        gain=found.over_baseline.gain,
+        interval=(0, 0) if test.winner == BASELINE else found.over_baseline.interval,
+        verdict=found.over_baseline.verdict,
         cost_per_item_usd={part: mean(row.cost_usd for row in some) for part, some in rows.items()},
         unparsed={part: sum(row.answer is None for row in some) for part, some in rows.items()},
         earlier_looks=earlier_looks,
@@ -109,7 +110,16 @@ def in_words(test: HeldOut, metric: MetricFacts, winner_is_baseline: bool) -> st
         "unproven": f"No gain was shown. The winner scored {figures}, so the difference may be chance. {advice}",
         "worse": f"The winner is worse than the baseline, so do not use it: {figures}. {advice}",
     }[test.verdict]
-    return verdict + _against_guessing(test, metric, "the winner") + _against_its_opening(test, metric)
+    asides = _why_it_stopped(test), _against_guessing(test, metric, "the winner"), _against_its_opening(test, metric)
+    return verdict + "".join(asides)
+
+
+def _why_it_stopped(test: HeldOut) -> str:
+    if test.early_stop == "settled":
+        return f" That settled it, so the rest of the {test.most_items} items were not needed."
+    if test.early_stop == "out_of_reach":
+        return f" The test stopped there, since all {test.most_items} items were very unlikely to show a gain."
+    return ""
 
 
 def _against_guessing(test: HeldOut, metric: MetricFacts, whom: str) -> str:

@@ -10,6 +10,7 @@ from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.kernel.trial import BASELINE, Origin
 from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.held_out import HeldOut, in_words
+from strategy_search.reports.transfer import Transfer, transfer_in, transfer_in_words
 from strategy_search.spec import MetricFacts
 from strategy_search.storage import calls, runs, tallies
 from strategy_search.storage.costs import Spend, spend_by
@@ -59,6 +60,8 @@ class Summary(Frozen):
     episodes: EpisodeCounts
     winner: Winner | None
     test: HeldOut | None
+    transfer: list[Transfer] = []
+    """The test, or the evaluation, on each of `[[other_reasoners]]`."""
     evaluation: Evaluation | None
     conclusion: str
     notes: list[str]
@@ -137,7 +140,7 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
     def summary(row: RunRow) -> Summary:
         spend, metric = spends.get((row.id,), Spend()), MetricFacts.model_validate(row.spec["metric"])
         searched = row.kind == "search"
-        test = HeldOut.model_validate(row.result) if searched and row.result else None
+        test, evaluation, transfer = _results(row)
         winner = None
         # A search that has ended has a best so far even before its first score: the baseline.
         if name := row.winner or (searched and row.ended_at and leaders.get(row.id, BASELINE)):
@@ -154,8 +157,9 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
             episodes=EpisodeCounts(**{count: episodes[row.id][count] for count in EpisodeCounts.model_fields}),
             winner=winner,
             test=test,
-            evaluation=None if searched else row.result,
-            conclusion=in_words(test, metric, row.winner == BASELINE) if test else _without_a_test(row, winner),
+            transfer=transfer,
+            evaluation=evaluation,
+            conclusion=_with_a_test(row, test, transfer, metric) if test else _without_a_test(row, winner),
             metric=metric,
         )
 
@@ -175,6 +179,22 @@ _AS_STORED = (
     "created_at",
     "ended_at",
 )
+
+
+def _results(row: RunRow) -> tuple[HeldOut | None, Evaluation | None, list[Transfer]]:
+    if not row.result:
+        return None, None, []
+    if row.kind != "search":
+        evaluation = Evaluation.model_validate(row.result)
+        return None, evaluation, transfer_in(evaluation)
+    test = dict(row.result)
+    transfer = [Transfer.model_validate(one) for one in test.pop("transfer", ())]
+    return HeldOut.model_validate(test), None, transfer
+
+
+def _with_a_test(row: RunRow, test: HeldOut, transfer: Sequence[Transfer], metric: MetricFacts) -> str:
+    is_baseline = row.winner == BASELINE
+    return in_words(test, metric, is_baseline) + transfer_in_words(transfer, metric, is_baseline)
 
 
 def _without_a_test(row: RunRow, winner: Winner | None) -> str:

@@ -120,9 +120,7 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
     # A run that began with drafts keeps them, and one that began without gets none.
     draft = old.draft and (new.draft or old.draft)
     if old.draft and draft and DRAFT in drawn_under and draft.settings | _ANYWHERE != old.draft.settings | _ANYWHERE:
-        raise BadInput(
-            "[draft_generator] is not the one that drew this run's drafts: start a new run to change it"
-        )
+        raise BadInput("[draft_generator] is not the one that drew this run's drafts: start a new run to change it")
     if _other_reasoners(old) != _other_reasoners(new):
         raise BadInput("[[other_reasoners]] are not those that this run began with: start a new run to change them")
     framed_by = {"writes_code", "image_edge", "specialists"}

@@ -7,14 +7,14 @@ from decimal import Decimal
 from strategy_search.budget.forecast import least_bound
 from strategy_search.budget.money import usd
 from strategy_search.kernel.errors import RunStopped
-from strategy_search.kernel.trial import BASELINE, PLAIN, Trial, Wave
+from strategy_search.kernel.trial import BASELINE, Trial, Wave
 from strategy_search.running.briefing import open_round
-from strategy_search.running.held_out import test_winner
+from strategy_search.running.held_out import held_out_plan, test_winner
 from strategy_search.running.proposing import propose, proposed_in
 from strategy_search.running.run import Run
 from strategy_search.selection import make_selector
 from strategy_search.selection.selector import Result, Schedule
-from strategy_search.selection.state import Done, Propose, Score, SearchState, Test
+from strategy_search.selection.state import Propose, Score, SearchState
 
 _TEST_MARGIN = Decimal("1.15")
 _ENDED_EARLY = "The search ended early, to keep money for the held-out test."
@@ -28,7 +28,7 @@ class _Search:
     def __init__(self, run: Run) -> None:
         self._run, plan = run, run.plan
         self._items = {item.id: item for split in ("train", "dev") for item in run.journal.items_of(split)}
-        train, dev, test = ([item.id for item in run.journal.items_of(split)] for split in ("train", "dev", "test"))
+        train, dev = ([item.id for item in run.journal.items_of(split)] for split in ("train", "dev"))
         is_fixed = plan.selection == "paper"
         schedule = Schedule(
             train=train,
@@ -45,24 +45,20 @@ class _Search:
         decided = self._still_standing(run.journal.waves(), rounds)
         run.scorer.let_errors_stand(t for wave in decided[:-1] if wave.kind != "proposal" for t in wave.trials)
         self._replayed = len(decided)
-        controls = [BASELINE, PLAIN] if run.spec.setup.writes_code else [BASELINE]
-        self._state = SearchState(self._selector, rounds, test, controls, decided, run.row.winner)
+        self._state = SearchState(self._selector, rounds, held_out_plan(run), decided, run.row.winner)
 
     async def go(self) -> None:
         run, state = self._run, self._state
-        while not isinstance(action := state.next(), Done):
-            if isinstance(action, Test):
-                if not run.row.winner:
-                    self._conclude()
-                run.update(winner=action.winner, stage="testing on held-out items")
-                await test_winner(run, action)
-                state.tell({})
-                continue
+        while isinstance(action := state.next(), Score | Propose):
             if self._replayed:
                 self._replayed -= 1
             else:
                 run.journal.record_wave(action.wave)
             await (self._score(action) if isinstance(action, Score) else self._propose(action))
+        if not run.row.winner:
+            self._conclude()
+        run.update(winner=action.winner, stage="testing on held-out items")
+        await test_winner(run, state)
 
     async def _score(self, action: Score) -> None:
         run, wave = self._run, action.wave

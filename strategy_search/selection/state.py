@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from strategy_search.kernel.trial import BASELINE, Candidate, Trial, Wave
+from strategy_search.kernel.trial import Candidate, Trial, Wave
 from strategy_search.selection.selector import Result, Selector
+from strategy_search.selection.sequential import HeldOutPlan, HeldOutTest
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Propose:
 
 @dataclass(frozen=True)
 class Test:
+    """A wave of the held-out test."""
+
     winner: str
     trials: tuple[Trial, ...]
 
@@ -38,6 +41,14 @@ class Proposed:
     """The train items that the proposer saw."""
 
 
+@dataclass(frozen=True)
+class Tested:
+    scores: Mapping[Trial, float | None]
+    """In the metric's own units. None for an errored episode."""
+    constant: Mapping[str, float] | None = None
+    """The scores of the best constant answer, by item."""
+
+
 Action = Score | Propose | Test | Done
 
 
@@ -48,19 +59,19 @@ class SearchState:
         self,
         selector: Selector,
         rounds: int,
-        test_items: Sequence[str] = (),
-        controls: Sequence[str] = (BASELINE,),
+        held_out: HeldOutPlan | None = None,
         decided: Iterable[Wave] = (),
         winner: str | None = None,
     ) -> None:
         self.selector, self.rounds, self.winner = selector, rounds, winner
         self.round = 0
         """How many rounds have been proposed."""
-        self._test_items, self._controls, self._decided = test_items, controls, deque(decided)
+        self.test: HeldOutTest | None = None
+        """It begins once the winner is fixed."""
+        self._held_out, self._decided = held_out or HeldOutPlan({}), deque(decided)
         self._open: Wave | None = None
         self._last: Wave | None = None
         self._traces: dict[Trial, float] = {}
-        self._tested = False
 
     def next(self) -> Action:
         """The same action, until it is told of."""
@@ -73,15 +84,16 @@ class SearchState:
         if self._open:
             return Propose(self._open, self._traces) if self._open.kind == "proposal" else Score(self._open)
         assert self.winner is not None
-        names = dict.fromkeys([self.winner, *self._controls])
-        trials = tuple(Trial(name, item) for item in self._test_items for name in names)
-        return Done(self.winner) if self._tested else Test(self.winner, trials)
+        self.test = self.test or HeldOutTest(self._held_out, self.winner)
+        return Test(self.winner, trials) if (trials := self.test.wave()) else Done(self.winner)
 
-    def tell(self, outcome: Mapping[Trial, Result] | Proposed) -> None:
+    def tell(self, outcome: Mapping[Trial, Result] | Proposed | Tested) -> None:
         wave, self._last, self._open = self._open, self._open, None
-        if wave is None:
-            self._tested = True
+        if isinstance(outcome, Tested):
+            assert self.test
+            self.test.observe(outcome.scores, outcome.constant)
         elif isinstance(outcome, Proposed):
+            assert wave
             self.round = wave.round
             self.selector.mark_read(outcome.read)
             self.selector.enter(outcome.candidates)

@@ -12,6 +12,7 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate, Trial
 from strategy_search.selection import make_selector, state
 from strategy_search.selection.selector import Result, Schedule
+from strategy_search.selection.sequential import HeldOutPlan
 
 both = pytest.mark.parametrize("kind", ["race", "paper"])
 NAMES = ["baseline", *(f"c{number}" for number in range(20))]
@@ -39,7 +40,9 @@ class Search:
     ):
         schedule = Schedule([f"t{n}" for n in range(train)], [f"d{n}" for n in range(dev)], **options)
         self.selector = selector = make_selector(kind, schedule)
-        self.state = search = state.SearchState(selector, schedule.rounds, ["x1", "x2"], decided=decided)
+        self.state = search = state.SearchState(
+            selector, schedule.rounds, HeldOutPlan({"x1": "a", "x2": "b"}), decided=decided
+        )
         self.episode, self.curious = episode, curious
         self.results, self.decided, self.waves, self.traces, self.read = {}, [], [], [], set()
         self.slots = 0
@@ -86,7 +89,7 @@ def test_the_state_asks_for_the_test_and_is_then_done(kind):
     search = Search(kind, accuracies(c3=0.95)).state
     wanted = tuple(Trial(name, item) for item in ("x1", "x2") for name in ("c3", "baseline"))
     assert search.next() == search.next() == state.Test("c3", wanted)
-    search.tell({})
+    search.tell(state.Tested(dict.fromkeys(wanted, 1)))
     assert search.next() == state.Done("c3")
 
 

@@ -1,0 +1,85 @@
+"""The sequential test and other reasoners, through a whole run."""
+
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+
+from strategy_search.config import Config
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.reports.summary import report
+from strategy_search.running.drafts import draft_evaluation
+from strategy_search.running.driver import drive
+from strategy_search.tasks import task_from_items
+from tests.support.runs import paid_twice, resume, search
+from tests.support.scenario import is_proposer, respond
+
+pytestmark = pytest.mark.usefixtures("without_ray")
+
+OTHER = "gpt-6.2-sol"
+ENLARGE = Strategy(name="enlarge", opening="display(generate_image('Enlarge the dot.', image_1))")
+HINT = Strategy(name="hint", guidance="Mind the hint.")
+HINTED = [
+    {"id": f"q{number}", "question": f"Say {word} ({number})", "answer": word}
+    for number, word in enumerate(["ash", "elm", "fir", "oak", "yew"] * 30)
+]
+
+
+def with_other(config, **keys):
+    return Config.model_validate(config.model_dump(mode="json") | {"other_reasoners": [{"model": OTHER} | keys]})
+
+
+def takes_the_hint(call):
+    if is_proposer(call):
+        return respond(call)
+    is_right = ("Mind the hint" in call.system) != (call.model == OTHER)
+    return f"<answer>{call.text.split('Say ')[1].split()[0] if is_right else 'none'}</answer>"
+
+
+def evaluate(store, config, items, strategies):
+    draft = draft_evaluation(task_from_items(items), config, strategies, budget=Decimal(50), which="all")
+    drive(store, run_id := draft.save(store))
+    return report(store, run_id)
+
+
+def test_an_automatic_test_stops_once_settled_and_a_stop_within_it_costs_nothing_twice(store, provider, one_turn):
+    def spent_credit_in_the_test(call):
+        return "no_credit" if "[test]" in call.text and sum("[test]" in c.text for c in provider.calls) > 15 else None
+
+    items = [
+        item | ({"split": "test", "question": item["question"] + " [test]"} if number >= 30 else {"split": "train"})
+        for number, item in enumerate(HINTED)
+    ]
+    provider.respond, provider.fault = takes_the_hint, spent_credit_in_the_test
+    config = one_turn(search={"rounds": 1, "test": "auto"})
+    stopped = search(store, config, task=task_from_items(items), strategies=[HINT])
+    assert (stopped.status, stopped.winner.final, stopped.test) == ("stopped", True, None)
+    provider.fault = lambda call: None
+    run = resume(store, stopped)
+    test = run.test
+    assert (run.plan.test, test.most_items, test.items, run.episodes.test) == (120, 120, 20, 40)
+    assert (test.early_stop, test.is_proven, run.transfer, paid_twice(provider)) == ("settled", True, [], [])
+    assert "the rest of the 120 items were not needed" in run.conclusion
+
+
+def test_an_evaluation_reports_each_reasoner(store, provider, one_turn):
+    provider.respond = takes_the_hint
+    run = evaluate(store, with_other(one_turn()), HINTED[:10], [Strategy(name="bare"), HINT])
+    (other,) = run.transfer
+    assert (run.evaluation.strategies[1].verdict, run.plan.test_episodes, run.episodes.test) == ("better", 40, 40)
+    assert (other.model, other.items, other.baseline, other.winner, other.verdict) == (OTHER, 10, 1, 0, "worse")
+    (alone,) = evaluate(store, with_other(one_turn()), HINTED[:10], [HINT]).transfer
+    assert (alone.baseline, alone.winner, alone.verdict) == (None, 0, None)
+
+
+def test_reasoners_share_generated_pictures_even_in_flight(store, provider, configure):
+    provider.latency = 0.05
+    run = search(store, with_other(configure(), writes_code=False, image_edge=64), strategies=[ENLARGE])
+    (other,) = run.transfer
+    assert (run.test.verdict, other.verdict, other.items, other.winner) == ("better", "better", 14, 1)
+    assert f"On {OTHER} the winner is better: 100.0% against" in run.conclusion
+    drawn = Counter(call.images[0].tobytes() for call in provider.calls if call.wants_picture)
+    assert set(drawn.values()) == {1}
+    assert run.spent_usd == provider.spent
+    seen_by_other = [call for call in provider.calls if call.model == OTHER]
+    assert all(max(call.images[0].size) <= 64 and "```python" not in call.system for call in seen_by_other)
