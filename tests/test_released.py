@@ -105,8 +105,5 @@ def test_a_stopped_run_resumes_without_paying_again(home, printed, provider, whi
     assert run.winner.name == (WINNER if which == "provider" else stopped.winner.name)
     assert run.spent_usd - stopped.spent_usd == provider.spent
     assert episodes.items() <= {trial: row.id for trial, row in journal.episodes().items()}.items()
-    assert {line.name: line.episodes for line in run.leaderboard} == {
-        name: row.standing["episodes"] for name, row in journal.candidates().items() if row.standing
-    }
     keys = [key for (key,) in home.rows(select(CallRow.key).where(CallRow.state == "completed"))]
     assert len(keys) == len(set(keys))

@@ -132,7 +132,8 @@ def _deal(
                 for name in wanting
                 if held[name] + len(unit) <= scale * lacking[name] or dealt[name] < scale * breadth[name] - 1
             ]
-            name = min(roomy or wanting, key=lambda name: held[name] / lacking[name])
+            empty = [name for name in wanting if not dealt[name]]
+            name = min(empty or roomy or wanting, key=lambda name: held[name] / lacking[name])
             if len(roomy) == 2 and all(dealt.values()):
                 name = "train" if coin(unit) < lacking["train"] / sum(lacking.values()) else "dev"
             given[name].append(unit)

@@ -48,9 +48,10 @@ def test_a_very_short_budget_buys_fewer_rounds_instead_of_candidates_that_never_
     assert fitted.search_episodes >= 3 * fitted.rounds * fitted.candidates
 
 
-def test_a_plan_that_cannot_be_fitted_does_not_claim_to_be(task):
-    (note,) = plan(task, budget="0.01").notes
-    assert "nor even the smallest" in note
+@pytest.mark.parametrize(("budget", "warning"), [("0.25", "cannot score one round"), ("1", "nor even the smallest")])
+def test_a_plan_that_cannot_be_fitted_does_not_claim_to_be(task, budget, warning):
+    (note,) = plan(task, budget=budget).notes
+    assert warning in note
 
 
 def test_a_larger_test_leaves_train_and_dev_as_they_were(task):

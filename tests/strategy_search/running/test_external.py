@@ -58,7 +58,7 @@ def test_no_mark_of_a_dev_or_test_item_reaches_a_brief_or_a_tryout(store, provid
 
 
 def test_a_tryout_is_paid_from_the_budget_and_its_items_leave_the_ranking(store, provider, one_turn, without_ray):
-    run = search(store, one_turn(search={"train": 16}, **EXTERNAL), budget="0.5")
+    run = search(store, one_turn(search={"train": 16}, **EXTERNAL), budget="0.3")
     calls = len(provider.calls)
     free, pictures = tried(store, run, CROP, with_model=False)
     assert (len(provider.calls), free.spent_usd, len(pictures)) == (calls, 0, 3)
@@ -72,7 +72,7 @@ def test_a_tryout_is_paid_from_the_budget_and_its_items_leave_the_ranking(store,
     provider.thinking_tokens = 3900
     with pytest.raises(RunStopped, match="budget"):
         tried(store, run, CROP | {"guidance": "Dear."}, items=16)
-    assert provider.spent <= Decimal("0.5")
+    assert provider.spent <= Decimal("0.3")
     provider.thinking_tokens = 40
     run = resume(store, run, budget=20, candidates=[Written.of(CROP)], finish=True)
     raced = {trial.item for wave in Journal(store, run.run).waves() if wave.kind != "traces" for trial in wave.trials}

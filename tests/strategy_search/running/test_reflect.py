@@ -57,7 +57,7 @@ def test_the_brief_tells_what_happened_and_leaves_out_what_this_run_cannot_use(a
     )
     assert task.metric.name in first.text and "The dot is tiny." in first.text and "96x96" in first.text
     assert re.search(r"right answers of the train items.*\"red\" \(\d\)", first.text)
-    assert "trim(image" in first.system and "1536 pixels" in first.system and "OpenCV" in first.system
+    assert "trim(image" in first.system and "1536 pixels" in first.system and "cv2" in first.system
     assert not any(
         unusable in first.system for unusable in ("generate_image", "Known methods", "max_turns", 'imagine"')
     )

@@ -86,7 +86,7 @@ def test_lower_is_better_all_the_way_to_the_verdict(store, provider, configure):
 def test_a_run_out_of_money_stops_untested_and_goes_on_with_a_higher_cap(store, provider, configure):
     stopped = search(store, configure(), budget="0.1")
     assert (stopped.status, stopped.test, stopped.winner.final) == ("stopped", None, False)
-    assert "--budget" in stopped.message
+    assert stopped.stop_reason == "budget"
     assert 0 < stopped.spent_usd == provider.spent <= Decimal("0.1")
     with pytest.raises(BadInput, match="already spent"):
         resume(store, stopped, budget="0.0001")
@@ -104,7 +104,7 @@ def test_when_episodes_cost_more_than_estimated_the_test_is_still_paid_for(store
     assert provider.spent <= Decimal("3.6")
 
 
-@pytest.mark.parametrize(("fault", "cure"), [("no_credit", "credit"), ("unavailable", "kept failing")])
+@pytest.mark.parametrize(("fault", "cure"), [("no_credit", "credit"), ("unavailable", "503")])
 def test_an_outage_stops_the_run_and_resume_goes_on_with_the_same_candidates(store, provider, configure, fault, cure):
     def after_the_first_proposal(call):
         return fault if any(is_proposer(earlier) for earlier in provider.calls[: call.number]) else None

@@ -98,7 +98,7 @@ def test_a_paper_run_goes_on_under_a_lower_budget(store, provider, one_turn):
 
 def test_the_winner_leads_the_standings_that_hold_every_episode(store, provider, one_turn):
     provider.thinking_tokens = 3900
-    run = search(store, one_turn(search={"selection": "paper", "rounds": 4}), budget="3")
+    run = search(store, one_turn(search={"selection": "paper", "rounds": 4}), budget="2.2")
     assert any("keep money" in note for note in run.notes)
     rows = Journal(store, run.run).candidates()
     assert run.winner.name == run.leaderboard[0].name

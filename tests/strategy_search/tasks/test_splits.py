@@ -101,6 +101,20 @@ def test_marks_that_leave_a_split_empty_are_refused():
         split([entry(n, split="test") for n in range(30)], seed=0, train=5, dev=5)
 
 
+@pytest.mark.parametrize(("train", "dev"), [(1, 50), (50, 1)])
+def test_a_small_split_beside_a_large_one_is_not_left_empty(train, dev):
+    assert all(sizes(split(grouped([1, 1, 1, 2]), seed=0, train=train, dev=dev)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("count", [150, 300])
+def test_new_rows_move_few_items_and_hardly_any_into_the_test(seed, count):
+    before, after = (split(grouped([1] * n), seed=seed, train=50, dev=50) for n in (count, count + count // 10))
+    places = [{item: name for name in ("train", "dev", "test") for item in getattr(s, name)} for s in (before, after)]
+    assert sum(places[1][item] != name for item, name in places[0].items()) <= count / 7
+    assert len({*before.train, *before.dev} & set(after.test[:50])) <= 2
+
+
 def test_the_seed_changes_the_splits():
     assert len({split(grouped([1] * 60), seed=seed, train=9, dev=9).train for seed in range(3)}) == 3
 
