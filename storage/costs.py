@@ -7,14 +7,20 @@ from itertools import accumulate
 from typing import Literal
 
 from pydantic import BaseModel
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from strategy_search.kernel.frozen import Dollars
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import CallRow, SpendRow
+from strategy_search.storage.tables import CallRow, RunRow, SpendRow
 
 Dimension = Literal["run", "role", "model", "day"]
 _COLUMNS = {"run": SpendRow.run_id, "role": SpendRow.role, "model": SpendRow.model, "day": SpendRow.day}
+_SPENT_ON = select(func.sum(CallRow.cost_usd)).where(
+    CallRow.run_id == bindparam("run_id"),
+    CallRow.state.in_(["completed", "faulted", "unknown"]),
+    CallRow.started_at >= bindparam("since"),
+    CallRow.purpose == bindparam("purpose"),
+)
 
 
 class Spend(BaseModel):
@@ -64,6 +70,17 @@ def spend_by(
 
 def total_spend(store: Store, run_id: str | None = None, since: date = date.min) -> Spend:
     return spend_by(store, runs=None if run_id is None else [run_id], since=since).get((), Spend())
+
+
+def run_labels(store: Store) -> dict[str, dict[str, str]]:
+    rows = store.rows(select(RunRow.id, RunRow.kind, RunRow.task))
+    return {run: {"kind": kind, "task": task} for run, kind, task in rows}
+
+
+def spent_on(store: Store, run_id: str, purpose: str, since: datetime) -> Decimal:
+    """On one purpose's calls, failed attempts included."""
+    ((usd,),) = store.rows(_SPENT_ON, run_id=run_id, purpose=purpose, since=since)
+    return Decimal(usd or 0)
 
 
 def spend_over_time(store: Store, run_id: str) -> list[tuple[datetime, Decimal]]:

@@ -1,6 +1,6 @@
 """Plans and runs, for a person to read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import indent
 
 from rich.table import Table
@@ -14,6 +14,7 @@ from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.summary import LeaderboardLine, Report, Summary
 from strategy_search.running.outside import Tryout
 from strategy_search.spec import MetricFacts
+from strategy_search.storage.costs import Spend
 
 _OPTIONS = {"budget": " --budget USD", "proposer": " --config NAME|FILE", "awaiting_candidates": " --strategy FILE"}
 _VERDICT_STYLES = {"better": "bold green", "unproven": "bold yellow", "worse": "bold red"}
@@ -190,7 +191,13 @@ def print_costs(costs: Costs, as_json: bool) -> None:
     if as_json:
         print_json(costs)
         return
-    groups = {"Run": costs.by_run, "Role": costs.by_role, "Model": costs.by_model, "Day (UTC)": costs.by_day}
+    by_run = {f"{run}  {one.kind} {one.task}": one for run, one in costs.by_run.items()}
+    groups: dict[str, Mapping[str, Spend]] = {
+        "Run": by_run,
+        "Role": costs.by_role,
+        "Model": costs.by_model,
+        "Day (UTC)": costs.by_day,
+    }
     for heading, spends in groups.items() if costs.by_run else ():
         rows = (
             [

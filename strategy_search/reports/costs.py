@@ -1,14 +1,20 @@
 """What `costs` prints."""
 
 from strategy_search.storage import runs
-from strategy_search.storage.costs import Dimension, Spend, spend_by, total_spend
+from strategy_search.storage.costs import Dimension, Spend, run_labels, spend_by, total_spend
 from strategy_search.storage.store import Store
+
+
+class RunSpend(Spend):
+    kind: str
+    task: str
+    """For `apply`, `Runtime` and the MCP server, the names of the strategies that were used."""
 
 
 class Costs(Spend):
     """The totals, and the same sums for each run, role, model and UTC day."""
 
-    by_run: dict[str, Spend]
+    by_run: dict[str, RunSpend]
     by_role: dict[str, Spend]
     by_model: dict[str, Spend]
     by_day: dict[str, Spend]
@@ -22,4 +28,6 @@ def costs(store: Store, run_id: str | None = None) -> Costs:
         return {key: spend for (key,), spend in spend_by(store, dimension, runs=only).items()}
 
     totals = dict(total_spend(store, run_id))
-    return Costs(**totals, by_run=by("run"), by_role=by("role"), by_model=by("model"), by_day=by("day"))
+    spends, labels = by("run"), run_labels(store)
+    by_run = {run: RunSpend(**dict(spend), **labels[run]) for run, spend in spends.items()}
+    return Costs(**totals, by_run=by_run, by_role=by("role"), by_model=by("model"), by_day=by("day"))
