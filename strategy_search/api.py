@@ -7,17 +7,16 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
 from strategy_search import applying, launch
-from strategy_search.applying import Answer, ImageSource
+from strategy_search.applying import Answer, Budget, Images, StrategySource, as_strategy
 from strategy_search.budget.money import parse_budget
 from strategy_search.config import Config, load_config
 from strategy_search.export import check_destination
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.strategy import Strategy, load_strategy, strategy_from
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import Metric, is_builtin, metric_from_function
 from strategy_search.proposers.function import ProposerFunction
 from strategy_search.proposers.written import Written
@@ -38,8 +37,6 @@ T = TypeVar("T")
 
 Items = Sequence[Mapping[str, Any]] | str | Path
 MetricFunction = Callable[..., Any]
-Budget = float | str | Decimal | None
-StrategySource = Strategy | Mapping[str, Any] | str | Path
 Progress = Callable[[Report], object]
 
 _PROGRESS_SECONDS = 1
@@ -156,21 +153,22 @@ async def resume_async(
 
 async def apply_async(
     strategy: StrategySource,
-    images: ImageSource | Sequence[ImageSource] = (),
+    images: Images = (),
     *,
-    question: str,
+    question: str | None = None,
     choices: Sequence[str] = (),
     config: str | Path | None = None,
     budget: Budget = None,
 ) -> Answer:
-    """Answer one question with a strategy, in this process. An image is a path, encoded bytes or a Pillow image."""
-    recipe, settings, cap = _strategy(strategy), load_config(config), parse_budget(budget)
-    pictures = [images] if isinstance(images, ImageSource) else images
-    item = await asyncio.to_thread(applying.question_item, question, pictures, _listed(choices, "choices"))
-    applying.check_strategy(recipe, settings)
+    """Answer one question with a strategy, in this process. An image is a path, encoded bytes or a Pillow image.
+
+    Left out, the question and its choices are those that an export remembers. For many questions, keep a `Runtime`.
+    """
+    loaded, settings, cap = as_strategy(strategy), load_config(config), parse_budget(budget)
+    asked = await asyncio.to_thread(applying.Recipe(loaded, settings).question, images, question, choices)
     if cap is None and applying.is_paid(settings):
-        raise launch.needs_budget(applying.estimated_cost(recipe, settings, len(item.images)), "`budget`")
-    answer = await applying.answer_once(recipe, item, settings, cap)
+        raise launch.needs_budget(applying.estimated_cost(loaded, settings, len(asked.item.images)), "`budget`")
+    answer = await applying.answer_once(asked, settings, cap)
     _warn(answer.warnings)
     return answer
 
@@ -262,17 +260,7 @@ def _several(given: StrategySource | Sequence[StrategySource]) -> Iterable[objec
 
 
 def _strategies(given: StrategySource | Sequence[StrategySource]) -> list[Strategy]:
-    return list(map(_strategy, _several(given)))
-
-
-def _strategy(source: object) -> Strategy:
-    if isinstance(source, Strategy):
-        return source
-    if isinstance(source, str | Path):
-        return load_strategy(source)
-    if not isinstance(source, Mapping):
-        raise BadInput(f"a strategy is a Strategy, a mapping of its fields, a name or a path, not {source!r:.40}")
-    return strategy_from(source, None, "the mapping is not a valid strategy")
+    return list(map(as_strategy, _several(given)))
 
 
 def _listed(texts: Sequence[str], name: str) -> Sequence[str]:

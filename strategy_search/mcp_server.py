@@ -1,5 +1,6 @@
 """Serves strategies over the Model Context Protocol."""
 
+import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -10,12 +11,12 @@ from mcp.server.mcpserver import Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.prompts.base import UserMessage
 from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import Field, ValidationError
 
-from strategy_search.applying import Applier, open_applier, question_item
+from strategy_search.applying import Applier, Recipe, open_applier
 from strategy_search.config import Config
-from strategy_search.executors.framing import pin
-from strategy_search.export.prompt import fill
+from strategy_search.export.prompt import UNPROVEN, fill, purpose
+from strategy_search.export.provenance import Provenance
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.kernel.pictures import Picture
@@ -23,6 +24,7 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.brief import renamed_apart
 
 Images = Annotated[Sequence[str], Field(description="The pictures, each an absolute file path or a data: URL.")]
+Text = Annotated[str, Field(description="What to ask. Left out, it is the question that the strategy was found for.")]
 Choices = Annotated[Sequence[str], Field(description="The options of a multiple-choice question, without letters.")]
 Name = Annotated[str, Field(description="The strategy's name. Not needed where only one is served.")]
 
@@ -39,61 +41,65 @@ class Answered(Frozen):
     warnings: tuple[str, ...]
 
 
-async def serve(strategies: Sequence[Strategy], config: Config, budget: Decimal | None) -> None:
+async def serve(recipes: Sequence[Recipe], config: Config, budget: Decimal | None) -> None:
     """On stdio, until the client hangs up."""
-    named: dict[str, Strategy] = {}
-    for strategy in strategies:
-        strategy = renamed_apart(strategy, named)
-        named[strategy.name] = strategy
-    async with open_applier(config, budget, strategies) as applier:
+    named: dict[str, Recipe] = {}
+    for recipe in recipes:
+        named[renamed_apart(recipe.strategy, named).name] = recipe
+    async with open_applier(config, budget, recipes) as applier:
         await build_server(named, applier).run_stdio_async()
 
 
-def build_server(strategies: Mapping[str, Strategy], applier: Applier) -> MCPServer[None]:
-    menu = "Strategies: " + "; ".join(map(_described, strategies.values())) + "."
+def build_server(recipes: Mapping[str, Recipe], applier: Applier) -> MCPServer[None]:
+    pinned = {name: recipe.pinned.model_copy(update={"name": name}) for name, recipe in recipes.items()}
+    menu = "\n".join(["Strategies:", *(f"- {_described(strategy)}" for strategy in pinned.values())])
+    # An agent may read no further than a description's first words.
+    caveat = UNPROVEN if all(_purpose(strategy).startswith(UNPROVEN) for strategy in pinned.values()) else ""
     server: MCPServer[None] = MCPServer(
         "strategy-search",
         instructions=f"Ways of working on a picture that help a model answer visual questions. {menu}",
         version=version("strategy-search"),
         log_level="WARNING",
     )
-    pinned = {name: pin(strategy, applier.config.setup()) for name, strategy in strategies.items()}
     # Neither tool changes anything of the caller's, but both may spend money.
     hints = ToolAnnotations(destructive_hint=False)
 
     def chosen(name: str) -> str:
-        if not name and len(strategies) == 1:
-            return next(iter(strategies))
-        if name not in strategies:
-            raise BadInput(f"`strategy` must be one of: {', '.join(strategies)}")
+        if not name and len(recipes) == 1:
+            return next(iter(recipes))
+        if name not in recipes:
+            raise BadInput(f"`strategy` must be one of: {', '.join(recipes)}")
         return name
 
     @server.tool(
-        description=f"Answer a question about pictures with a strategy and the server's own model. {menu}",
+        description=f"{caveat}Answer a question about pictures with a strategy and the server's own model. {menu}",
         annotations=hints,
     )
-    async def answer(question: str, images: Images = (), choices: Choices = (), strategy: Name = "") -> Answered:
+    async def answer(question: Text = "", images: Images = (), choices: Choices = (), strategy: Name = "") -> Answered:
         with _told_to_the_caller():
-            result = await applier.answer(strategies[chosen(strategy)], question_item(question, images, choices))
+            asked = await asyncio.to_thread(recipes[chosen(strategy)].question, images, question or None, choices)
+            result = await applier.answer(asked)
         if result.answer is None:
             raise ToolError(f"No answer: {result.problem}")
         return Answered(
             **result.model_dump(include={"answer", "choice", "cost_usd", "warnings"}),
             reply=result.steps[-1].thought,
-            server_spent_usd=result.spent_usd,
+            server_spent_usd=applier.spent_usd,
         )
 
     @server.tool(
-        description="Prepare pictures as a strategy does, and get them back with its guidance, so that you can answer "
-        f"the question yourself. {menu}",
+        description=f"{caveat}Prepare pictures as a strategy does, and get them back with its guidance, so that you "
+        f"can answer the question yourself. {menu}",
         annotations=hints,
         structured_output=False,
     )
-    async def run_opening(images: Images = (), question: str = "", strategy: Name = "") -> list[str | Image]:
+    async def run_opening(
+        images: Images = (), question: Text = "", choices: Choices = (), strategy: Name = ""
+    ) -> list[str | Image]:
         with _told_to_the_caller():
-            recipe = pinned[chosen(strategy)]
-            item = question_item(question.strip() or "What does the picture show?", images)
-            episode = await applier.episode(recipe, item, opening_only=True)
+            loaded, recipe = recipes[chosen(strategy)], pinned[chosen(strategy)]
+            question = question.strip() or loaded.remembered.question or "What does the picture show?"
+            episode = await applier.opening(await asyncio.to_thread(loaded.question, images, question, choices))
         if episode.problem or episode.opening_crashed:
             raise ToolError(f"The opening failed: {episode.problem or episode.steps[0].observation}")
         pictures = [picture for step in episode.steps for picture in step.images]
@@ -107,7 +113,7 @@ def build_server(strategies: Mapping[str, Strategy], applier: Applier) -> MCPSer
 
 
 def _add_prompt(server: MCPServer[None], strategy: Strategy) -> None:
-    @server.prompt(name=strategy.name, description=f"Answer with the strategy {_described(strategy)}.")
+    @server.prompt(name=strategy.name, description=f"Answer with the strategy {_described(strategy)}")
     def recipe(question: str = "") -> list[UserMessage]:
         parts: list[str | Image] = [fill("served.md.jinja", strategy, None)]
         for picture in dict.fromkeys(strategy.pictures):
@@ -116,8 +122,15 @@ def _add_prompt(server: MCPServer[None], strategy: Strategy) -> None:
 
 
 def _described(strategy: Strategy) -> str:
-    task = (strategy.provenance or {}).get("task")
-    return f"{strategy.name} (for {task} questions)" if task else strategy.name
+    return f"{strategy.name}. {_purpose(strategy)}".strip()
+
+
+def _purpose(strategy: Strategy) -> str:
+    """Nothing for a strategy that no search exported."""
+    try:
+        return purpose(Provenance.model_validate(strategy.provenance))
+    except ValidationError:
+        return ""
 
 
 def _as_sent(picture: Picture, strategy: Strategy) -> Image:

@@ -1,6 +1,7 @@
 """Small conversions that several back ends share."""
 
 import base64
+from collections.abc import Sequence
 from typing import Any
 
 from strategy_search.executors.calls import Message, Part
@@ -39,8 +40,13 @@ def received_picture(data: bytes) -> Picture:
     return picture
 
 
-def chat_message(message: Message) -> dict[str, object]:
+def chat_messages(system: str, messages: Sequence[Message]) -> list[dict[str, object]]:
     """In the form that Chat Completions takes."""
+    first: list[dict[str, object]] = [{"role": "system", "content": system}] if system else []
+    return [*first, *map(_chat_message, messages)]
+
+
+def _chat_message(message: Message) -> dict[str, object]:
     parts = parts_of(message)
     if message.role == "assistant" or all(isinstance(part, str) for part in parts):
         return {"role": message.role, "content": text_of(message)}

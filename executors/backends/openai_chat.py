@@ -2,7 +2,7 @@
 
 import re
 
-from strategy_search.executors.backends.content import Json, chat_message, given
+from strategy_search.executors.backends.content import Json, chat_messages, given
 from strategy_search.executors.backends.openai_client import OpenAIClient, read_usage
 from strategy_search.executors.calls import Fault, Reply, Request
 
@@ -13,10 +13,9 @@ _THINKING = re.compile(r"\A(?:.*?</think>\s*|\s*<think>.*)", re.DOTALL)
 class Chat(OpenAIClient):
     async def exchange(self, request: Request) -> Reply:
         model = request.model
-        system = [{"role": "system", "content": request.system}] if request.system else []
         options = given(
             model=model.model,
-            messages=[*system, *map(chat_message, request.messages)],
+            messages=chat_messages(request.system, request.messages),
             # Ollama silently ignores the newer max_completion_tokens.
             max_tokens=model.max_output_tokens,
             reasoning_effort=model.effort,

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from strategy_search.cli import options
 
@@ -12,13 +12,16 @@ if TYPE_CHECKING:
 
 commands = Typer()
 
+StrategyName = Annotated[str, Argument(metavar="NAME|FILE", help="A stock strategy, a strategy file or an export.")]
+Choices = Annotated[list[str] | None, Option(metavar="TEXT", help="One of the options. Repeatable.")]
+
 
 @commands.command()
 def apply(
-    strategy: Annotated[str, Argument(metavar="NAME|FILE", help="A stock strategy, a strategy file or an export.")],
-    question: Annotated[str, Option(metavar="TEXT", help="What to ask.")],
+    strategy: StrategyName,
     images: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="The question's pictures.")] = None,
-    choice: Annotated[list[str] | None, Option(metavar="TEXT", help="One of the options. Repeatable.")] = None,
+    question: Annotated[str | None, Option(metavar="TEXT", help="What to ask. [default: the export's own]")] = None,
+    choice: Choices = None,
     save_images: Annotated[Path | None, Option(metavar="DIR", help="Save the intermediate pictures here.")] = None,
     config: options.ConfigName = None,
     budget: options.Budget = None,
@@ -33,19 +36,21 @@ def apply(
     from strategy_search.cli.output import line, print_json, say
     from strategy_search.kernel.strategy import load_strategy
 
-    recipe, item = load_strategy(strategy), applying.question_item(question, images or (), choice or ())
-    settings, cap = chosen_config(config), parse_budget(budget)
-    warnings = applying.check_strategy(recipe, settings)
-    for warning in warnings:
+    loaded, settings, cap = load_strategy(strategy), chosen_config(config), parse_budget(budget)
+    recipe = applying.Recipe(loaded, settings)
+    if question is None and not recipe.remembered.question:
+        raise BadParameter(f"{loaded.name} remembers no question, so give one", param_hint="--question")
+    asked = recipe.question(images or (), question, choice or ())
+    for warning in asked.warnings:
         say(f"Warning: {warning}", "yellow")
     if cap is None and applying.is_paid(settings):
-        cap = ask_for_budget(applying.estimated_cost(recipe, settings, len(item.images)))
+        cap = ask_for_budget(applying.estimated_cost(loaded, settings, len(asked.item.images)))
     if save_images:
         _make_folder(save_images)
 
-    answer = asyncio.run(applying.answer_once(recipe, item, settings, cap))
+    answer = asyncio.run(applying.answer_once(asked, settings, cap))
     saved = _save_pictures(answer, save_images) if save_images else None
-    for warning in answer.warnings[len(warnings) :]:
+    for warning in answer.warnings[len(asked.warnings) :]:
         say(f"Warning: {warning}", "yellow")
     if as_json:
         print_json(_with_paths(answer, saved))
@@ -76,13 +81,14 @@ def mcp(
     from strategy_search.kernel.strategy import load_strategy
     from strategy_search.mcp_server import serve
 
-    recipes, settings, cap = list(map(load_strategy, strategies)), chosen_config(config), parse_budget(budget)
+    loaded, settings, cap = list(map(load_strategy, strategies)), chosen_config(config), parse_budget(budget)
+    recipes = [applying.Recipe(strategy, settings) for strategy in loaded]
     for recipe in recipes:
-        for warning in applying.check_strategy(recipe, settings):
+        for warning in recipe.warnings:
             say(f"Warning: {warning}", "yellow")
     # Standard input is the client's, so there is nobody to ask.
     if cap is None and applying.is_paid(settings):
-        dearest = max(applying.estimated_cost(recipe, settings) for recipe in recipes)
+        dearest = max(applying.estimated_cost(strategy, settings) for strategy in loaded)
         raise BadInput(f"this config costs money, about {usd(dearest)} an answer: set a cap with --budget")
     asyncio.run(serve(recipes, settings, cap))
 

@@ -9,11 +9,24 @@ from strategy_search.export.provenance import Provenance
 from strategy_search.kernel.strategy import Strategy
 
 TEMPLATES = Path(__file__).with_name("templates")
+UNPROVEN = "Unproven: "
 
 
 def prompt_text(strategy: Strategy, provenance: Provenance | None = None) -> str:
     """`strategy` is pinned."""
     return fill("prompt.md.jinja", strategy, provenance)
+
+
+def purpose(provenance: Provenance) -> str:
+    """What the strategy is for, so that an agent knows when to use it. A skill's description has 1,024 characters."""
+    what = f"A way of working on the picture for {_clipped(provenance.task, 200)} questions"
+    if provenance.question:
+        what += f', which ask: "{_clipped(provenance.question, 400)}"'
+    elif provenance.sample_question:
+        what += f', such as: "{_clipped(provenance.sample_question, 400)}"'
+    if provenance.choices:
+        what += f" ({_clipped(', '.join(provenance.choices), 200)})"
+    return f"{'' if provenance.is_proven else UNPROVEN}{what}."
 
 
 def fill(template: str, strategy: Strategy, provenance: Provenance | None, **values: object) -> str:
@@ -28,6 +41,11 @@ def fill(template: str, strategy: Strategy, provenance: Provenance | None, **val
         **values,
     )
     return f"{text}\n"
+
+
+def _clipped(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 3]}..."
 
 
 def _fenced(text: str, language: str = "") -> str:

@@ -62,6 +62,8 @@ class Provenance(Frozen):
     question: str | None = None
     """Where all the items had the same one, like `choices`."""
     choices: tuple[str, ...] = ()
+    sample_question: str | None = None
+    """A train item's, to show what kind of question the task asks."""
     pictures: int | None = None
     """How many pictures an item had, where all had as many."""
     seen: tuple[str, ...] = ()
@@ -98,6 +100,7 @@ def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str
         release=version("strategy-search"),
         question=_shared(row.item["question"] for row in items),
         choices=_shared(tuple(row.item["choices"]) for row in items) or (),
+        sample_question=next((row.item["question"] for row in items if row.split == "train"), None),
         pictures=_shared(len(row.item["images"]) for row in items),
         seen=seen_in_run(journal),
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from strategy_search.executors.toolkits.catalogue import toolkits_of
 from strategy_search.executors.toolkits.own import imported_by
-from strategy_search.export.prompt import fill
+from strategy_search.export.prompt import fill, purpose
 from strategy_search.export.provenance import Provenance
 from strategy_search.kernel.strategy import Strategy
 
@@ -23,7 +23,6 @@ _LIBRARIES = {name: name for name in ("matplotlib", "numpy", "pydantic", "scipy"
     "pi_heif": "pi-heif",
 }
 _NAME_LENGTH = 50
-_TASK_LENGTH = 200
 
 
 def skill_files(strategy: Strategy, provenance: Provenance, recipe: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -34,10 +33,7 @@ def skill_files(strategy: Strategy, provenance: Provenance, recipe: Mapping[str,
     modules = [toolkit.module for toolkit in toolkits if toolkit.module]
     imported = _imports(strategy).union(*(toolkit.libraries for toolkit in toolkits))
     ours = [module for module in imported if module.startswith(f"{_PACKAGE}.")]
-    description = (
-        f"A way of working on the picture for {provenance.task[:_TASK_LENGTH]} questions. "
-        "Use it before answering a question of that kind about an image."
-    )
+    description = f"{purpose(provenance)} Use it before answering a question of that kind about an image."
     metadata = {"run": provenance.run, "strategy": strategy.name, "standing": provenance.standing}
     values = {
         "name": name,

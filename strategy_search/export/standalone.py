@@ -16,7 +16,7 @@ from typing import Any
 
 from PIL import Image
 
-from strategy_search.executors.backends.content import chat_message
+from strategy_search.executors.backends.content import chat_messages
 from strategy_search.executors.calls import Reply
 from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.replies import split_reply
@@ -135,8 +135,7 @@ def _next_messages(
         if not (code and framing.tools_offered and turn < strategy.max_turns):
             return None
         conversation.add(Reply(text=reply), desk.run(code))
-    messages = list(map(chat_message, conversation.messages(last_turn=len(replies) + 1 == strategy.max_turns)))
-    return [{"role": "system", "content": conversation.system}, *messages] if conversation.system else messages
+    return chat_messages(conversation.system, conversation.messages(last_turn=len(replies) + 1 == strategy.max_turns))
 
 
 def _save(pictures: Sequence[Picture], folder: Path | None) -> list[str]:

@@ -1,6 +1,6 @@
 """A workbench in this process, with no Ray, whose calls pass the same budget and records as a search's."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from decimal import Decimal
 from typing import NamedTuple
@@ -22,14 +22,14 @@ class Account(NamedTuple):
 
 @asynccontextmanager
 async def open_account(
-    store: Store, label: str, sandbox: SandboxSettings, budget: Decimal | None
+    store: Store, label: str, sandbox: SandboxSettings, budget: Decimal | None, caps: Sequence[Cap] = ()
 ) -> AsyncIterator[Account]:
     """The spend shows in `costs` as a run of its own."""
     with store.writing() as session:
         session.add(run := RunRow(id=runs.new_id(), kind="apply", task=label, budget_usd=budget, spec={}))
     with runs.claim(store, run.id):
         runs.change(store, run.id, status="running")
-        ledger = RunLedger(store, run.id, [] if budget is None else [Cap(budget)])
+        ledger = RunLedger(store, run.id, caps if budget is None else [Cap(budget), *caps])
         bench = Workbench.here(ledger, sandbox)
         try:
             yield Account(run.id, bench, ledger)

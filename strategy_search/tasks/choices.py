@@ -15,6 +15,7 @@ from strategy_search.tasks.rows import Read, Source
 from strategy_search.tasks.tables import column_key
 
 MAX_CLASSES = 1000
+_OFFER = "\nThe answer is one of: "
 _CHOICE_COLUMN = re.compile(r"(?:choice|option|opt)_?\(?([a-z]|\d{1,2})\)?")
 _LETTER = re.compile(r"\W*([A-Za-z])\W*")
 
@@ -106,7 +107,15 @@ def _offer(question: str, classes: tuple[str, ...]) -> tuple[str, tuple[str, ...
     if _can_be_lettered(classes):
         return question, classes
     separator = "; " if any("," in name for name in classes) else ", "
-    return f"{question}\nThe answer is one of: {separator.join(classes)}", ()
+    return f"{question}{_OFFER}{separator.join(classes)}", ()
+
+
+def without_offer(question: str) -> tuple[str, list[str]]:
+    """Undoes `offering` for classes that are listed by name: the question as it was, and the classes."""
+    bare, _, names = question.rpartition(_OFFER)
+    classes = names.split("; " if "; " in names else ", ")
+    # A user's own question may end in the same words, and must then stay as it is.
+    return (bare, classes) if bare and _offer(bare, tuple(classes))[0] == question else (question, [])
 
 
 def _can_be_lettered(classes: Sequence[str]) -> bool:
