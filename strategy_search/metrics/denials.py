@@ -22,11 +22,13 @@ _FAULT = r"""(?i:
     \ (?:is|are|was|were|seems?|looks?|(?:can|must|should|would)\ be|ha(?:s|ve)\ been)
         (?:\ (?:also|all|both|thus|therefore|\w{2,12}ly)){0,2}
         \ (?:wrong|incorrect|false|excluded|eliminated|rejected|ruled\ out|impossible|unlikely|a\ trap
+        |discarded|dismissed|implausible|invalid
         |(?:a\ )?distractors?|out(?!\ \w))
     |\ (?:eliminated|excluded|ruled\ out)(?!\ \w)
     |\ (?:(?:is|are)(?:\ not|n't)|can(?:not|'t)\ be)
         \ (?:(?:correct|right|it)(?!\ (?:of|next|angle))|possible|a\ match|the\ (?:right\ |correct\ )?(?:answer|one))\b
-    |\ do(?:es)?(?:\ not|n't)\ (?:fit|match|work|apply)\b
+    |\ do(?:es)?(?:\ not|n't)\ (?:fit|match|work|apply|make\ sense)\b|\ makes?\ no\ sense\b|\ fails?(?!\ \w)
+    |では(?:ありません|ない)|じゃない|は(?:間違|誤り|不正解)|[이가은는]\ (?:아닙니다|아니|오답|틀)
     |\ ?[-:\u2013\u2014]\ \**(?:wrong|incorrect|ruled\ out|eliminated)\b|\ ?[❌✗]
     |\ (?:ist\ falsch|sind\ falsch|es\ incorrect[ao]|no\ es\ correct[ao]|est\ (?:faux|fausse|incorrecte?))
     |\ ?(?:选项|项)?[都均也]?(?:不对|不正确|不符合?|是?错|(?:被|可以?)?排除))"""

@@ -43,7 +43,7 @@ def read_letter(reply: str, question: str = "") -> str | None:
 def chosen_label(text: str) -> str:
     """The "B" of "B is correct", or of a reply that opens or closes with "B." and lists no other label."""
     parts = sentences(text)
-    if praised := [part[: found.start()] for part in parts if (found := _PRAISED.search(part))]:
+    if praised := [part[: found.start()].rpartition(";")[2] for part in parts if (found := _PRAISED.search(part))]:
         return "\n".join(praised)
     if len(parts) == 1 and len(reasoned := _WITH_REASON.findall(text)) == 1:
         return str(reasoned[0])

@@ -31,7 +31,7 @@ _ARITHMETIC = re.compile(
 _HAS_RESULT = re.compile(r" ?[=≈] ?[-\d(√]")
 _OPERAND = rf"(?:\d[\d.]{{0,30}}+|{_NO_VALUE})"
 _ALGEBRA = re.compile(
-    rf"""(?<!\d)(?:{_OPERAND}(?:[abnxyz]\b|\ ?[-+/]\ ?[nxyz]\b|\ ?\\[a-z]{{2,20}}(?:\{{\d{{1,9}}\}})?)
+    rf"""(?<!\d)(?:{_OPERAND}(?:[abinxyz]\b|e\b(?![-+]\d)|\ ?[-+/]\ ?[nxyz]\b|\ ?\\[a-z]{{2,20}}(?:\{{\d{{1,9}}\}})?)
     |(?:\b[nxyz]\ ?[-+/]|\\[a-z]{{2,20}}|\b(?:log|ln|exp|sin|cos|tan)|±)[ _({{]{{0,3}}{_OPERAND})
     |^[-\u2013\u2014]\ [\d.]{{1,30}}$""",
     re.VERBOSE,
@@ -41,12 +41,15 @@ _BOUND_BEFORE = re.compile(
         |at\ (?:least|most)|(?<!cross\ )(?<!crosses\ )over|under|exceed(?:s|ing)?|almost|nearly
         |(?<!shown\ )(?<!seen\ )(?<!image\ )(?:above|below)
         |(?<!add\ )(?<!adds\ )(?<!adding\ )(?<!sum\ )(?<!sums\ )up\ to|upwards\ of|in\ excess\ of
-        |a\ (?:min|max)imum\ of|(?:más|menos|plus|moins|mais)\ de|(?:mehr|weniger)\ als|mindestens|al\ menos|au\ moins)
-    |(?:<|(?<![-=])>|[≤≥⩽⩾])=?|超过|[至最][少多]有?|[大小多少高低]于|不[到足])[ *"'€£¥]{0,4}$""",
+        |a\ (?:min|max)imum\ of|^(?:min|max)(?:imum|\.)?|beyond|(?:más|menos|plus|moins|mais)\ de|(?:più|meno)\ di
+        |(?:mehr|weniger)\ als|mindestens|höchstens|al\ ?menos?|au\ (?:moins|plus)
+        |(?:больше|меньше|более|менее)(?:\ чем)?)
+    |(?:<|(?<![-=])>|[≤≥⩽⩾≦≧])=?|超过|[至最][少多]有?|[大小多少高低]于|不[到足])[ *"'€£¥]{0,4}$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _BOUND_AFTER = re.compile(
-    r"""[*%]{0,3}(?:\+(?!\ ?[\d(])|\ ?[<≤≥]|\ >|[多余]|\w?(?:以[上下内]|或更)|[ -](?:plus|odd)\b(?!\ \w)
+    r"""[*%]{0,3}(?:\+(?!\ ?[\d(])|\ ?[<≤≥]|\ >|[多余]|\w?(?:以[上下内]|或更|未満|\ ?(?:이상|이하|미만))
+    |[ -](?:plus|odd)\b(?!\ \w)
     |(?:\ \w{1,20})?,?\ (?:(?:or|and)\ (?:more|less|fewer|greater|higher|lower|above|below|over|under|up)\b
         |at\ (?:least|most)\b(?!\ \w)))""",
     re.IGNORECASE | re.VERBOSE,
@@ -129,6 +132,7 @@ def _prepared(text: str, question: str, given: set[Decimal | None]) -> str:
     """The text with each formula worked out, and without the numbers that are bounds, denied or no counts."""
     text = _UNIT_POWER.sub("", with_plain_numerals(_NOT_A_COUNT.sub(" ", text)))
     text = _BELOW_ZERO.sub(r"-\1", _SPACED_THOUSANDS.sub(lambda digits: digits[0].replace(" ", ""), text))
+    text = re.sub(r"(?<![\w)])(?<![\d)] )-\((\d[\d.]{0,30})\)", r"-\1", text)
     text = _THOUSANDS.sub(" thousand", text)
     text = _ALGEBRA.sub(_NO_VALUE, _ARITHMETIC.sub(_worked_out, text))
 

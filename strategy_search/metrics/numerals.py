@@ -40,11 +40,11 @@ NUMERAL = re.compile(
     )(?P<half>\ and\ a\ half\b)?""",
     re.IGNORECASE | re.VERBOSE,
 )
-_DASH = r"[\u2010-\u2015\ufe63]"
+_DASH = r"[\u2010-\u2015\ufe63\u207b\u02d7\u2796]"
 # Between two numbers a dash is a range, and "minus" is a subtraction. After a word, a dash is punctuation.
 _MINUS = re.compile(
     rf"""(?:(?<![^\W{UNSPACED}])(?<![\d)]\ )(?<!\)){_DASH}
-        |(?<![\d)]\ )\b(?:negative|minus|moins|menos)[ -]|负|零下|マイナス)
+        |(?<![\d)]\ )\b(?:negative|neg|minus|moins|menos|meno|минус)[ -]|负|零下|マイナス|마이너스\ ?)
     (?=[\d(√π{"".join(_CHINESE)}]|\.\d|(?:{_WORD})\b)|-[€£¥](?=\d)""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -4,6 +4,7 @@ Nothing here sees the gold, so no reply is credited for merely containing it. Ev
 which keeps reading linear in the length of the reply.
 """
 
+import html
 import re
 from collections.abc import Callable, Hashable, Iterator
 from itertools import chain
@@ -51,12 +52,15 @@ _HEDGE = re.compile(r"[$\\()\s]{0,6}(?:,? ?or|,|/|或)[$\\()\s]{0,6}")
 _FENCED = re.compile(r"```\w{0,20}\n(.*)```", re.DOTALL)
 _PLAIN = str.maketrans("\u2018\u2019\u201c\u201d\u2212\u00a0\u2009\u202f\u3000\t\r", "''\"\"-      ")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+# Inside tags, some models escape their signs, as in &lt;5.
+_ENTITY = re.compile(r"&(?:[a-z]{2,6}\d{0,2}|#\d{2,5});")
 _CLAUSE_CHARACTERS = 1000
 _STATED_WORDS = 6
 
 
 def plain(text: str) -> str:
     """Typewriter quotes, signs and digits, and single spaces."""
+    text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     text = re.sub(r"(?<![\d)] )(?<![\d)])\u2212 (?=\d)", "-", text)
     return re.sub(" {2,}", " ", text.translate(_PLAIN).translate(_FULL_WIDTH)).strip()
 

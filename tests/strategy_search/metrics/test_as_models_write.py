@@ -21,6 +21,11 @@ NUMBERS = {
         **dict.fromkeys(["3.", "Answer: 3", "There are 3 rows.", "3!", "(3)", "about 3", "~3", "The count - 3"], "3"),
         **dict.fromkeys(["<b>3</b>", "<result>3</result>", "rows -> 3", "It adds up to 3.", "three"], "3"),
     },
+    "rarer signs and bounds": {
+        **dict.fromkeys(["&lt;5", "&#8805; 5", "≦5", "maximum 5", "больше 5", "5 이상", "5i", "5e"], None),
+        **dict.fromkeys(["&minus;5", "\u207b5", "neg 5", "минус 5", "-(5)"], "-5"),
+        **dict.fromkeys(["5e-0", "The maximum is 5."], "5"),
+    },
     "formulas": {
         **dict.fromkeys([r"\dfrac{3}{4}", r"$\frac34$", "¾", "three quarters", r"\boxed{\frac{\sqrt{9}}{4}}"], "0.75"),
         **dict.fromkeys([r"2\frac{1}{2}", "2 1/2", "2½", "two and a half", r"\(x = \tfrac{5}{2}\)"], "2.5"),
@@ -112,6 +117,11 @@ def test_the_question_settles_what_a_number_means(question, reply, number):
 
 
 CHOICES = {
+    "dismissed in other words": {
+        **dict.fromkeys(["B is implausible.", "B makes no sense.", "Option B fails.", "Bではありません"], None),
+        "B가 아닙니다": None,
+        "A can be ruled out, and so can B; C remains.": "C",
+    },
     "other languages": {
         **dict.fromkeys(
             ["答案是C", "答案\uff1aC。", "C选项正确", "A不对\uff0c故选C", "不是A\uff0c是C", "排除A和B\uff0c只剩C"], "C"
