@@ -8,7 +8,6 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast, get_args
 
-from charset_normalizer import from_bytes
 from pydantic import BaseModel, Field, SecretStr, ValidationError, field_validator, model_validator
 
 from strategy_search.configs import profiles
@@ -21,6 +20,7 @@ from strategy_search.executors.toolkits.catalogue import with_installed
 from strategy_search.executors.toolkits.own import read_toolkits
 from strategy_search.kernel.errors import BadInput, explain
 from strategy_search.kernel.frozen import Frozen
+from strategy_search.kernel.text_files import encoding_of
 from strategy_search.tasks.task import TaskSettings
 
 MAX_FILE_BYTES = 2**20
@@ -284,7 +284,8 @@ def _read(name: str, folder: Path, extending: frozenset[Path] = frozenset()) -> 
         raise BadInput("the configs extend each other in a circle")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise BadInput(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB for a config")
-    sections = tomllib.loads(str(from_bytes(path.read_bytes()).best()), parse_float=Decimal)
+    data = path.read_bytes()
+    sections = tomllib.loads(data.decode(encoding_of(data)), parse_float=Decimal)
     if "toolkits" in sections:
         sections["toolkits"] = read_toolkits(sections["toolkits"], path.parent)
     if (base := sections.pop("extends", None)) is None:

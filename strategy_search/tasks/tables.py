@@ -16,6 +16,7 @@ from typing import IO, Any, TextIO
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import MAX_BYTES
+from strategy_search.kernel.text_files import encoding_of
 from strategy_search.tasks.cells import looks_like_picture
 from strategy_search.tasks.formats import shown
 from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count
@@ -23,8 +24,6 @@ from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count
 MAX_WHOLE_FILE_BYTES = 2**29
 """For JSON and xlsx, which cannot be read a row at a time."""
 _DETECTED_BYTES = 2**25
-# Offered every code page, the detector mistakes one for another in a short file.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
 _HEADER_WITHIN = 30
 _COLUMNS_SHOWN = 20
 _JSON_LISTS = ("items", "questions", "data", "rows", "records", "examples")
@@ -106,12 +105,10 @@ def _no_column(path: Path, missing: Sequence[str], found: Iterable[str]) -> BadI
 
 
 def _open_text(path: Path) -> TextIO:
-    from charset_normalizer import from_path
-
     # Detection reads the whole file, so a large one has to be UTF-8.
-    guess = from_path(path, cp_isolation=_ENCODINGS).best() if path.stat().st_size <= _DETECTED_BYTES else None
+    encoding = encoding_of(path.read_bytes()) if path.stat().st_size <= _DETECTED_BYTES else "utf-8-sig"
     # A byte that does not decode is reported with the row and the cell that it is in.
-    return path.open(encoding=guess.encoding if guess else "utf-8", errors="surrogateescape", newline="")
+    return path.open(encoding=encoding, errors="surrogateescape", newline="")
 
 
 def _lines(path: Path) -> Iterator[str]:

@@ -32,6 +32,11 @@ def test_a_config_reads_the_same_however_it_was_saved(load, encoding):
     assert config.reasoner.price.input == Decimal("0.1")
 
 
+def test_utf8_in_a_short_config_is_not_taken_for_another_code_page(load):
+    question = "\uff47\uff45\uff4d\uff49\uff4e\uff49"
+    assert load(f'extends = "gemini"\n[task]\nquestion = "{question}"').task.question == question
+
+
 def test_other_roles_default_to_the_reasoner_unless_they_name_another_provider(load):
     config = load(OWN_SERVER + '[judge]\nprovider = "gemini"\nmodel = "gemini-4-hydrogen"')
     assert (config.proposer.model, config.proposer.api_key_env, config.generator) == ("mine", "MY_KEY", None)

@@ -470,3 +470,9 @@ def test_items_from_python(folder):
     assert grade_item(task.metric, items[0], "banana").score == 1
     with pytest.raises(BadInput, match="item 2: should be an Item or a mapping"):
         task_from_items([given[0], "text"])
+
+
+def test_a_typeset_minus_in_a_short_file_stays_a_minus(folder):
+    lines = [f"How much?,images/{n}.png,{answer}\n" for n, answer in enumerate(["12.5", "1250", "\u22123", "0.25"])]
+    task = load_task(str(write(folder / "short.csv", "question,image,answer\n" + "".join(lines))))
+    assert (task.metric.name, task.entries[2].answer) == ("number", "\u22123")
