@@ -4,6 +4,7 @@ import hashlib
 import io
 import stat
 import struct
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -122,12 +123,17 @@ class Picture:
             image.draft(None, (1, 1))
             image.load()
 
-    def for_provider(self, max_edge: int) -> "Picture":
+    def for_provider(self, max_edge: int, *, quick: bool = False) -> "Picture":
         """A plain PNG or JPEG, no longer than `max_edge`, that every provider reads as `open` does.
 
-        It carries no EXIF, so the place where a photo was taken does not leave with it.
+        It carries no EXIF, so the place where a photo was taken does not leave with it. `quick` takes a quarter of
+        the time on a large JPEG, for slightly different pixels.
         """
-        return _for_provider(self, max_edge)
+        scaling = _scaling(self.digest, max_edge, quick)
+        # A wave asks for the same picture for all its candidates at once.
+        with scaling.lock:
+            scaling.result = scaling.result or _for_provider(self, max_edge, quick)
+            return scaling.result
 
     def for_sandbox(self) -> "Picture":
         """The same pixels, in a format whose decoder starts no threads."""
@@ -240,8 +246,27 @@ def _encode(image: Image.Image, kind: str, **options: object) -> bytes:
     return buffer.getvalue()
 
 
-@lru_cache(maxsize=64)
-def _for_provider(picture: Picture, max_edge: int) -> Picture:
+@dataclass
+class _Scaling:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    result: Picture | None = None
+
+
+@lru_cache(maxsize=256)
+def _scaling(digest: str, max_edge: int, quick: bool) -> _Scaling:
+    """By digest, so that the large original is not kept with it."""
+    return _Scaling()
+
+
+class _SmallFile(io.BytesIO):
+    def write(self, data: Any) -> int:
+        written = super().write(data)
+        if self.tell() > _SENT_AS_IS_BYTES:
+            raise OverflowError
+        return written
+
+
+def _for_provider(picture: Picture, max_edge: int, quick: bool) -> Picture:
     header = Image.open(io.BytesIO(picture.data))
     if (
         picture.format in ("png", "jpeg")
@@ -253,14 +278,21 @@ def _for_provider(picture: Picture, max_edge: int) -> Picture:
         and not (picture.format == "png" and b"eXIf" in picture.data)
     ):
         return picture
+    is_quick = quick and picture.format == "jpeg" and max(header.size) >= 2 * max_edge
     with _decoding():
         # A JPEG can be decoded at a fraction of its size, which spares most of a large photo's time and memory.
-        shrink = min(1.0, 2 * max_edge / max(header.size))
+        shrink = min(1.0, (1 if is_quick else 2) * max_edge / max(header.size))
         header.draft(None, (max(1, round(header.width * shrink)), max(1, round(header.height * shrink))))
         image = _as_seen(header)
     image.thumbnail((max_edge, max_edge), Image.Resampling.LANCZOS)
-    lossless = _encode(image, "PNG", compress_level=3)
-    return Picture.from_bytes(lossless if len(lossless) <= _SENT_AS_IS_BYTES else _encode(image, "JPEG", quality=92))
+    if is_quick:
+        return Picture.from_bytes(_encode(image, "JPEG", quality=92, subsampling="4:4:4"))
+    try:
+        # Most of a photo's PNG would be made only to be thrown away.
+        image.save(lossless := _SmallFile(), "PNG", compress_level=3)
+    except OverflowError:
+        return Picture.from_bytes(_encode(image, "JPEG", quality=92))
+    return Picture.from_bytes(lossless.getvalue())
 
 
 @lru_cache(maxsize=8)

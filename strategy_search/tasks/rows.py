@@ -7,6 +7,7 @@ reads only those that were asked for. So memory follows the sample, not the sour
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,6 +21,7 @@ from strategy_search.metrics import fitted_to, is_multiple_choice, metric_for, m
 from strategy_search.metrics.metric import ChecksGold, Metric
 from strategy_search.tasks.task import Entry, Task, TaskSettings
 
+_DECODERS = 4
 MAX_ROWS = 200_000
 _ENTRY_FIELDS = Entry.model_fields.keys() - {"id", "images"}
 _FAULTS_SHOWN = 200
@@ -181,15 +183,26 @@ def _load(
                 items[key] = _read(source.read, row).model_copy(update={"id": key})
                 if _entry(items[key], key) != entries[key]:
                     raise BadInput("it changed while it was being read")
-                for picture in items[key].images:
-                    picture.check()
             except BadInput as error:
                 faults.append((row.where, str(error)))
         if not wanted:
             break
+    # Decoding large photos is most of the wait before a run's first call.
+    with ThreadPoolExecutor(_DECODERS) as threads:
+        damages = zip(items, threads.map(_damage, items.values()), strict=True)
+        faults += [(places[key][1], damage) for key, damage in damages if damage]
     if faults := faults + [(places[key][1], "it was removed while it was being read") for key in wanted.values()]:
         raise BadInput(_listed(faults, "cannot be used"))
     return [items[key] for key in ids]
+
+
+def _damage(item: Item) -> str:
+    try:
+        for picture in item.images:
+            picture.check()
+    except BadInput as error:
+        return str(error)
+    return ""
 
 
 def _read(read: Read, row: Row) -> Item:

@@ -2,6 +2,7 @@
 
 import io
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -192,3 +193,28 @@ def test_files_that_are_refused_unread(tmp_path):
     for name, cause in (("huge.png", "200 MiB"), ("pipe.png", "not a file"), ("absent.png", "No such file")):
         with pytest.raises(BadInput, match=f"{name}.*{cause}"):
             Picture.from_file(tmp_path / name)
+
+
+def test_a_picture_that_many_episodes_ask_for_at_once_is_scaled_once(monkeypatch):
+    picture, scalings = Picture.from_image(scene().resize((601, 400))), []
+    scale = pictures._for_provider
+    monkeypatch.setattr(pictures, "_for_provider", lambda *given: scalings.append(given) or scale(*given))
+    with ThreadPoolExecutor(8) as threads:
+        sent = set(threads.map(lambda _: Picture.from_bytes(picture.data).for_provider(300), range(8)))
+    assert (len(scalings), [one.width for one in sent]) == (1, [300])
+
+
+def test_only_a_picture_too_detailed_for_a_small_png_is_sent_as_a_jpeg():
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (800, 800, 3), dtype=np.uint8))
+    assert Picture.from_image(noise).for_provider(790).format == "jpeg"
+    assert Picture.from_image(noise).for_provider(400).format == "png"
+
+
+def test_quick_scaling_shows_the_same_upright_photo():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    scene().resize((960, 640)).save(file := io.BytesIO(), "JPEG", exif=exif)
+    careful, quick = (Picture.from_bytes(file.getvalue()).for_provider(240, quick=quick) for quick in (False, True))
+    assert (quick.width, quick.height) == (careful.width, careful.height) == (160, 240)
+    assert np.abs(np.asarray(quick.open(), float) - np.asarray(careful.open())).mean() < 2
+    assert b"Exif" not in quick.data
