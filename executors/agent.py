@@ -66,7 +66,7 @@ async def _attempt(bench: Workbench, job: Job, is_reserved: bool) -> Episode:
     return Episode(
         outcome=outcome,
         steps=tuple(steps),
-        reply=agent.result(steps[-1].thought) if outcome == "scored" and steps else "",
+        reply=await agent.result(steps[-1].thought) if outcome == "scored" and steps else "",
         problem=problem,
         opening_crashed=agent.opening_crashed,
         cost_usd=agent.cost,
@@ -143,11 +143,12 @@ class _Agent:
         (reply,) = await self.call(request)
         return reply
 
-    def result(self, last_words: str) -> str:
+    async def result(self, last_words: str) -> str:
         """An environment takes the answer as last moves, which is how a strategy without tools plays."""
         if not self.environment:
             return last_words
-        self.environment.act(last_words.rpartition("<answer>")[2].partition("</answer>")[0])
+        # A move in a 3D scene may have to render it.
+        await asyncio.to_thread(self.environment.act, last_words.rpartition("<answer>")[2].partition("</answer>")[0])
         return self.environment.state()
 
     async def call(self, *requests: Request) -> list[Reply]:

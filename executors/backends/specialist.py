@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from strategy_search.executors.backends.content import text_of
+from strategy_search.executors.backends.tracker import track
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Usage
 from strategy_search.kernel.pictures import Picture
 
@@ -26,6 +27,7 @@ _MOST_OVERLAP = 0.3
 _PROBES_A_SIDE = 10
 _LEAST_QUALITY = 0.85
 _LARGEST_OBJECT = 0.6
+_TRACKER = "Sam2VideoModel"
 
 # DETR's checkpoints name their ResNet-50 as timm does, and timm needs torchvision. transformers has the same network.
 _TIMM_RESNET = {
@@ -75,7 +77,7 @@ class Specialist:
             raise Fault("fatal", f"cannot load {self._name}: {cause}. {cure}", False) from error
         try:
             with torch.inference_mode():
-                return task(network, request.pictures[0], **arguments)
+                return task(network, *request.pictures, **arguments)
         except torch.OutOfMemoryError as error:
             raise Fault("transient", f"{self._name} ran out of memory", False) from error
         except (ValueError, RuntimeError) as error:
@@ -102,7 +104,7 @@ class _Network:
             raise ValueError(f"its weights lack {min(missing)}")
         self.device = "cuda" if torch.cuda.is_available() else "cpu"
         self.model = model.to(self.device).eval()
-        self.processor = transformers.AutoProcessor.from_pretrained(name)
+        self.processor: Any = None if kind == _TRACKER else transformers.AutoProcessor.from_pretrained(name)
         # Nearly all of SAM's time goes on reading the picture, which is the same for every point.
         self.embedding = lru_cache(maxsize=32)(
             lambda picture: self.model.get_image_embeddings(self.read(picture)["pixel_values"])
@@ -203,4 +205,5 @@ _TASKS: dict[str, tuple[str, Callable[..., Reply]]] = {
     "depth": ("AutoModelForDepthEstimation", _depth),
     "segment_at": ("AutoModelForMaskGeneration", _segment_at),
     "segment_all": ("AutoModelForMaskGeneration", _segment_all),
+    "track": (_TRACKER, lambda network, *pictures, **prompt: track(network.model, pictures, **prompt)),
 }

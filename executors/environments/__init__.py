@@ -4,11 +4,12 @@ from collections.abc import Callable
 
 from strategy_search.executors.environments.environment import Environment
 from strategy_search.executors.environments.jigsaw import Jigsaw
+from strategy_search.executors.environments.placement import Placement
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
 
-ENVIRONMENTS: dict[str, Callable[[Item, bool], Environment]] = {"jigsaw": Jigsaw}
+ENVIRONMENTS: dict[str, Callable[[Item, bool], Environment]] = {"jigsaw": Jigsaw, "placement": Placement}
 """Each is made from an item, and from whether the reasoner has the `imagine` tools."""
 
 

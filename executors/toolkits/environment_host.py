@@ -1,7 +1,7 @@
 """The host's side of an environment's tools."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, point_in
@@ -12,13 +12,13 @@ def services(scope: Scope) -> Mapping[str, Service]:
     environment = scope.environment
     assert environment, "only an item with an environment gets these tools"
 
-    async def seen(result: str) -> Answer:
-        return result, [await asyncio.to_thread(lambda: Picture.from_image(environment.picture()))]
+    async def seen(move: Callable[[], str]) -> Answer:
+        return await asyncio.to_thread(lambda: (move(), [Picture.from_image(environment.picture())]))
 
     async def act(arguments: dict[str, Any], _: Sequence[Picture]) -> Answer:
-        return await seen(environment.act(str(arguments.get("moves"))))
+        return await seen(lambda: environment.act(str(arguments.get("moves"))))
 
     async def drag(arguments: dict[str, Any], _: Sequence[Picture]) -> Answer:
-        return await seen(environment.drag(point_in(arguments, "start"), point_in(arguments, "end")))
+        return await seen(lambda: environment.drag(point_in(arguments, "start"), point_in(arguments, "end")))
 
     return {"act": act, "drag": drag}

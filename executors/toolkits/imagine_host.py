@@ -1,9 +1,10 @@
-"""The host's side of the `imagine` toolkit: SAM, where there is one, and whether the scene is an environment's."""
+"""The host's side of the `imagine` toolkit: SAM, where there is one, and what kind of scene a picture shows."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.util import find_spec
 from typing import Any
 
+from strategy_search.executors.scenes import require_extra
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits.specialists_host import consult
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, ToolError, only_picture, point_in
@@ -39,8 +40,20 @@ def services(scope: Scope) -> Mapping[str, Service]:
         return None, reply.pictures
 
     async def is_environment(_: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
-        if scope.environment is None:
+        if scope.environment is None or scope.item.scene:
             return False, ()
         return only_picture(pictures).open() in (scope.item.images[0].open(), scope.environment.picture()), ()
 
-    return {"segment_at": segment_at, "is_environment": is_environment}
+    async def is_scene(_: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
+        return bool(scope.item.scene) and only_picture(pictures).open() == scope.item.images[0].open(), ()
+
+    async def no_scene(_: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
+        raise ToolError("look needs a 3D scene, and this problem has only flat pictures")
+
+    flat = {"segment_at": segment_at, "is_environment": is_environment, "is_scene": is_scene, "scene_look": no_scene}
+    if scope.item.scene is None:
+        return flat
+    require_extra()
+    from strategy_search.executors.toolkits import space_host
+
+    return flat | dict(space_host.services(scope))

@@ -19,6 +19,7 @@ from strategy_search.metrics.labels import Label, LetterSequence
 from strategy_search.metrics.metric import Grade, Metric, MetricFailed, NoVerdict
 from strategy_search.metrics.mira import Mira
 from strategy_search.metrics.numbers import Number, Smape
+from strategy_search.metrics.placement import Placement
 from strategy_search.metrics.puzzles import Grid, Placed, TourGap
 
 __all__ = [
@@ -51,6 +52,8 @@ _BUILTIN: dict[str, Callable[[], Metric]] = {
     "grid": Grid,
     "tour-gap": TourGap,
     "placed": Placed,
+    "placement": Placement,
+    "located": lambda: Placement("located"),
 }
 BUILTIN_NAMES = tuple(_BUILTIN)
 # Numbers as other countries and accountants write them: 3,5 and 1 250, (12.5) and 12.5-.
@@ -77,6 +80,8 @@ def metric_named(name: str, tolerance: float = 0) -> Metric:
 
 def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
     """The metric that suits these golds. Never the judge, which costs money."""
+    if any(item.environment == "placement" for item in items):
+        return Placement()
     if all(map(is_multiple_choice, items)):
         return Choice()
     if are_boxes([item.answer for item in items]):

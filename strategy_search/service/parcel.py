@@ -19,6 +19,7 @@ from strategy_search.metrics.metric import ChecksGold
 from strategy_search.running.seen import seen_by, splits_for
 from strategy_search.service.messages import Profile
 from strategy_search.tasks.rows import MAX_ROWS, instructed
+from strategy_search.tasks.scenes import check_staged
 from strategy_search.tasks.task import Entry, Task, TaskSettings
 
 MANIFEST = "strategy-search-task.json"
@@ -99,6 +100,10 @@ def unpack(folder: Path, settings: TaskSettings) -> Task:
             raise BadInput(f"the item {key!r} cannot be used: {fault}")
         for picture in loaded.images:
             picture.check()
+        try:
+            check_staged(loaded)
+        except BadInput as error:
+            raise BadInput(f"the item {key!r} cannot be used: {error}") from error
         return loaded
 
     def load(ids: Sequence[str]) -> list[Item]:

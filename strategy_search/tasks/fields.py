@@ -23,9 +23,12 @@ from strategy_search.tasks.cells import (
 )
 from strategy_search.tasks.choices import check_unambiguous, choice_columns, choices_in_cell, choices_in_columns
 from strategy_search.tasks.golds import accepted_answers
+from strategy_search.tasks.scenes import is_scene, scenes_apart, with_scene
 from strategy_search.tasks.tables import column_key
 
 FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
+SCENE_FIELDS = ("scene", "camera")
+"""Fields only in a row that names a scene's file. Elsewhere they are columns like any other."""
 IMAGE_COLUMNS = ("images", "image", "image_path", "image_paths")
 FILE_COLUMNS = ("file_name", "file_names", "filename")
 """These hold the pictures where no image column does."""
@@ -77,22 +80,25 @@ class ItemReader:
         details: dict[str, JsonValue] = {"also_accepted": [*others]} if others else {}
         if extras := self._extras(row, layout):
             details["columns"] = extras
-        return Item(
+        scenes, images = _scenes_and_images(row, cells, layout)
+        item = Item(
             id=label_of(cells, "id"),
             question=self._question(cells),
             answer=answer,
-            images=tuple(picture for cell in _image_cells(row, layout) for picture in self.pictures.pictures(cell)),
+            images=tuple(picture for cell in images for picture in self.pictures.pictures(cell)),
             choices=choices,
             group=label_of(cells, "group") or None,
             split=_split(text_of(cells.get("split"), "split")) if self.needs_answer else None,
             category=label_of(cells, "category") or None,
             details=details,
         )
+        return with_scene(item, scenes, cells.get("camera", row.get("camera")), self.pictures.path) if scenes else item
 
     def fields(self, row: Cells) -> dict[str, Any]:
-        """The row's cells under our field names, unread. `images` is a list of cells."""
+        """The row's cells under our field names, unread. `images` is a list of cells, a scene's first."""
         layout = self._layout(row)
-        return _fields(row, layout) | {"images": list(_image_cells(row, layout))}
+        scenes, images = _scenes_and_images(row, cells := _fields(row, layout), layout)
+        return cells | {"images": [*scenes, *images]}
 
     def has_choices(self, row: Cells) -> bool:
         layout = self._layout(row)
@@ -155,10 +161,10 @@ class ItemReader:
 def renaming(columns: Mapping[str, str]) -> dict[str, str]:
     """Our field for each of the user's column names."""
     renamed = {column_key(theirs): ALIASES.get(ours, ours) for ours, theirs in columns.items()}
-    if unknown := sorted(set(renamed.values()) - set(FIELDS)):
+    if unknown := sorted(set(renamed.values()) - {*FIELDS, *SCENE_FIELDS}):
         raise BadInput(
             f'[task] columns has the key {unknown[0]!r}. Write field = "your column", with a field among '
-            + ", ".join(FIELDS)
+            + ", ".join([*FIELDS, *SCENE_FIELDS])
         )
     return renamed
 
@@ -202,6 +208,12 @@ def _image_cells(row: Cells, layout: _Layout) -> Iterator[Any]:
     """The pictures of `image_1`, `image2`, ... follow those of `image`."""
     yield _first_filled(row, layout.columns.get("images", ()))
     yield from (row[name] for name in layout.more_images)
+
+
+def _scenes_and_images(row: Cells, cells: Cells, layout: _Layout) -> tuple[list[object], list[object]]:
+    scenes, images = scenes_apart(_image_cells(row, layout))
+    named = cells.get("scene", row.get("scene"))
+    return [named, *scenes] if is_scene(named) else scenes, images
 
 
 def _is_empty(cell: object) -> bool:

@@ -14,6 +14,7 @@ from strategy_search.tasks.fields import ItemReader, renaming
 from strategy_search.tasks.folders import files_under
 from strategy_search.tasks.listings import listing_at
 from strategy_search.tasks.rows import Row
+from strategy_search.tasks.scenes import is_scene
 from strategy_search.tasks.tables import FORMATS
 from strategy_search.tasks.task import TaskSettings
 
@@ -71,7 +72,7 @@ def _rows(paths: Paths, settings: TaskSettings) -> Iterator[tuple[Row, ItemReade
 
 
 def _rows_at(path: Path, settings: TaskSettings) -> Iterator[tuple[Row, ItemReader]]:
-    if not path.exists() and not is_picture_name(path.name):
+    if not path.exists() and not _is_input(path):
         raise BadInput(f"{path}: No such file or folder")
     loose = ItemReader(PictureReader(Path()), question=settings.question, needs_answer=False)
     mapping = renaming(settings.columns)
@@ -83,10 +84,14 @@ def _rows_at(path: Path, settings: TaskSettings) -> Iterator[tuple[Row, ItemRead
             renamed = {theirs: ours for theirs, ours in mapping.items() if theirs in row.cells}
             yield row, replace(listing.reader, renamed=renamed)
     elif settings.question:
-        files = (file for file in files_under(path) if is_picture_name(file.name)) if path.is_dir() else [path]
+        files = (file for file in files_under(path) if _is_input(file)) if path.is_dir() else [path]
         yield from ((Row(_printable(file), {"image": file}), loose) for file in files)
     else:
         raise BadInput(f"there is no question to ask about {path}: give one with --question")
+
+
+def _is_input(file: Path) -> bool:
+    return is_picture_name(file.name) or is_scene(file)
 
 
 def _described(row: Row, reader: ItemReader) -> Input:
@@ -106,7 +111,7 @@ def _name(value: object) -> str:
     if isinstance(value, dict):
         value = value.get("path")
     is_name = isinstance(value, str) and (
-        is_picture_name(value) or (len(value) < 200 and not looks_like_picture(value))
+        is_picture_name(value) or is_scene(value) or (len(value) < 200 and not looks_like_picture(value))
     )
     return _printable(value) if is_name or isinstance(value, Path) else "(embedded)"
 

@@ -71,7 +71,15 @@ def _header(reader: ItemReader, *, either: tuple[str, ...] = (), answers: tuple[
     mapped = {ours: (theirs,) for theirs, ours in reader.renamed.items()}
     if not reader.needs_answer:
         asked = ("question", *mapped.get("question", ()), *either)
-        pictures = (*IMAGE_COLUMNS, *mapped.get("images", ()), *FILE_COLUMNS, "image_1", "image1")
+        pictures = (
+            *IMAGE_COLUMNS,
+            *mapped.get("images", ()),
+            *FILE_COLUMNS,
+            "image_1",
+            "image1",
+            "scene",
+            *mapped.get("scene", ()),
+        )
         return [(*pictures, *asked) if reader.question else asked]
     answer = (*mapped.get("answer", (*ANSWER_COLUMNS, *answers)), *either)
     return [answer] if reader.question else [(*mapped.get("question", ("question",)), *either), answer]

@@ -16,6 +16,7 @@ from strategy_search.tasks.fields import ALIASES, ItemReader
 from strategy_search.tasks.folders import class_folders
 from strategy_search.tasks.listings import Listing
 from strategy_search.tasks.rows import Row, Source
+from strategy_search.tasks.scenes import staged
 from strategy_search.tasks.tables import column_key
 
 
@@ -75,7 +76,12 @@ def memory_source(items: Sequence[Item | Mapping[str, Any]], reader: ItemReader)
     # A config's columns may be meant for a file, so items that already have our field names keep them.
     read = replace(reader, renamed={theirs: ours for theirs, ours in reader.renamed.items() if theirs in keys})
     source = source_of(lambda: rows, read)
-    return replace(source, read=lambda cells: cells.get("") or read(cells), glance=None, size=lambda: len(rows))
+    return replace(
+        source,
+        read=lambda cells: staged(cells[""]) if "" in cells else read(cells),
+        glance=None,
+        size=lambda: len(rows),
+    )
 
 
 def source_of(rows: Callable[[], Iterable[Row]], reader: ItemReader) -> Source:

@@ -47,6 +47,7 @@ NAMED = {
         _generated("circled-letter", "exact", "Which letter of a word is circled"),
         _generated("dense-count", "number", "Count a heap of objects that nearly touch"),
         _generated("jigsaw", "placed", "Put 4 or 6 loose pieces back, with one attempt to spare"),
+        _generated("placement", "placement", "Find an object in a 3D room and put it where it is asked for"),
         _generated("intersections", "number", "How often shapes cross, from words alone"),
         _generated("sudoku", "grid", "A 9x9 Sudoku, as text"),
         _generated("tsp", "tour-gap", "The shortest tour of 8 to 12 cities, from their coordinates"),

@@ -160,6 +160,69 @@ def place_by_tournament(call):
     return turn(_noted(target=_centre(hole), width=scene.width), code)
 
 
+def place_in_a_room(way):
+    """Finds the object and the furniture by their colours. `way` is the stock strategy that it plays."""
+
+    def respond(call):
+        scene, notes, said = call.images[-1], _notes(call), call.messages[-1].text
+        if not notes:
+            notes = _plan_in_a_room(call.text, scene)
+        if way == "no-tools":
+            return "<answer>{} to {}</answer>".format(*(_fractions(notes[end], scene) for end in ("object", "place")))
+        if notes.get("done"):
+            return "<answer>done</answer> TERMINATE"
+        holding = "the outlined object" in said
+        if way == "cursor-only":
+            if moves := _towards(call, notes["place" if "start" in notes else "object"], within=8):
+                return turn(_noted(**notes), moves)
+            if "start" not in notes:
+                return turn(_noted(**notes, start=_printed_cursor(said)), "move('a')")
+            return f"<answer>{notes['start']} to {_printed_cursor(said)}</answer>"
+        if way == "sampling" and "Placement 1" in said:
+            pair = (scene.crop((left, 0, left + 640, scene.height)) for left in (0, scene.width - 640))
+            first, second = (math.dist(np.argwhere(_magenta(view)).mean(axis=0)[::-1], notes["place"]) for view in pair)
+            return turn(_noted(**notes), f"prefer({1 if first < second else 2})")
+        if way == "sampling" and not holding:
+            near = _fractions(np.tile(notes["place"], 2) + np.array([-25, -12, 25, 12]), scene)
+            return turn(
+                _noted(**notes), f"focus({_fractions(notes['box'], scene)})\nlimit_to({near})\nsample_places(4)"
+            )
+        if way == "imagination" and (moves := _towards(call, notes["place" if holding else "object"], within=8)):
+            return turn(_noted(**notes), moves)
+        return turn(_noted(done=True), "release()") if holding else turn(_noted(**notes), "focus()")
+
+    return respond
+
+
+def _plan_in_a_room(question, scene):
+    """It knows no shapes, so where no colour is named it takes the green of a plant, or else guesses."""
+    from strategy_search.tasks.generated.placement import PLACES
+    from strategy_search.tasks.generated.rooms import PAINTS, TOPS
+
+    what, where = re.findall(rf"Put (.+?) ({'|'.join(PLACES)})\.", question)[-1]
+    pixels = np.asarray(scene.convert("RGB"), float) + 1
+
+    def patch(colour, lights):
+        light = (pixels @ colour / np.dot(colour, colour)).clip(*lights)
+        labels, count = ndimage.label(np.linalg.norm(pixels - light[..., None] * colour, axis=2) < 12)
+        return labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax() if count else labels > 0
+
+    def middle(mask):
+        return np.unravel_index(ndimage.distance_transform_edt(mask).argmax(), mask.shape)[::-1]
+
+    named = [colour for name, colour in PAINTS.items() if name in what.split()]
+    colours = named or ([(50, 150, 60)] if "plant" in what or "water" in what else PAINTS.values())
+    thing = max((patch(colour, (0.55, 1.1)) for colour in colours), key=np.sum)
+    ((down, across),) = ndimage.find_objects(thing.astype(int))
+    box = (across.start - 4, down.start - 4, across.stop + 4, down.stop + 4)
+    ends = {"object": middle(thing), "place": middle(patch(TOPS[PLACES[where][0]], (0.97, 1.03))), "box": box}
+    return {name: list(map(int, numbers)) for name, numbers in ends.items()}
+
+
+def _printed_cursor(text):
+    return [float(number) for number in re.findall(r"Cursor: \((.+?), (.+?)\)", text)[-1]]
+
+
 def count_crossings(call):
     """Draws each shape in see-through ink, with a red dot for it in the margin, and counts the darker spots.
 
@@ -224,7 +287,10 @@ def _cursor(scene):
 def _towards(call, target, within):
     """The code that steers to a target in pixels, or None when the cursor is there."""
     scene = call.images[-1]
-    place, step = np.array(_cursor(scene)), float(re.findall(r"Next step: (\d\.\d+)", call.text)[-1])
+    place, step = (
+        np.multiply(_printed_cursor(call.text), scene.size),
+        float(re.findall(r"Next step: (\d\.\d+)", call.text)[-1]),
+    )
     letters = ""
     while math.dist(place, target) > within and len(letters) < 20:
         landings = {

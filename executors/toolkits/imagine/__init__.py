@@ -6,15 +6,18 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image
 
-from strategy_search.executors.sandbox.host import as_image, is_picture
+from strategy_search.executors.environments.environment import Point
+from strategy_search.executors.sandbox.host import as_image, ask_host, display, is_picture
 from strategy_search.executors.toolkits.colours import Mask
 from strategy_search.executors.toolkits.edit import stitch
-from strategy_search.executors.toolkits.edit.arguments import choice, number, pixel_box
+from strategy_search.executors.toolkits.edit.arguments import choice, number, pixel_box, spread
 from strategy_search.executors.toolkits.imagine.mind import MODES, Mind
+from strategy_search.executors.toolkits.imagine.plane import Plane
 from strategy_search.executors.toolkits.imagine.scene import DIRECTIONS
+from strategy_search.executors.toolkits.imagine.space import Space
 
 __all__ = [  # noqa: RUF022 - the order in which a model reads them
-    "open_scene", "move", "focus", "ignore", "release", "limit_to", "sample_places", "prefer",
+    "open_scene", "move", "focus", "ignore", "release", "limit_to", "sample_places", "prefer", "look",
 ]  # fmt: skip
 
 _MAX_MOVES = 40
@@ -27,7 +30,13 @@ def open_scene(*images: Image.Image, mode: str = "full") -> None:
     """Start a scene from a picture, or from several side by side, with a magenta cursor at its centre. The mode
     "cursor-only" allows only `move`, and "sampling" has `sample_places` instead of `move`."""
     global _mind
-    _mind = Mind(stitch(*images), choice("mode", mode, *MODES))
+    image, mode = stitch(*images), choice("mode", mode, *MODES)
+    first, *others = spread(images)
+    if ask_host("is_scene", first)[0]:
+        _mind = Mind(Space(as_image(first)), mode)
+        display(*others)
+    else:
+        _mind = Mind(Plane(image), mode, ask_host("is_environment", image)[0])
     _mind.show()
 
 
@@ -43,7 +52,8 @@ def move(letters: str) -> None:
 
 def focus(*box: object, **edges: object) -> None:
     """Lift the object under the cursor, or else the box (left, top, right, bottom) in fractions, into a layer of its
-    own. Look at its outline before you go on, and release() it if that is wrong."""
+    own. Look at its outline before you go on, and release() it if that is wrong. In 3D, focusing a table top or
+    floor first keeps the next object on it."""
     with _operator("focus") as mind:
         if unknown := edges.keys() - set(_BOX_KEYWORDS):
             raise TypeError(f"focus() takes a box, and no {min(unknown)!r}")
@@ -79,6 +89,16 @@ def prefer(placement: int) -> None:
     """Keep placement 1 or 2 of the pair shown. The cursor goes to the last one left."""
     with _operator() as mind:
         mind.prefer(int(choice("placement", str(placement), "1", "2")) - 1)
+
+
+def look(
+    turn: float = 0, tilt: float | None = None, zoom: float = 1, at: Point = (0.5, 0.5), position: object = None
+) -> Image.Image:
+    """Only where image_1 is a view of a 3D scene: returns another view, `turn` degrees round the point `at` of image_1
+    and looking `tilt` degrees down (90 is from above), or from a `position` (x, y, z). Needs no open scene."""
+    cursor = _mind.cursor if _mind and isinstance(_mind.scene, Space) else None
+    _, (view,) = ask_host("scene_look", turn=turn, tilt=tilt, zoom=zoom, at=at, position=position, cursor=cursor)
+    return view
 
 
 @contextmanager

@@ -1,10 +1,8 @@
 """What the reasoner has in mind: a scene, a cursor in it, and the operators' rules."""
 
 import numpy as np
-from PIL import Image
 
 from strategy_search.executors.environments.environment import Point
-from strategy_search.executors.sandbox.host import ask_host
 from strategy_search.executors.toolkits import environment
 from strategy_search.executors.toolkits.colours import Mask
 from strategy_search.executors.toolkits.edit import draw, stitch
@@ -20,15 +18,16 @@ MODES = {
 
 
 class Mind:
-    def __init__(self, image: Image.Image, mode: str) -> None:
+    def __init__(self, scene: Scene, mode: str, is_environment: bool = False) -> None:
         self.mode = mode
-        self.scene: Scene = Plane(image)
+        self.scene = scene
         self.cursor: Point = (0.5, 0.5)
         self.region: Mask | None = None
         self._step = FIRST_STEP
         self._ignored = 0
         self._rivals: list[Point] = []
-        self._is_environment, _ = ask_host("is_environment", image)
+        self._surface: Mask | None = None
+        self._is_environment = is_environment
         self._world_seen = environment.world.picture
 
     def catch_up(self) -> None:
@@ -46,7 +45,7 @@ class Mind:
         self._step = max(self._step * SHRINK, LAST_STEP)
 
     def limit_to(self, region: Mask | None) -> None:
-        self.region = region
+        self.region, self._surface = region, region if region is self._surface else None
         if region is not None and not region[self.scene.pixel(self.cursor)[::-1]]:
             places = self._places()
             x, y = places[np.linalg.norm(places - self.cursor, axis=1).argmin()].tolist()
@@ -56,18 +55,26 @@ class Mind:
     def focus(self, box: Mask | None) -> None:
         if self.scene.lifted_at:
             raise ValueError("something is in focus already: release() or ignore() it first")
-        self.cursor = self.scene.lift(self.cursor, box)
+        if box is None and (surface := self.scene.surface_at(self.cursor)) is not None:
+            self._surface = surface
+            print("That is a surface. The next object in focus will move only on it.")
+        else:
+            self.cursor = self.scene.lift(self.cursor, box)
+            if self._surface is not None:
+                self.limit_to(self._surface)
         self._start_afresh()
 
     def ignore(self) -> None:
         self._require_focus()
         self.scene.remove()
+        self._leave_surface()
         self._ignored += 1
         self._start_afresh()
 
     def release(self) -> None:
         start = self._require_focus()
         self.scene.put_down(self.cursor)
+        self._leave_surface()
         self._start_afresh()
         if self._is_environment and start != self.cursor:
             environment.drag(start, self.cursor)
@@ -98,7 +105,8 @@ class Mind:
             print(f"Placement 1 is on the left and 2 on the right. Choices left: {len(self._rivals) - 1}.")
             return
         moves = "move" in MODES[self.mode]
-        environment.world.viewport.show(self.scene.view(self.cursor, self.region, self._step if moves else None))
+        bounds = self.region if self._surface is None else self._surface
+        environment.world.viewport.show(self.scene.view(self.cursor, bounds, self._step if moves else None))
         facts = ["Cursor: ({:.3f}, {:.3f}).".format(*self.cursor)]
         if moves:
             facts.append(f"Next step: {self._step:.3f}.")
@@ -115,6 +123,10 @@ class Mind:
         if (start := self.scene.lifted_at) is None:
             raise ValueError("nothing is in focus: call focus() first")
         return start
+
+    def _leave_surface(self) -> None:
+        if self._surface is not None:
+            self.region = self._surface = None
 
     def _start_afresh(self) -> None:
         self._step, self._rivals = FIRST_STEP, []

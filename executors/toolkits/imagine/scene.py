@@ -21,6 +21,10 @@ class Scene(ABC):
     lifted_at: Point | None = None
     """Where the object in focus was held when it was lifted."""
 
+    def surface_at(self, cursor: Point) -> Mask | None:
+        """The floor, table top or the like that the cursor is on, in a scene that has such things."""
+        return None
+
     @abstractmethod
     def lift(self, cursor: Point, box: Mask | None) -> Point:
         """Give what is under the cursor, or else in the box, a layer of its own. Returns where it is held."""
