@@ -65,8 +65,9 @@ class Framing(Frozen):
         return revision
 
     def as_sent(self, picture: Picture) -> Picture:
-        scaled = picture.for_provider(self.image_edge)
-        return scaled.padded() if self.revision > 1 else scaled
+        if self.revision == 1:
+            return picture.for_provider(self.image_edge)
+        return picture.for_provider(self.image_edge, quick=True).padded()
 
 
 class Strategy(Frozen):
