@@ -178,7 +178,9 @@ class PictureReader:
         # A name that was found in a folder stands as it is, and one that was typed is tidied.
         if isinstance(name, str) or not os.path.lexists(self.folder / name):
             name = _typed_path(str(name))
-        path = self.folder / name
+        # A Mac spells an accent in a file's name as two characters, and takes either spelling for the other.
+        spellings = (str(name), *(unicodedata.normalize(form, str(name)) for form in ("NFC", "NFD")))
+        path = self.folder / next((one for one in spellings if os.path.lexists(self.folder / one)), name)
         if self.confine_to and not Path(os.path.realpath(path)).is_relative_to(self.confine_to.resolve()):
             raise BadInput(f"the image {str(name)!r} is outside the task's own folder")
         return path

@@ -6,15 +6,17 @@ import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
+from unicodedata import normalize
 
 import httpx2
 import psutil
 import uvicorn
 
+from strategy_search.kernel.pictures import Picture
 from strategy_search.service.app import create_app
 from strategy_search.service.archives import zipped
 from strategy_search.service.jobs import working_the_queue
-from tests.support.scenario import write_items
+from tests.support.scenario import dot_items, write_items
 
 TOKEN = "a-token-for-the-tests"
 # Left alone, Chromium contacts its maker at every start.
@@ -146,6 +148,16 @@ def zipped_items(folder, inside="", **options):
     """The scenario's items, zipped as a user would."""
     write_items(folder, **options)
     return zipped({inside + path.name: path.read_bytes() for path in folder.iterdir()})
+
+
+def zipped_with_accents(in_table="NFC", in_zip="NFD"):
+    """As `zip` and Finder write it: the names are UTF-8, but the flag that says so is not set."""
+    name, stand_in = normalize(in_zip, "größe-点"), "#" * len(normalize(in_zip, "größe-点").encode())
+    files, rows = {}, ["image,question,answer"]
+    for item in dot_items():
+        files[f"{stand_in}{item['id']}.png"] = Picture.from_image(item["images"][0]).data
+        rows.append(f"{normalize(in_table, name)}{item['id']}.png,{item['question']},{item['answer']}")
+    return zipped(files | {"items.csv": "\n".join(rows).encode()}).replace(stand_in.encode(), name.encode())
 
 
 def submit_dots(api, folder, budget=20, seed=0, **fields):

@@ -21,7 +21,7 @@ from strategy_search.storage.journal import Journal
 from strategy_search.tasks import load_task, task_from_items
 from tests.support import layouts
 from tests.support.scenario import dot_items
-from tests.support.service import upload, zipped_items
+from tests.support.service import upload, zipped_items, zipped_with_accents
 
 SUMS = "Frage;answer\n" + "".join(f"What is {number} + 1?;{number + 1}\n" for number in range(40))
 
@@ -50,6 +50,12 @@ def test_a_zip_of_items_becomes_a_queued_run(api, tmp_path, store, inside, task)
     assert (answer.status_code, run["status"], run["task"], run["budget_usd"]) == (201, "queued", task, 20)
     journal = Journal(store, run["run"])
     assert journal.item(journal.items()[0].id).images[0].width == 96
+
+
+@pytest.mark.parametrize(("in_table", "in_zip"), [("NFC", "NFC"), ("NFC", "NFD"), ("NFD", "NFC")])
+def test_a_zip_may_hold_utf8_names_without_saying_so(api, in_table, in_zip):
+    estimate = api.post("/api/estimates", json=upload(api, zipped_with_accents(in_table, in_zip)).json())
+    assert estimate.json()["items"] == 40, estimate.text
 
 
 def test_a_repeated_submission_is_one_job(api, sums, store):
