@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from decimal import Decimal
+from functools import lru_cache
 
 from strategy_search.metrics.denials import UNSPACED
 from strategy_search.metrics.formulas import in_plain_notation, rounded, value_of
@@ -55,6 +56,7 @@ def with_plain_numerals(text: str) -> str:
     return _MINUS.sub("-", in_plain_notation(text))
 
 
+@lru_cache(1024)  # A large table repeats its golds.
 def parse_number(text: str) -> Decimal | None:
     """The number that the whole text spells, if it does."""
     notation = with_plain_numerals(plain(text)).removesuffix("%").strip()
