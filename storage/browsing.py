@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Row, Select, func, select
 
 from strategy_search.kernel.trial import REAL
+from strategy_search.storage.runs import IS_LISTED
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import EpisodeRow, ItemRow, RunRow
 
@@ -40,7 +41,7 @@ def keyed(store: Store, idempotency_key: str) -> RunRow | None:
 
 
 def status_counts(store: Store) -> Counter[str]:
-    query = select(RunRow.status, func.count()).where(RunRow.kind != "apply").group_by(RunRow.status)
+    query = select(RunRow.status, func.count()).where(IS_LISTED).group_by(RunRow.status)
     with store.reading() as session:
         return Counter(dict(session.execute(query).all()))
 

@@ -19,6 +19,8 @@ class Tally(NamedTuple):
     unparsed: int
     crashed: int
     """Episodes whose opening raised."""
+    seconds: float
+    """The mean over the episodes."""
 
 
 def episode_counts(store: Store, runs: Sequence[str] | None = None) -> dict[str, Counter[str]]:
@@ -55,6 +57,7 @@ def by_candidate(store: Store, run_id: str, phase: Phase, condition: str | None 
     mishaps = func.count() - func.count(EpisodeRow.answer), func.count().filter(EpisodeRow.opening_crashed)
     query = (
         select(EpisodeRow.candidate, func.count(), func.avg(EpisodeRow.score), func.sum(EpisodeRow.cost_usd), *mishaps)
+        .add_columns(func.avg(EpisodeRow.seconds))
         .where(EpisodeRow.run_id == run_id, EpisodeRow.phase == phase, EpisodeRow.outcome != "errored")
         .where(true() if condition is None else EpisodeRow.condition == condition)
         .group_by(EpisodeRow.candidate)

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from strategy_search.cli import applying, exporting, inspecting, proposing, results, searching, serving
+from strategy_search.cli import applying, exporting, inspecting, proposing, pruning, results, searching, serving
 
 app = typer.Typer(
     help="Find the way of working on a picture that makes a frozen multimodal model right.",
@@ -14,7 +14,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (searching, proposing, applying, exporting, inspecting, results, serving):
+for group in (searching, proposing, applying, exporting, inspecting, results, pruning, serving):
     app.add_typer(group.commands)
 
 

@@ -22,7 +22,7 @@ class Costs(Spend):
 
 def costs(store: Store, run_id: str | None = None) -> Costs:
     runs.notice_dead_drivers(store)
-    only = None if run_id is None else [runs.get(store, run_id).id]
+    only = None if run_id is None else [runs.get(store, run_id, even_pruned=True).id]
 
     def by(dimension: Dimension) -> dict[str, Spend]:
         return {key: spend for (key,), spend in spend_by(store, dimension, runs=only).items()}

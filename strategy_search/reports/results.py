@@ -208,7 +208,7 @@ def _leader(store: Store, run: RunRow, candidates: Mapping[str, CandidateRow], m
     if run.kind == "search":
         return run.winner or tallies.leaders(store, [run.id]).get(run.id, BASELINE)
     first, *rivals = (name for name, row in candidates.items() if row.origin != "noop")
-    tally = tallies.by_candidate(store, run.id, "test") if rivals else {}
+    tally = tallies.by_candidate(store, run.id, "test", REAL) if rivals else {}
     best = max if metric.higher_is_better else min
     return best(filter(tally.__contains__, rivals), key=lambda name: tally[name].score, default=first)
 

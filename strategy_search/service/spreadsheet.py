@@ -7,7 +7,7 @@ from strategy_search.storage.store import Store
 
 
 def costs_csv(store: Store, run_id: str | None = None) -> bytes:
-    only = None if run_id is None else [runs.get(store, run_id).id]
+    only = None if run_id is None else [runs.get(store, run_id, even_pruned=True).id]
     spends, tasks = spend_by(store, "day", "run", "role", "model", runs=only), browsing.task_names(store)
     rows = (
         [day, run, tasks[run], role, model, *dict(spend).values()] for (day, run, role, model), spend in spends.items()
