@@ -13,7 +13,7 @@ from PIL import Image
 from tests.support import two_nodes
 from tests.support.crashes import crash_and_resume, descendants, end_after, query, repeated_calls, survivors, wait_for
 from tests.support.provider import Provider
-from tests.support.scenario import SMALL, WINNER, Cli, respond, write_items
+from tests.support.scenario import SMALL, WINNER, Cli, is_proposer, respond, write_items
 
 
 @pytest.fixture
@@ -48,6 +48,27 @@ def test_kill_9_at_random_points_loses_nothing_and_pays_nothing_twice(cli, provi
     summary, in_flight = crash_and_resume(cli, provider, search, sorted(random.Random(0).sample(range(1, 110, 10), 3)))
     assert (summary["status"], summary["winner"]["name"], summary["candidates"]) == ("finished", WINNER, 4)
     assert 0 < in_flight <= 3 * 4
+
+
+def test_kill_9_while_the_proposer_experiments_pays_for_nothing_again(cli, provider, tmp_path):
+    def experiments_twice(call):
+        if not is_proposer(call) or len(call.messages) == 5:
+            return respond(call)
+        opening = f"import time; print(time.time_ns()); display(generate_image('Try {len(call.messages)}', image_1))"
+        return json.dumps({"experiments": [{"opening": opening, "toolkits": ["generate"], "traces": [1]}]})
+
+    def third_proposal():
+        return next((call for call in provider.calls if is_proposer(call) and len(call.messages) == 5), None)
+
+    provider.respond, provider.fault = experiments_twice, lambda call: "stall" if call is third_proposal() else None
+    small = {"rounds": 1, "candidates": 1, "train": 2, "dev": 2, "test": 2}
+    config = provider.write_config(tmp_path / "config.toml", "openai", search=small)
+    process = cli.start("search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50)
+    wait_for(lambda: third_proposal() or process.poll() is not None)
+    survivors(end_after(process, provider, 1), seconds=0)
+    assert cli.json("resume", cli.json("runs")[0]["run"])["candidates"] == 1
+    assert sum(call.wants_picture for call in provider.calls) == 2
+    assert [len(call.messages) for call in provider.calls if is_proposer(call)] == [1, 3, 5, 5]
 
 
 def test_signals_and_cancel_stop_in_good_order_and_one_driver_holds_a_run(cli, provider, search, tmp_path):
