@@ -22,6 +22,8 @@ class Trace(Frozen):
     item: Item
     episode: Episode
     success: bool
+    others: dict[str, Episode] = {}
+    """The same strategy and item on other reasoners, by their names."""
 
 
 class Preview(Frozen):
@@ -56,6 +58,17 @@ class Counts(Frozen):
     crashed: int
 
 
+class OnOther(Frozen):
+    """A candidate's episodes on another reasoner."""
+
+    counts: Counts
+    shared: int
+    """The items that the first reasoner ran it on too."""
+    better: int
+    worse: int
+    """On how many of those this reasoner scored better than the first, and worse."""
+
+
 class Tried(Candidate):
     """A candidate with what is known of it so far."""
 
@@ -69,6 +82,8 @@ class Tried(Candidate):
     barred: str = ""
     """Why it may not win, if so: `cost` or `harm`."""
     counts: Counts | None = None
+    others: dict[str, OnOther] = {}
+    """By the reasoner's name."""
     given: dict[str, int] = {}
     """How often it gave each answer on train items."""
     preview: Preview | None = None
@@ -104,6 +119,8 @@ class Brief(Frozen):
     run: str = ""
     task: str = ""
     setup: Setup
+    other_setups: dict[str, Setup] = {}
+    """Those of the other reasoners, by their names."""
     model: Model
     """The proposer's own."""
     metric: str

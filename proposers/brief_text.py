@@ -11,9 +11,10 @@ from strategy_search.executors.calls import Part
 from strategy_search.executors.framing import render
 from strategy_search.executors.sandbox import libraries
 from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS
+from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.proposers.brief import Brief, Preview, Trace, Tried
+from strategy_search.proposers.brief import Brief, Counts, Preview, Trace, Tried
 from strategy_search.proposers.written import MAX_EXAMPLES, known_methods
 
 _PICTURE_EDGE = 768
@@ -112,9 +113,18 @@ def _trace(number: int, trace: Trace) -> Iterator[Part]:
         lines = [f"{label}:\n{fenced(text)}" for label, text in told.items() if text]
         yield "\n".join([f"Step {position}{' (the opening)' if step.opening else ''}", *lines])
         yield from step.images[-_MAX_STEP_PICTURES:]
-    answer = episode.problem or ("no answer could be read" if episode.answer is None else _quoted(episode.answer))
     feedback = f"\nThe metric's feedback: {_quoted(episode.feedback)}" if episode.feedback else ""
-    yield f"Result: {answer}\nRight answer: {_quoted(item.answer)}\nScore: {episode.score:.3g}{feedback}"
+    yield f"Result: {_answer(episode)}\nRight answer: {_quoted(item.answer)}\nScore: {episode.score:.3g}{feedback}"
+    for name, other in trace.others.items():
+        if other.score == episode.score:
+            yield f"The reasoner {name} scored the same here."
+        else:
+            words = f" Its last reply:\n{fenced(other.steps[-1].thought)}" if other.steps else ""
+            yield f"The reasoners DISAGREE here. Result on {name}: {_answer(other)}, score {other.score:.3g}.{words}"
+
+
+def _answer(episode: Episode) -> str:
+    return episode.problem or ("no answer could be read" if episode.answer is None else _quoted(episode.answer))
 
 
 def _tried(tried: Tried, brief: Brief, openings: dict[str, str], with_pictures: bool) -> Iterator[Part]:
@@ -123,6 +133,12 @@ def _tried(tried: Tried, brief: Brief, openings: dict[str, str], with_pictures: 
     if repeats := strategy.opening and first != tried.name:
         strategy = strategy.model_copy(update={"opening": f"(the same as that of {first})"})
     lines = [f"## {_quoted(tried.name)}, from round {tried.round}", _as_json(strategy), _outcome(tried, brief)]
+    for name, other in tried.others.items():
+        apart = f"{other.better} better than the first reasoner and {other.worse} worse"
+        paired = f" Of the {other.shared} items that both ran, it did {apart}." if other.shared else ""
+        lines.append(f"On {name}: {_score(other.counts, brief)}.{paired}")
+    if tried.barred == "harm":
+        lines.append("It harms one of the reasoners, so it cannot win.")
     if tried.rationale:
         lines.append(f"Its rationale was: {_quoted(tried.rationale)}")
     if tried.given:
@@ -136,16 +152,17 @@ def _tried(tried: Tried, brief: Brief, openings: dict[str, str], with_pictures: 
 def _outcome(tried: Tried, brief: Brief) -> str:
     if not (counts := tried.counts):
         return "Not scored yet."
-    total = round(counts.mean_score * counts.episodes, 1)
-    facts = [
-        f"{total:g} of {counts.episodes} right"
-        if brief.is_share
-        else f"Mean score {counts.mean_score:.3g} on {counts.episodes} items"
-    ]
-    facts += [f"{counts.unparsed} with no readable answer"] if counts.unparsed else []
+    facts = [_score(counts, brief)]
     facts += [f"its opening raised on {counts.crashed}"] if counts.crashed else []
     facts += [f"${tried.cost_usd:.3f} an item"] if tried.cost_usd else []
     return ", ".join(facts) + (". It was dropped for that." if tried.dropped else ".")
+
+
+def _score(counts: Counts, brief: Brief) -> str:
+    unparsed = f", {counts.unparsed} with no readable answer" if counts.unparsed else ""
+    if brief.is_share:
+        return f"{round(counts.mean_score * counts.episodes, 1):g} of {counts.episodes} right{unparsed}"
+    return f"Mean score {counts.mean_score:.3g} on {counts.episodes} items{unparsed}"
 
 
 def _spread(answers: Mapping[str, int]) -> str:

@@ -1,5 +1,6 @@
 """Chooses the traces that a proposer reads."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from itertools import zip_longest
 
@@ -17,9 +18,17 @@ def is_success(merit: float, merits: Collection[float]) -> bool:
 
 
 def contrasting(merits: Mapping[Trial, float], shown_before: Collection[str], seed: int) -> dict[Trial, bool]:
-    """Failures and successes in turn, each with whether it is a success. Items not shown before come first."""
+    """The first reasoner's failures and successes in turn, each with whether it is a success.
+
+    Items not shown before come first, and among them those on which another reasoner fared otherwise.
+    """
     success = {trial: is_success(merit, merits.values()) for trial, merit in merits.items()}
-    order = sorted(merits, key=lambda trial: (trial.item in shown_before, fingerprint([seed, *trial[:2]])))
+    outcomes = Counter((trial.item, succeeded) for trial, succeeded in success.items() if trial.reasoner)
+
+    def place(trial: Trial) -> tuple[bool, int, str]:
+        return trial.item in shown_before, -outcomes[trial.item, not success[trial]], fingerprint([seed, *trial[:2]])
+
+    order = sorted((trial for trial in merits if not trial.reasoner), key=place)
     failures = [trial for trial in order if not success[trial]]
     successes = [trial for trial in order if success[trial]]
     in_turn = [trial for pair in zip_longest(failures, successes) for trial in pair if trial is not None]

@@ -1,20 +1,22 @@
 """A round's brief, from the records alone. Only train items, and counts over the rest, can reach it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from statistics import fmean
 
 from strategy_search.budget.plan import Plan
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
-from strategy_search.kernel.trial import Trial
-from strategy_search.proposers.brief import Brief, Counts, Trace, Tried
+from strategy_search.kernel.trial import Trial, on_reasoner
+from strategy_search.proposers.brief import Brief, Counts, OnOther, Trace, Tried
 from strategy_search.proposers.traces import contrasting
 from strategy_search.running.experiments import first_preview
 from strategy_search.selection.selector import Standing
 from strategy_search.spec import RunSpec
-from strategy_search.storage import runs, tallies
+from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
+from strategy_search.storage.tables import EpisodeRow
 
 
 class Evidence(Frozen):
@@ -26,6 +28,8 @@ class Evidence(Frozen):
     """The items that the traces were picked from."""
     standings: list[Standing]
     counts: dict[str, Counts] = {}
+    others: dict[str, dict[str, OnOther]] = {}
+    """By candidate, and then by the name of another reasoner."""
     given: dict[str, dict[str, int]] = {}
     """How often each candidate gave each answer on train items."""
 
@@ -42,22 +46,42 @@ def open_round(
     shown = {item for row in rounds.values() for item in Evidence.model_validate(row.evidence).items}
     train = {item.id for item in journal.items_of("train")}
     given: dict[str, Counter[str]] = {}
-    for trial, row in sorted(journal.episodes("search").items()):
-        if trial.item in train and row.score is not None:
+    scored: dict[tuple[str, int], list[EpisodeRow]] = defaultdict(list)
+    for trial, row in sorted(pair for pair in journal.episodes("search").items() if pair[1].score is not None):
+        scored[trial.candidate, trial.reasoner].append(row)
+        if trial.item in train and not trial.reasoner:
             given.setdefault(trial.candidate, Counter())[row.answer or "(unreadable)"] += 1
+    spec = RunSpec.model_validate(runs.get(journal.store, journal.run_id).spec)
+    others: dict[str, dict[str, OnOther]] = defaultdict(dict)
+    for (name, reasoner), rows in scored.items():
+        if reasoner:
+            first = scored.get((name, 0), [])
+            others[name][spec.reasoner_names[reasoner]] = _beside(rows, first, spec.metric.higher_is_better)
     evidence = Evidence(
         traces=[(trial.candidate, trial.item, success) for trial, success in contrasting(merits, shown, seed).items()],
         offered=[trial.item for trial in merits],
         standings=list(standings),
-        counts={
-            name: Counts(
-                episodes=tally.episodes, mean_score=tally.score, unparsed=tally.unparsed, crashed=tally.crashed
-            )
-            for name, tally in tallies.by_candidate(journal.store, journal.run_id, "search").items()
-        },
+        counts={name: _counts(rows) for (name, reasoner), rows in scored.items() if not reasoner},
+        others=others,
         given={name: dict(answers) for name, answers in given.items()},
     )
     journal.open_round(number, evidence.model_dump(mode="json"))
+
+
+def _counts(rows: Sequence[EpisodeRow]) -> Counts:
+    return Counts(
+        episodes=len(rows),
+        mean_score=fmean(row.score or 0 for row in rows),
+        unparsed=sum(row.answer is None for row in rows),
+        crashed=sum(row.opening_crashed for row in rows),
+    )
+
+
+def _beside(rows: Sequence[EpisodeRow], first: Sequence[EpisodeRow], higher_is_better: bool) -> OnOther:
+    theirs, side = {row.item_id: row.score or 0 for row in reversed(first)}, 1 if higher_is_better else -1
+    leads = [side * ((row.score or 0) - theirs[row.item_id]) for row in rows if row.item_id in theirs]
+    better, worse = sum(lead > 0 for lead in leads), sum(lead < 0 for lead in leads)
+    return OnOther(counts=_counts(rows), shared=len(leads), better=better, worse=worse)
 
 
 def waiting_round(journal: Journal) -> int:
@@ -92,14 +116,24 @@ def brief_of(journal: Journal, number: int) -> Brief:
             **dict(candidates[name]),
             **{field: value for field, value in asdict(standing).items() if field != "name"},
             counts=evidence.counts.get(name),
+            others=evidence.others.get(name, {}),
             given=evidence.given.get(name, {}),
             preview=first_preview(journal, spec, strategy) if (strategy := candidates[name].strategy).opening else None,
         )
         for name, standing in standings.items()
     ]
+    conditions = {model: on_reasoner(reasoner) for reasoner, model in enumerate(spec.reasoner_names) if reasoner}
     traces = [
         Trace(
-            strategy=name, item=journal.item(item), episode=journal.trace(episodes[Trial(name, item)]), success=success
+            strategy=name,
+            item=journal.item(item),
+            episode=journal.trace(episodes[Trial(name, item)]),
+            success=success,
+            others={
+                model: journal.trace(other)
+                for model, condition in conditions.items()
+                if (other := episodes.get(Trial(name, item, condition))) and other.score is not None
+            },
         )
         for name, item, success in evidence.traces
     ]
@@ -108,6 +142,7 @@ def brief_of(journal: Journal, number: int) -> Brief:
         run=row.id,
         task=row.task,
         setup=spec.setup,
+        other_setups={model: spec.setup_under(condition) for model, condition in conditions.items()},
         model=spec.config.model("proposer"),
         metric="the user's own function" if ":" in spec.metric.name else spec.metric.name,
         higher_is_better=spec.metric.higher_is_better,
