@@ -6,13 +6,16 @@ from typing import NamedTuple
 from strategy_search.export.files import PROMPT, REPORT, STRATEGY, write_files
 from strategy_search.export.page import report_page
 from strategy_search.export.prompt import prompt_text
-from strategy_search.export.provenance import Provenance, cheapest_within_noise, provenance_of
+from strategy_search.export.provenance import Provenance, cheapest_within_noise, file_for, provenance_of, seat
 from strategy_search.export.skill import skill_files
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import on_reasoner
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.home_check import check_pictures
+from strategy_search.spec import RunSpec
+from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 
@@ -56,6 +59,7 @@ def build_export(store: Store, run_id: str, candidate: str | None = None) -> Exp
     recipe[STRATEGY] = f"{strategy.model_dump_json(indent=2)}\n".encode()
     files = {
         **recipe,
+        **_for_other_reasoners(journal.strategy(candidates[name]), run, journal, leader),
         **skill_files(strategy, provenance, recipe),
         PROMPT: prompt_text(strategy, provenance).encode(),
         REPORT: report_page(journal, run, strategy, provenance, leader).encode(),
@@ -68,6 +72,20 @@ def searched(store: Store, run_id: str) -> Report:
     if run.kind != "search":
         raise BadInput(f"run {run_id} is an evaluation, and only a search has something to export")
     return run
+
+
+def _for_other_reasoners(pinned: Strategy, run: Report, journal: Journal, leader: str) -> dict[str, bytes]:
+    """Where the run has reasoners that were prompted otherwise than the first, a strategy file for each."""
+    spec = RunSpec.model_validate(runs.get(journal.store, run.run).spec)
+    files: dict[str, bytes] = {}
+    framed = [spec.strategy_under(pinned, on_reasoner(reasoner)) for reasoner in range(len(spec.config.reasoners))]
+    for reasoner in range(1, len(framed)) if any(one != pinned for one in framed) else ():
+        strategy = _with_pictures_as_sent(framed[reasoner])
+        provenance = provenance_of(strategy, run, journal, leader, reasoner).model_dump(mode="json")
+        text = strategy.model_copy(update={"provenance": provenance}).model_dump_json(indent=2)
+        files |= {picture.path: picture.data for picture in strategy.pictures}
+        files[file_for(seat(reasoner))] = f"{text}\n".encode()
+    return files
 
 
 def _with_pictures_as_sent(strategy: Strategy) -> Strategy:
@@ -90,7 +108,7 @@ def _with_pictures_as_sent(strategy: Strategy) -> Strategy:
 
 def _warnings(strategy: Strategy, provenance: Provenance) -> list[str]:
     warnings = []
-    if not provenance.is_proven:
+    if not provenance.is_proven or any(other.verdict != "better" for other in provenance.transfer):
         warnings.append(provenance.summary)
     if provenance.non_commercial:
         held = "The strategy's examples and the report's pictures" if strategy.examples else "The report's pictures"

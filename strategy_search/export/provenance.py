@@ -10,11 +10,13 @@ from pydantic import JsonValue
 
 from strategy_search.config import Config
 from strategy_search.executors.calls import Model
+from strategy_search.export.files import STRATEGY
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.kernel.trial import BASELINE
+from strategy_search.kernel.trial import BASELINE, on_reasoner
 from strategy_search.reports.held_out import HeldOut
 from strategy_search.reports.summary import LeaderboardLine, Report
+from strategy_search.reports.transfer import Transfer
 from strategy_search.running.seen import seen_in_run
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
@@ -49,6 +51,10 @@ class Provenance(Frozen):
     search: SearchScore | None
     test: HeldOut | None
     """Only the winner is tested."""
+    transfer: tuple[Transfer, ...] = ()
+    """The winner's test on `reasoner_2` of `models`, and so on."""
+    framed_for: tuple[str, ...] = ("reasoner",)
+    """Those of `models` that were sent what this file says. Each of the other reasoners has a file of its own."""
     cost_per_item_usd: Dollars | None
     spent_usd: Dollars
     max_episode_usd: Dollars
@@ -74,11 +80,13 @@ class Provenance(Frozen):
         return self.test is not None and self.test.is_proven
 
 
-def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str) -> Provenance:
+def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str, reasoner: int = 0) -> Provenance:
+    """`strategy` is as it was framed for that reasoner."""
     spec, items = RunSpec.model_validate(runs.get(journal.store, run.run).spec), journal.items()
     line = next((line for line in run.leaderboard if line.name == strategy.name), None)
     standing = _standing(run, strategy.name == leader)
     test = run.test if standing == "winner" else None
+    pinned = journal.strategy(journal.candidate_row(strategy.name))
     return Provenance(
         run=run.run,
         status=run.status,
@@ -90,6 +98,8 @@ def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str
         models=_models(strategy, spec.config, spec.models(run.kind)),
         search=line and SearchScore(merit=line.merit, interval=line.interval, episodes=line.episodes),
         test=test,
+        transfer=run.transfer if test else (),
+        framed_for=[seat(number) for number in _framed_alike(spec, pinned, reasoner)],
         cost_per_item_usd=test.cost_per_item_usd["winner"] if test else line and line.cost_per_item_usd,
         spent_usd=run.spent_usd,
         max_episode_usd=spec.config.search.max_episode_usd,
@@ -104,6 +114,20 @@ def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str
         pictures=_shared(len(row.item["images"]) for row in items),
         seen=seen_in_run(journal),
     )
+
+
+def seat(reasoner: int) -> str:
+    """Its key in `models`."""
+    return f"reasoner_{reasoner + 1}" if reasoner else "reasoner"
+
+
+def file_for(seat: str) -> str:
+    return STRATEGY if seat == "reasoner" else f"strategy.{seat}.json"
+
+
+def _framed_alike(spec: RunSpec, pinned: Strategy, reasoner: int) -> list[int]:
+    framings = [spec.strategy_under(pinned, on_reasoner(number)) for number in range(len(spec.config.reasoners))]
+    return [number for number, framing in enumerate(framings) if framing == framings[reasoner]]
 
 
 def _shared(values: Iterable[T]) -> T | None:
@@ -135,12 +159,16 @@ def departures(strategy: Strategy, config: Config) -> Iterator[str]:
         yield f"{strategy.name} has been edited since it was scored."
     if facts.get("standing") in ("best so far", "unfinished"):
         yield f"{strategy.name} comes from a run that had not finished, so no gain has been shown."
-    if isinstance(test := facts.get("test"), dict) and test.get("verdict") != "better" and strategy.name != BASELINE:
+    found_on = models if isinstance(models := facts.get("models"), dict) else {}
+    reasoner, others = _likest_reasoner(found_on, config), facts.get("transfer")
+    tests = dict(enumerate([facts.get("test"), *(others if isinstance(others, list) else ())]))
+    if isinstance(test := tests.get(reasoner), dict) and test.get("verdict") != "better" and strategy.name != BASELINE:
         yield f"{strategy.name} did not beat the baseline in its held-out test: the verdict was {test.get('verdict')}."
-    found_on = facts.get("models")
+    if isinstance(framed_for := facts.get("framed_for"), list) and seat(reasoner) not in framed_for:
+        yield f"This file frames {strategy.name} for another reasoner: use the export's {file_for(seat(reasoner))}."
     answering = {str(role): model for role, model in config.models(proposing=False, judging=False).items()}
     for role, now in _models(strategy, config, answering).items():
-        then = found_on.get(role) if isinstance(found_on, dict) else None
+        then = found_on.get(seat(reasoner) if role == "reasoner" else role)
         if not isinstance(then, dict) or (role == "generator" and "generate" not in (strategy.toolkits or ())):
             continue
         if then.get("model") != now.get("model"):
@@ -151,6 +179,17 @@ def departures(strategy: Strategy, config: Config) -> Iterator[str]:
         elif changed := [key for key in then | now if then.get(key) != now.get(key)]:
             settings = ", ".join(f"{key} = {then.get(key)} (now {now.get(key)})" for key in changed)
             yield f"{strategy.name} was scored with [{role}] {settings}."
+
+
+def _likest_reasoner(found_on: Mapping[str, JsonValue], config: Config) -> int:
+    """Which of a strategy's reasoners this config's is. The first, if none."""
+    now = _portable(config.model("reasoner"))
+
+    def likeness(reasoner: int) -> tuple[bool, bool]:
+        then = found_on.get(seat(reasoner))
+        return then == now, isinstance(then, dict) and then.get("model") == now["model"]
+
+    return max(range(len(found_on) + 1), key=likeness)
 
 
 def cheapest_within_noise(run: Report, leader: str) -> LeaderboardLine | None:

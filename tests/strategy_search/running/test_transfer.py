@@ -1,12 +1,15 @@
 """The sequential test and other reasoners, through a whole run."""
 
+import json
 from collections import Counter
 from decimal import Decimal
 
 import pytest
 
 from strategy_search.config import Config
-from strategy_search.kernel.strategy import Strategy
+from strategy_search.export import build_export
+from strategy_search.export.provenance import departures
+from strategy_search.kernel.strategy import Strategy, strategy_from
 from strategy_search.reports.summary import report
 from strategy_search.running.drafts import draft_evaluation
 from strategy_search.running.driver import drive
@@ -74,7 +77,7 @@ def test_an_evaluation_reports_each_reasoner(store, provider, one_turn):
 
 def test_reasoners_share_generated_pictures_even_in_flight(store, provider, configure):
     provider.latency = 0.05
-    run = search(store, with_other(configure(), writes_code=False, image_edge=64), strategies=[ENLARGE])
+    run = search(store, config := with_other(configure(), writes_code=False, image_edge=64), strategies=[ENLARGE])
     (other,) = run.transfer
     assert (run.test.verdict, other.verdict, other.items, other.winner) == ("better", "better", 14, 1)
     assert f"On {OTHER} the winner is better: 100.0% against" in run.conclusion
@@ -83,3 +86,10 @@ def test_reasoners_share_generated_pictures_even_in_flight(store, provider, conf
     assert run.spent_usd == provider.spent
     seen_by_other = [call for call in provider.calls if call.model == OTHER]
     assert all(max(call.images[0].size) <= 64 and "```python" not in call.system for call in seen_by_other)
+
+    files = build_export(store, run.run).files
+    first, second = (strategy_from(json.loads(files[f"strategy{part}.json"]), None, "") for part in ("", ".reasoner_2"))
+    assert (first.provenance["transfer"][0]["verdict"], second.framing.image_edge) == ("better", 64)
+    moved = config.model_copy(update={"reasoner": config.other_reasoners[0]})
+    assert [*departures(first, config), *departures(second, moved)] == []
+    assert "use the export's strategy.reasoner_2.json" in next(departures(first, moved))
