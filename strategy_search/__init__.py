@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from strategy_search.kernel.strategy import Strategy, load_strategy
     from strategy_search.proposers.brief import Brief
     from strategy_search.reports.summary import Report
+    from strategy_search.runtime import Runtime
 
 __all__ = [
     "Answer",
@@ -29,6 +30,7 @@ __all__ = [
     "Brief",
     "Report",
     "RunStopped",
+    "Runtime",
     "Strategy",
     "apply",
     "apply_async",
@@ -48,6 +50,7 @@ _HOMES = {
     "Brief": "proposers.brief",
     "Report": "reports.summary",
     "RunStopped": "kernel.errors",
+    "Runtime": "runtime",
     "Strategy": "kernel.strategy",
     "load_strategy": "kernel.strategy",
 }
