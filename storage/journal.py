@@ -87,7 +87,9 @@ class Journal:
         """How many other runs have been scored on any of this run's test items."""
         mine = aliased(ItemRow)
         test_items = select(mine.content_hash).where(mine.run_id == self.run_id, mine.split == "test")
-        sharing = select(ItemRow.run_id).where(ItemRow.content_hash.in_(test_items), ItemRow.split == "test")
+        # A prediction's inputs may have no right answer, and are then not scored.
+        scored = (ItemRow.split == "test", ItemRow.item["answer"].as_string() != "")
+        sharing = select(ItemRow.run_id).where(ItemRow.content_hash.in_(test_items), *scored)
         query = select(func.count()).where(RunRow.id.in_(sharing), RunRow.id != self.run_id, RunRow.result.is_not(None))
         with self.store.reading() as session:
             return session.scalar(query) or 0

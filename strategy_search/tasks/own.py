@@ -10,7 +10,7 @@ from typing import Any
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.exact import is_quantity
-from strategy_search.tasks.cells import PictureReader, text_of
+from strategy_search.tasks.cells import text_of
 from strategy_search.tasks.choices import MAX_CLASSES, with_classes
 from strategy_search.tasks.fields import ALIASES, ItemReader
 from strategy_search.tasks.folders import class_folders
@@ -87,10 +87,6 @@ def memory_source(items: Sequence[Item | Mapping[str, Any]], reader: ItemReader)
 def source_of(rows: Callable[[], Iterable[Row]], reader: ItemReader) -> Source:
     glance = replace(reader, pictures=reader.pictures.remembering())
     return Source(rows, reader, glance, notes=lambda: sorted(reader.remarks.values()))
-
-
-def read_item(row: Mapping[str, Any], *, pictures: PictureReader, renamed: Mapping[str, str]) -> Item:
-    return ItemReader(pictures, renamed)(row)
 
 
 def _memory_row(where: str, item: object) -> Row:

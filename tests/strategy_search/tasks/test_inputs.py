@@ -6,10 +6,18 @@ import pytest
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.tasks import TaskSettings
-from strategy_search.tasks.inputs import count_inputs, read_inputs
+from strategy_search.tasks.inputs import Inputs
 from tests.support.layouts import encoded, picture, write, write_jsonl
 
 ASKED = TaskSettings(question="What?")
+
+
+def read_inputs(paths, **fields):
+    return Inputs(paths=list(map(str, paths)), **fields).read()
+
+
+def count_inputs(paths, **fields):
+    return Inputs(paths=paths, **fields).count()
 
 
 @pytest.fixture(autouse=True)

@@ -24,7 +24,7 @@ from strategy_search.service import parcel
 from strategy_search.service.messages import Profile
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import TaskSettings, load_task, task_from_items
-from strategy_search.tasks.inputs import read_inputs
+from strategy_search.tasks.inputs import Inputs
 from tests.support import methods, runs, scenario
 from tests.support.grading import grade_item
 from tests.support.provider import Provider
@@ -108,8 +108,8 @@ def test_a_scene_may_stand_where_a_picture_does(folder):
     asked = question_item("Which is red?", [Image.new("RGB", (5, 5)), folder / "balls.splat"])
     assert [picture.width for picture in asked.images] == [640, 5]
     settings = TaskSettings(question="Which is red?")
-    (loose,) = read_inputs([folder], settings=settings)
-    (listed,) = read_inputs([table(folder, {"scene": "balls.splat", "camera": CAMERA})], settings=settings)
+    (loose,) = Inputs(paths=[str(folder)], settings=settings).read()
+    (listed,) = Inputs(paths=[str(table(folder, {"scene": "balls.splat", "camera": CAMERA}))], settings=settings).read()
     assert (loose.item.images, listed.images) == (asked.images[:1], ("balls.splat",))
     assert_shows_the_balls(listed.item)
 
