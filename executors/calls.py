@@ -11,6 +11,8 @@ from strategy_search.kernel.pictures import Picture
 
 Role = Literal["reasoner", "generator", "judge", "proposer", "specialist"]
 Part = str | Picture
+Tier = Literal["flex", "batch"]
+"""The ways to pay half the price by waiting."""
 
 
 class Price(Frozen):
@@ -78,6 +80,12 @@ class Request(Frozen):
     messages: tuple[Message, ...]
     sample: int = 0
     """Tells apart draws that are meant to be independent."""
+    tier: Tier | None = None
+    """The gateway's choice, in a run that asks for batches. It changes the price and the wait, never the reply."""
+
+    @property
+    def service_tier(self) -> Literal["flex"] | None:
+        return "flex" if self.tier == "flex" else self.model.service_tier
 
     @property
     def key(self) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from strategy_search.executors import backends
 from strategy_search.executors.backends import maker, price_list, tokens
 from strategy_search.executors.backends.google_cloud import GLOBAL
-from strategy_search.executors.calls import Model, Price, Request, Role, Usage
+from strategy_search.executors.calls import Model, Price, Request, Role, Tier, Usage
 from strategy_search.kernel.errors import BadInput
 
 if TYPE_CHECKING:
@@ -62,6 +62,20 @@ def is_free(model: Model) -> bool:
     return complete and set(price.model_dump(exclude_none=True).values()) == {ZERO}
 
 
+def offers(model: Model, role: Role, tier: Tier) -> bool:
+    """Whether a run that asks for batches can call this model in that way. One that is set to flex needs neither."""
+    if not backends.batch_api(model) or model.service_tier or is_free(model) or (role, tier) == ("generator", "flex"):
+        return False
+    # Batches are half price by rule, so a model that the table lacks has them too. Flex is sold model by model.
+    return _on_list(model, tier) is not None or (tier == "batch" and _on_list(model, None) is None)
+
+
+def cheapest_tier(model: Model, role: Role) -> Tier | None:
+    """How such a run pays for this role. Nothing waits hours for a proposer or a judge."""
+    tiers: tuple[Tier, ...] = ("batch", "flex") if role in ("reasoner", "generator") else ("flex",)
+    return next((tier for tier in tiers if offers(model, role, tier)), None)
+
+
 def bound(request: Request) -> Decimal:
     """The most that one attempt can cost: no cache hit, the dearest input rate, output up to the cap, one picture."""
     return _ceiling(request, pictures=1)
@@ -79,7 +93,7 @@ def cost(request: Request, usage: Usage | None, pictures: int) -> Decimal:
     """What an attempt cost, given the usage that was reported and the number of pictures that came back."""
     if is_free(request.model):
         return ZERO
-    rates = _rates(request.model, request.role, usage.input_tokens if usage else 0)
+    rates = _rates(request.model, request.role, usage.input_tokens if usage else 0, request.tier)
     if usage is None:
         by_the_picture = rates.image is not None and not (rates.dearest_input or rates.output)
         return pictures * _picture_price(request, rates) if by_the_picture else reservation(request)
@@ -105,10 +119,12 @@ def cost(request: Request, usage: Usage | None, pictures: int) -> Decimal:
     return usd + drawn * rates.output_image / _MILLION
 
 
-def estimate(model: Model, role: Role, *, input_tokens: int, output_tokens: int, pictures_in: int) -> Decimal:
+def estimate(
+    model: Model, role: Role, *, input_tokens: int, output_tokens: int, pictures_in: int, batch: bool = False
+) -> Decimal:
     """A typical call with no cache hit. The token counts are text alone; a generator also draws one picture."""
     seen = pictures_in * tokens.typical_picture_in(model)
-    rates = _rates(model, role, input_tokens + seen)
+    rates = _rates(model, role, input_tokens + seen, cheapest_tier(model, role) if batch else None)
     said = min(output_tokens, _most_text_out(model, role))
     usd = (input_tokens * rates.input + seen * rates.input_image + said * rates.output) / _MILLION
     return usd + (_picture_price(Request(role=role, model=model, messages=()), rates) if role == "generator" else ZERO)
@@ -119,7 +135,7 @@ def _ceiling(request: Request, pictures: int) -> Decimal:
     if is_free(model):
         return ZERO
     tokens_in = tokens.most_in(request)
-    rates = _rates(model, role, tokens_in)
+    rates = _rates(model, role, tokens_in, request.tier)
     usd = (tokens_in * rates.dearest_input + _most_text_out(model, role) * rates.output) / _MILLION
     return usd + (pictures * _picture_price(request, rates) if role == "generator" else ZERO)
 
@@ -133,12 +149,15 @@ def _is_served(model: Model) -> bool:
     return model.provider not in ("local", "diffusers", "noop", "specialist")
 
 
-def _rates(model: Model, role: Role, input_tokens: int) -> Rates:
+def _rates(model: Model, role: Role, input_tokens: int, tier: Tier | None = None) -> Rates:
     """The table's rates at this prompt length, with the config's own laid over them."""
     if not _is_served(model) or (model.price is None and is_free(model)):
         return Rates()
     price = model.price or Price()
-    listed = _listed(price_list(model), model.model, model.service_tier, datetime.now(UTC).date())
+    if tier:
+        # A price line is that of the section as it is written, which is a direct call.
+        price = Price(**{name: usd / 2 for name, usd in price if usd is not None})
+    listed = _on_list(model, tier or model.service_tier)
     if listed is None and not _is_enough(price, model, role):
         raise BadInput(_how_to_price(model, role))
     premium = Decimal(1) if model.location in (None, GLOBAL) else _VERTEX_OUTSIDE_GLOBAL
@@ -168,7 +187,7 @@ def _how_to_price(model: Model, role: Role) -> str:
     else:
         line, units = "price = { input = 2.0, output = 12.0 }", "USD per million tokens"
     what, cure = f"the price of {model.model}", "Check its name, or add"
-    if model.service_tier and _listed(price_list(model), model.model, None, datetime.now(UTC).date()):
+    if model.service_tier and _on_list(model, None):
         what, cure = f"the flex price of {model.model}", "Remove service_tier, or add"
     elif model.provider == "azure" and not model.deployment:
         cure = 'If that is a deployment, name it with deployment = "..." and give its model as model. Or add'
@@ -176,6 +195,10 @@ def _how_to_price(model: Model, role: Role) -> str:
         cure = "Add"
     where = f"this line to [{role}], with the true figures (0 if it is free)"
     return f"{what} is not known. {cure} {where}:\n  {line}  # {units}"
+
+
+def _on_list(model: Model, tier: Tier | None) -> "ModelPrice | None":
+    return _listed(price_list(model), model.model, tier, datetime.now(UTC).date())
 
 
 @lru_cache(maxsize=256)
@@ -189,8 +212,8 @@ def _listed(table: str | None, name: str, tier: str | None, day: date) -> "Model
     try:
         _, entry = get_snapshot().find_provider_model(name, None, table, None)
     except LookupError:
-        newer = None if tier else _NEWER_THAN_THE_TABLE.get(name)
-        return ModelPrice(**{f"{key}_mtok": Decimal(rate) for key, rate in newer.items()}) if newer else None
+        newer, share = None if tier == "flex" else _NEWER_THAN_THE_TABLE.get(name), 2 if tier else 1
+        return ModelPrice(**{f"{key}_mtok": Decimal(rate) / share for key, rate in newer.items()}) if newer else None
     when = datetime.combine(day, time(), UTC)
     standard = entry.get_prices(when)
     if standard.input_mtok is None or standard.output_mtok is None:
@@ -198,9 +221,8 @@ def _listed(table: str | None, name: str, tier: str | None, day: date) -> "Model
     if tier is None:
         return standard
     # For a tier that it does not know, the table answers with the standard prices.
-    discounted = entry.get_prices(
-        when, {"processing": "batch"} if _FLEX_AT_BATCH_RATES.fullmatch(name) else {"service_tier": tier}
-    )
+    as_batch = tier == "batch" or _FLEX_AT_BATCH_RATES.fullmatch(name)
+    discounted = entry.get_prices(when, {"processing": "batch"} if as_batch else {"service_tier": tier})
     return None if discounted == standard else discounted
 
 

@@ -20,6 +20,8 @@ class Provider:
     """`module:Class` in this package. It also plays the judge and the proposer."""
     generator: str | None = None
     specialist: str | None = None
+    batches: str | None = None
+    """`module:Class` in `batches`."""
     check_options: Callable[[Model, Role], None] | None = None
     own_keys: tuple[str, ...] = ()
     """Config keys that mean nothing to the providers that do not list them."""
@@ -43,6 +45,7 @@ PROVIDERS = {
     "gemini": Provider(
         reasoner="gemini:Gemini",
         generator="gemini:Gemini",
+        batches="gemini:GeminiBatches",
         check_options=options.check_gemini,
         own_keys=("media_resolution",),
         maker="google",
@@ -54,6 +57,7 @@ PROVIDERS = {
     "openai": Provider(
         reasoner="openai_responses:Responses",
         generator="openai_images:Images",
+        batches="openai:OpenAIBatches",
         check_options=options.check_openai,
         maker="openai",
         price_list="openai",
@@ -63,6 +67,7 @@ PROVIDERS = {
     ),
     "anthropic": Provider(
         reasoner="claude:Claude",
+        batches="claude:ClaudeBatches",
         check_options=options.check_anthropic,
         maker="anthropic",
         price_list="anthropic",
@@ -183,6 +188,10 @@ def is_loopback(url: str) -> bool:
 def is_resident(model: Model) -> bool:
     """Whether the model's weights live in the process that calls it."""
     return _provider(model).extra is not None
+
+
+def batch_api(model: Model) -> str | None:
+    return _provider(model).batches
 
 
 def maker(model: Model) -> str | None:

@@ -26,24 +26,26 @@ class Claude(Hosted):
     def __init__(self, model: Model, api_key: str | None) -> None:
         super().__init__(model, api_key)
         # Given no key, the SDK would search the machine for credentials.
-        self._sdk = anthropic.AsyncAnthropic(
+        self.sdk = anthropic.AsyncAnthropic(
             api_key=api_key or "none", base_url=self.url, max_retries=0, timeout=None, http_client=self.http
         )
 
-    async def exchange(self, request: Request) -> Reply:
+    def body(self, request: Request) -> Json:
         model = request.model
-        options = given(
+        return given(
             model=model.model,
             max_tokens=model.max_output_tokens,
             system=[_cached(_block(request.system))] if request.system.strip() else None,
-            messages=await asyncio.to_thread(_messages, request),
+            messages=_messages(request),
             thinking={"type": "adaptive"} if model.effort else None,
             output_config={"effort": model.effort} if model.effort else None,
         )
-        response = await self._sdk.messages.with_raw_response.create(**options)
-        return self._read(response.http_response.json())
 
-    def _read(self, body: Json) -> Reply:
+    async def exchange(self, request: Request) -> Reply:
+        response = await self.sdk.messages.with_raw_response.create(**await asyncio.to_thread(self.body, request))
+        return self.read(response.http_response.json())
+
+    def read(self, body: Json) -> Reply:
         usage, reason = _usage(body.get("usage") or {}), body.get("stop_reason")
         if reason == "refusal":
             why = (body.get("stop_details") or {}).get("explanation") or "The reply was stopped by a safety check"
@@ -64,8 +66,8 @@ def _messages(request: Request) -> list[Json]:
         contents.append([_block(part) for part in parts or [EMPTY]])
     # On a first turn, the last assistant message ends the worked examples, which every episode shares.
     marked = [at for at, message in enumerate(request.messages) if message.role == "assistant"][-1:]
-    # Writing the whole prompt costs a quarter more, and pays only if another turn can follow.
-    if request.system and request.role != "judge":
+    # Writing the whole prompt costs a quarter more, and pays only if another turn can follow soon.
+    if request.system and request.role != "judge" and request.tier != "batch":
         marked.append(-1)
     for at in marked:
         contents[at][-1] = _cached(contents[at][-1])

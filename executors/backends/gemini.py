@@ -29,7 +29,7 @@ class Gemini(Hosted):
             client_args={"verify": tls_context()},
             async_client_args={"ssl": tls_context()},
         )
-        self._client = self.connect(api_key, options)
+        self.client = self.connect(api_key, options)
 
     def connect(self, secret: str | None, options: types.HttpOptions) -> genai.Client:
         # The default, v1, lacks aliases and previews.
@@ -37,15 +37,15 @@ class Gemini(Hosted):
         return genai.Client(api_key=secret, vertexai=False, http_options=options)
 
     async def exchange(self, request: Request) -> Reply:
-        contents: list[types.ContentUnion] = [_content(message) for message in request.messages]
-        response = await self._client.aio.models.generate_content(
-            model=request.model.model.removeprefix("models/"), contents=contents, config=_config(request)
+        contents: list[types.ContentUnion] = [content_of(message) for message in request.messages]
+        response = await self.client.aio.models.generate_content(
+            model=request.model.model.removeprefix("models/"), contents=contents, config=config_of(request)
         )
         if request.role == "generator":
-            return await asyncio.to_thread(self._read, response, drawing=True)
-        return self._read(response, drawing=False)
+            return await asyncio.to_thread(self.read, response, drawing=True)
+        return self.read(response, drawing=False)
 
-    def _read(self, response: types.GenerateContentResponse, *, drawing: bool) -> Reply:
+    def read(self, response: types.GenerateContentResponse, *, drawing: bool) -> Reply:
         usage = _usage(response.usage_metadata)
         if response.prompt_feedback and (blocked := response.prompt_feedback.block_reason):
             return Reply(text=f"The prompt was blocked: {blocked.value}", finish="refused", usage=usage)
@@ -79,7 +79,7 @@ class Gemini(Hosted):
         )
 
 
-def _content(message: Message) -> types.Content:
+def content_of(message: Message) -> types.Content:
     if message.replay is not None:
         # Only JSON validation turns the base64 signatures back into bytes.
         return types.Content.model_validate_json(json.dumps(message.replay))
@@ -90,7 +90,7 @@ def _content(message: Message) -> types.Content:
     return types.Content(role="model" if message.role == "assistant" else "user", parts=parts)
 
 
-def _config(request: Request) -> types.GenerateContentConfig:
+def config_of(request: Request) -> types.GenerateContentConfig:
     model = request.model
     config = types.GenerateContentConfig(
         system_instruction=request.system or None,
@@ -103,8 +103,8 @@ def _config(request: Request) -> types.GenerateContentConfig:
         config.thinking_config = types.ThinkingConfig(thinking_level=types.ThinkingLevel(model.effort.upper()))
     if model.media_resolution:
         config.media_resolution = types.MediaResolution(f"MEDIA_RESOLUTION_{model.media_resolution.upper()}")
-    if model.service_tier:
-        config.service_tier = types.ServiceTier(model.service_tier)
+    if request.service_tier:
+        config.service_tier = types.ServiceTier(request.service_tier)
     if request.role == "generator":
         config.response_modalities = ["TEXT", "IMAGE"]
         # With no aspect ratio, the model keeps the input's.

@@ -5,7 +5,9 @@ import socket
 import ssl
 import urllib.request
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from functools import cache
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
@@ -13,6 +15,8 @@ import httpx2
 from strategy_search.executors.backends import PROVIDERS, address, is_loopback
 from strategy_search.executors.backends.rejections import Rejection, raise_if_rejected
 from strategy_search.executors.calls import Fault, Model, Reply, Request
+
+T = TypeVar("T")
 
 _QUOTED_CHARACTERS = 400
 # Anything shorter is a placeholder, and hiding it would garble ordinary words.
@@ -36,19 +40,36 @@ class Hosted(ABC):
         """Call the SDK once and read its answer."""
 
     async def send(self, request: Request) -> Reply:
+        outcome = await self._outcome(self.exchange(request), request.model.timeout)
+        if isinstance(outcome, Fault):
+            raise outcome
+        return outcome
+
+    async def attempt(self, work: Awaitable[T], seconds: float) -> T:
+        """Any other business with the provider. Raises `Fault`."""
+
+        async def boxed() -> tuple[T]:
+            return (await work,)
+
+        outcome = await self._outcome(boxed(), seconds)
+        if isinstance(outcome, tuple):
+            return outcome[0]
+        raise outcome if isinstance(outcome, Fault) else Fault("rejected", outcome.text, False)
+
+    async def _outcome(self, work: Awaitable[T], seconds: float) -> T | Fault | Reply:
         try:
             # The SDKs' time-outs restart with every byte, so a trickling reply would outlast them.
-            async with asyncio.timeout(request.model.timeout):
-                return await self.exchange(request)
+            async with asyncio.timeout(seconds):
+                return await work
         except Fault as fault:
             outcome: Fault | Reply = fault
         except Exception as error:
-            outcome = self._broken(error, request)
+            outcome = self._broken(error, seconds)
         if isinstance(outcome, Reply):
             return outcome
-        # A fresh fault, raised outside the handlers: an SDK's exception holds the request, and so the key.
+        # A fresh fault, made outside the handlers: an SDK's exception holds the request, and so the key.
         message = f"{self.model.model} at {urlsplit(self.url).netloc}: {outcome.message}"
-        raise Fault(outcome.kind, self._hide_key(message), outcome.billed, outcome.retry_after)
+        return Fault(outcome.kind, self._hide_key(message), outcome.billed, outcome.retry_after)
 
     async def close(self) -> None:
         await self.http.aclose()
@@ -60,14 +81,14 @@ class Hosted(ABC):
     def _hide_key(self, text: str) -> str:
         return text.replace(self._key, "[key]") if self._key and len(self._key) >= _SHORTEST_KEY else text
 
-    def _broken(self, error: Exception, request: Request) -> Fault | Reply:
+    def _broken(self, error: Exception, seconds: float) -> Fault | Reply:
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError | Rejection) else error
         if isinstance(cause, Rejection):
             return cause.meaning(self.quote, self.key_cure())
         if isinstance(cause, _NEVER_SENT):
             return Fault("transient", f"cannot connect ({self.quote(cause)}). Check the network and base_url", False)
         if isinstance(cause, TimeoutError | httpx2.TimeoutException):
-            return Fault("transient", f"no reply in {request.model.timeout:g} s. If calls are slow, raise timeout")
+            return Fault("transient", f"no reply in {seconds:g} s. If calls are slow, raise timeout")
         if isinstance(cause, httpx2.RequestError | ssl.SSLError | ConnectionError):
             return Fault("transient", f"the connection broke ({self.quote(cause) or type(cause).__name__})")
         if isinstance(cause, _MALFORMED):

@@ -13,8 +13,12 @@ class Images(OpenAIClient):
     def options(self, request: Request) -> Json:
         return {"size": "{}x{}".format(*canvas(request)), "quality": openai_quality(request.model)}
 
+    def body(self, request: Request) -> Json:
+        """Without the pictures."""
+        return {"model": request.model.served_as, "prompt": text_of(request.messages[-1]), **self.options(request)}
+
     async def exchange(self, request: Request) -> Reply:
-        options = {"model": request.model.served_as, "prompt": text_of(request.messages[-1]), **self.options(request)}
+        options = self.body(request)
         # Bare bytes would go up as application/octet-stream, which is refused.
         files = [(f"image_{n}.{image.format}", image.data, image.mime) for n, image in enumerate(request.pictures, 1)]
         images = self.sdk.images.with_raw_response
@@ -22,9 +26,9 @@ class Images(OpenAIClient):
             response = await images.edit(image=files if len(files) > 1 else files[0], **options)
         else:
             response = await images.generate(**options)
-        return await asyncio.to_thread(self._read, response.http_response.json())
+        return await asyncio.to_thread(self.read, response.http_response.json())
 
-    def _read(self, body: Json) -> Reply:
+    def read(self, body: Json) -> Reply:
         usage = read_usage(body)
         if body.get("data") is None:
             raise Fault("transient", f"the reply is empty: {self.quote(body.get('error') or 'no reason given')}", usage)

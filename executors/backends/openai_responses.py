@@ -12,23 +12,25 @@ _BLOCKED = ("invalid_prompt", "image_content_policy_violation", "context_length_
 
 
 class Responses(OpenAIClient):
-    async def exchange(self, request: Request) -> Reply:
+    def body(self, request: Request) -> Json:
         model = request.model
-        options = given(
+        return given(
             model=model.served_as,
             input=_input(request),
             max_output_tokens=model.max_output_tokens,
             reasoning={"effort": model.effort} if model.effort else None,
-            service_tier=model.service_tier,
+            service_tier=request.service_tier,
             store=False,
             include=["reasoning.encrypted_content"],
             # Routes a strategy's episodes to the machine that has its prefix.
             prompt_cache_key=fingerprint(request.system)[:32],
         )
-        response = await self.sdk.responses.with_raw_response.create(**options)
-        return self._read(response.http_response.json())
 
-    def _read(self, body: Json) -> Reply:
+    async def exchange(self, request: Request) -> Reply:
+        response = await self.sdk.responses.with_raw_response.create(**self.body(request))
+        return self.read(response.http_response.json())
+
+    def read(self, body: Json) -> Reply:
         usage = read_usage(body)
         if error := body.get("error"):
             if error.get("code") in _BLOCKED:

@@ -22,6 +22,7 @@ from http.client import responses
 from PIL import Image
 
 from tests.support import provider_anthropic, provider_gemini, provider_openai
+from tests.support.provider_batches import Batches
 from tests.support.provider_calls import TARIFFS, Answer, Call, Rejection, Tariff, Turn, require
 
 __all__ = ["ALL_WIRES", "FAULTS", "KEY", "WIRES", "Call", "Provider", "Tariff"]
@@ -91,7 +92,8 @@ class Provider:
     tariffs: more models, by name. Any model without a tariff is unknown.
     keep_bodies: False drops each call's content once it has ended, for long benchmarks.
 
-    A call is billed when it arrives, whether or not the client stays for the reply.
+    A call is billed when it arrives, whether or not the client stays for the reply. `batches` holds the batch jobs,
+    and says how they go.
     """
 
     def __init__(
@@ -112,6 +114,7 @@ class Provider:
         self.prefix_cache, self.keep_bodies = prefix_cache, keep_bodies
         self.tariffs = TARIFFS | (tariffs or {})
         self.calls = []
+        self.batches = Batches(self, KEY, _read_body)
         self.spent = Decimal(0)
         self.in_flight = self.peak_in_flight = self.connections = 0
         self._prefixes = set()
@@ -127,6 +130,7 @@ class Provider:
     def __exit__(self, *_):
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
+        self.batches.raise_crashes()
         if self._crashes:
             raise self._crashes[0]
 
@@ -161,6 +165,15 @@ class Provider:
         path.write_text("\n".join(lines), encoding="utf-8")
         return path
 
+    async def run_in_batch(self, call, payload):
+        call.number, call.started = len(self.calls), time.monotonic()
+        self.calls.append(call)
+        call.status, _, body = await self._handle(call, payload)
+        call.ended, call.delivered = time.monotonic(), call.status == 200
+        if not self.keep_bodies:
+            call.body, call.messages, call.system, call.reply = {}, [], "", None
+        return call.status, body
+
     async def _serve(self, ready):
         self._loop, self._stop = asyncio.get_running_loop(), asyncio.Event()
         server = await asyncio.start_server(self._converse, "127.0.0.1", 0, backlog=2048, limit=2**22)
@@ -185,13 +198,15 @@ class Provider:
         first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
         headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
         payload = await reader.readexactly(int(headers.get("content-length", 0)))
-        path = first.split()[1]
+        method, path, _ = first.split()
         if path == "/token":
             writer.write(_response(*provider_gemini.grant_token(payload, KEY)))
             return True
         gemini, route = re.fullmatch(_GEMINI_ROUTE, path), _ROUTES.get(path.removeprefix("/openai"))
         if not gemini and not route:
-            writer.write(_response(404, {}, b'{"detail": "Not Found"}'))
+            if (reply := await self.batches.serve(method, path, headers, payload)) is False:
+                return False
+            writer.write(_response(*reply or (404, {}, b'{"detail": "Not Found"}')))
             return True
         call = Call(route or "gemini", model=gemini[1] if gemini else "", path=path, headers=headers)
         call.number, call.started = len(self.calls), time.monotonic()
@@ -237,7 +252,9 @@ class Provider:
         except Rejection as rejection:
             status, headers, body = wire.error(call, rejection, self.retry_after)
             return 200 if str(call.fault).endswith("_in_200") else status, headers, json.dumps(body).encode()
-        call.billed = call.tokens.price(self.tariffs[call.model], flex=call.flex, pictures=bool(answer.picture))
+        call.billed = call.tokens.price(
+            self.tariffs[call.model], flex=call.flex or bool(call.job), pictures=bool(answer.picture)
+        )
         if "/locations/" in call.path and "/locations/global/" not in call.path:
             call.billed *= Decimal("1.1")
         self.spent += call.billed
@@ -256,6 +273,7 @@ class Provider:
             require(call.model in self.tariffs, "", "unknown_model")
             wire.parse(call)
             require(not call.flex or self.tariffs[call.model].flex, "Flex is not available for this model.")
+            require(not (call.flex and call.job), "A batch takes no service tier.")
             require(all(image.width for image in call.images), "Unable to process input image.")
         except (ValueError, LookupError, TypeError, OSError) as error:
             raise Rejection("invalid", f"The request cannot be read: {error!r}") from error

@@ -100,6 +100,8 @@ class Call:
     wants_picture: bool = False
     max_output_tokens: int | None = None
     flex: bool = False
+    job: object = field(default=None, repr=False)
+    """The batch job that it came in. Like flex, that halves the price."""
     body: dict = field(default_factory=dict, repr=False)
     """As it was sent: the JSON, or a form's fields."""
     headers: dict = field(default_factory=dict, repr=False)

@@ -72,6 +72,8 @@ def _parse_images(call, body):
     require(body.get("prompt"), "Missing required parameter: 'prompt'.")
     require(len(body["prompt"]) <= 32_000, "Invalid 'prompt': string too long.", "overflow")
     files = body.get("image", []) + body.get("image[]", [])
+    for url in (image["image_url"] for image in body.get("images", [])):
+        files.append((url.removeprefix("data:").partition(";")[0], _from_data_url(url)))
     require(len(files) <= 16, "Invalid 'image': too many images.")
     for mime, _ in files:
         require(mime in ("image/png", "image/jpeg", "image/webp"), f"Invalid file: unsupported mimetype ('{mime}').")

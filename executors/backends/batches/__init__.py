@@ -1,0 +1,160 @@
+"""The providers' batch APIs, in no provider's terms. Like a back end, each only translates."""
+
+import asyncio
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from pkgutil import resolve_name
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+import httpx2
+
+from strategy_search.executors import backends
+from strategy_search.executors.backends.content import Json
+from strategy_search.executors.backends.hosted import Hosted
+from strategy_search.executors.backends.rejections import Rejection
+from strategy_search.executors.calls import Fault, Model, Reply, Request, Role
+from strategy_search.kernel.frozen import Frozen
+
+Ending = Literal["completed", "failed", "expired", "cancelled", "crowded", "lost"]
+"""`crowded`: the account's queue had no room for it. `lost`: the provider does not know it."""
+
+_ASKING_SECONDS, _TRANSFER_SECONDS = 60, 1800
+
+
+class Line(NamedTuple):
+    """One request, ready for a job's file. A job takes the lines of one route."""
+
+    route: str
+    data: bytes
+
+
+class Job(Frozen):
+    """What a provider says of a job."""
+
+    id: str | None
+    """None for one that may be the job that was looked for, where only its results will tell."""
+    ending: Ending | None = None
+    problem: str = ""
+    files: tuple[str, ...] = ()
+    rest_is_free: bool = False
+    """Whether the requests that have no result are known not to be billed."""
+
+
+class BatchApi(ABC):
+    """Each method makes one attempt, and raises `Fault`. A request goes by its key."""
+
+    def __init__(self, backend: Hosted, role: Role) -> None:
+        self._hosted, self._role = backend, role
+        # These replies tell of other requests' errors, so only their own status counts. Downloads may be redirected.
+        backend.http.event_hooks = {"request": [self._keep_the_key_at_home], "response": [_raise_if_failed]}
+        backend.http.follow_redirects = True
+
+    @abstractmethod
+    def line(self, request: Request) -> Line: ...
+
+    async def upload(self, tag: str, lines: Sequence[bytes]) -> str:
+        """Free, and starts nothing. Returns the file's name."""
+        return await self._hosted.attempt(self._upload(tag, lines), _TRANSFER_SECONDS)
+
+    async def create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str:
+        """Asking twice makes two jobs, so after a transient fault only `find` can tell whether there is one."""
+        seconds = _ASKING_SECONDS if file else _TRANSFER_SECONDS
+        return await self._hosted.attempt(self._create(tag, route, file, lines), seconds)
+
+    async def find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None:
+        """The job whose creation was never confirmed. It is none of the `known`."""
+        return await self._hosted.attempt(self._find(tag, keys, sent_at, known), _TRANSFER_SECONDS)
+
+    async def status(self, job_id: str) -> Job:
+        async def ask() -> Job:
+            try:
+                return await self._status(job_id)
+            except Exception as error:
+                if any(isinstance(cause, Rejection) and cause.status == 404 for cause in (error, error.__cause__)):
+                    return Job(id=job_id, ending="lost", problem="the provider does not know it")
+                raise
+
+        return await self._hosted.attempt(ask(), _ASKING_SECONDS)
+
+    async def results(self, job: Job) -> list[bytes]:
+        """Lines for `read`, in any order."""
+        files = [await self._hosted.attempt(self._download(name), _TRANSFER_SECONDS) for name in job.files]
+        return [line for file in files for line in file.splitlines() if line.strip()]
+
+    async def read(self, line: bytes) -> tuple[str, Reply | Fault] | None:
+        """None for a line that names no request."""
+        try:
+            result = json.loads(line)
+            key = str(self._key_of(result))
+        except (ValueError, LookupError, TypeError):
+            return None
+        try:
+            return key, await self._hosted.attempt(asyncio.to_thread(self._read, result), _ASKING_SECONDS)
+        except Fault as fault:
+            return key, fault
+
+    async def cancel(self, job_id: str) -> None:
+        await self._hosted.attempt(self._cancel(job_id), _ASKING_SECONDS)
+
+    async def delete(self, file: str) -> None:
+        await self._hosted.attempt(self._delete(file), _ASKING_SECONDS)
+
+    async def close(self) -> None:
+        await self._hosted.close()
+
+    @abstractmethod
+    async def _upload(self, tag: str, lines: Sequence[bytes]) -> str: ...
+
+    @abstractmethod
+    async def _create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str: ...
+
+    @abstractmethod
+    async def _find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None: ...
+
+    @abstractmethod
+    async def _status(self, job_id: str) -> Job: ...
+
+    @abstractmethod
+    async def _download(self, file: str) -> bytes: ...
+
+    @abstractmethod
+    def _key_of(self, result: Json) -> object: ...
+
+    @abstractmethod
+    def _read(self, result: Json) -> Reply: ...
+
+    @abstractmethod
+    async def _cancel(self, job_id: str) -> None: ...
+
+    @abstractmethod
+    async def _delete(self, file: str) -> None: ...
+
+    def _unanswered(self, error: object) -> Fault:
+        """A request that a job failed or never reached, which no provider bills."""
+        words = error.get("message", error) if isinstance(error, dict) else error
+        return Fault("transient", f"the batch gave no reply ({self._hosted.quote(words or 'no reason')})", False)
+
+    async def _keep_the_key_at_home(self, request: httpx2.Request) -> None:
+        if request.url.host != urlsplit(self._hosted.url).hostname:
+            for header in ("authorization", "x-api-key", "x-goog-api-key"):
+                request.headers.pop(header, None)
+
+
+def connect(model: Model, role: Role) -> BatchApi:
+    api: BatchApi = resolve_name(f"{__name__}.{backends.batch_api(model)}")(
+        backends.connect(model, role, backends.api_key(model)), role
+    )
+    return api
+
+
+def json_line(fields: Json) -> bytes:
+    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+
+
+async def _raise_if_failed(response: httpx2.Response) -> None:
+    if response.is_error or (response.is_redirect and response.request.method != "GET"):
+        await response.aread()
+        raise Rejection(response.status_code, response)

@@ -1,0 +1,87 @@
+"""Gemini's Batch API. Requests go in a file, since the inline results of many pictures are too large to fetch."""
+
+import io
+import json
+from collections.abc import Collection, Sequence
+from datetime import datetime
+
+from google.genai import types
+
+from strategy_search.executors.backends.batches import BatchApi, Ending, Job, Line, json_line
+from strategy_search.executors.backends.content import Json, given
+from strategy_search.executors.backends.gemini import Gemini, config_of, content_of
+from strategy_search.executors.calls import Reply, Request, Role
+
+_ENDINGS: dict[str, Ending] = {
+    "JOB_STATE_SUCCEEDED": "completed",
+    "JOB_STATE_PARTIALLY_SUCCEEDED": "completed",
+    "JOB_STATE_FAILED": "failed",
+    "JOB_STATE_CANCELLED": "cancelled",
+    "JOB_STATE_EXPIRED": "expired",
+}
+_GENERATION = {"max_output_tokens", "thinking_config", "media_resolution", "response_modalities", "image_config"}
+
+
+class GeminiBatches(BatchApi):
+    def __init__(self, backend: Gemini, role: Role) -> None:
+        super().__init__(backend, role)
+        self._gemini, self._sdk = backend, backend.client.aio
+
+    def line(self, request: Request) -> Line:
+        wire: Json = {"mode": "json", "by_alias": True, "exclude_none": True}
+        body = given(
+            contents=[content_of(message).model_dump(**wire) for message in request.messages],
+            systemInstruction={"parts": [{"text": request.system}]} if request.system else None,
+            generationConfig=config_of(request).model_dump(include=_GENERATION, **wire),
+        )
+        return Line("", json_line({"key": request.key, "request": body}))
+
+    async def _upload(self, tag: str, lines: Sequence[bytes]) -> str:
+        config = types.UploadFileConfig(mime_type="jsonl", display_name=tag)
+        return _named((await self._sdk.files.upload(file=io.BytesIO(b"".join(lines)), config=config)).name)
+
+    async def _create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str:
+        model = self._gemini.model.model.removeprefix("models/")
+        return _named((await self._sdk.batches.create(model=model, src=file, config={"display_name": tag})).name)
+
+    async def _find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None:
+        async for job in await self._sdk.batches.list(config={"page_size": 100}):
+            if job.display_name == tag:
+                return Job(id=_named(job.name))
+        return None
+
+    async def _status(self, job_id: str) -> Job:
+        job = await self._sdk.batches.get(name=job_id)
+        ending = _ENDINGS.get(job.state.value) if job.state else None
+        return Job(
+            id=job_id,
+            ending=ending,
+            problem=self._gemini.quote(job.error.message) if job.error else "",
+            files=(job.dest.file_name,) if job.dest and job.dest.file_name else (),
+            # Google does not say what it bills of a job that was cancelled or has expired.
+            rest_is_free=ending == "failed",
+        )
+
+    async def _download(self, file: str) -> bytes:
+        return await self._sdk.files.download(file=file)
+
+    def _key_of(self, result: Json) -> object:
+        return result["key"]
+
+    def _read(self, result: Json) -> Reply:
+        if error := result.get("error") or result.get("status") or result["response"].get("error"):
+            raise self._unanswered(error)
+        response = types.GenerateContentResponse.model_validate_json(json.dumps(result["response"]), extra="ignore")
+        return self._gemini.read(response, drawing=self._role == "generator")
+
+    async def _cancel(self, job_id: str) -> None:
+        await self._sdk.batches.cancel(name=job_id)
+
+    async def _delete(self, file: str) -> None:
+        await self._sdk.files.delete(name=file)
+
+
+def _named(name: str | None) -> str:
+    if not name:
+        raise ValueError("it has no name")
+    return name

@@ -1,0 +1,76 @@
+"""OpenAI's Batch API, for responses and images."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any, cast
+
+from strategy_search.executors.backends.batches import BatchApi, Ending, Job, Line, json_line
+from strategy_search.executors.backends.content import Json, data_url
+from strategy_search.executors.backends.openai_images import Images
+from strategy_search.executors.backends.openai_responses import Responses
+from strategy_search.executors.calls import Reply, Request, Role
+
+_ENDINGS: tuple[Ending, ...] = ("completed", "failed", "expired", "cancelled")
+_TAG = "strategy_search_job"
+
+
+class OpenAIBatches(BatchApi):
+    def __init__(self, backend: Responses | Images, role: Role) -> None:
+        super().__init__(backend, role)
+        self._backend, self._sdk = backend, backend.sdk
+
+    def line(self, request: Request) -> Line:
+        route, body = "/v1/responses", self._backend.body(request)
+        if request.role == "generator":
+            route = "/v1/images/edits" if request.pictures else "/v1/images/generations"
+            if request.pictures:
+                body["images"] = [{"image_url": data_url(picture)} for picture in request.pictures]
+        return Line(route, json_line({"custom_id": request.key, "method": "POST", "url": route, "body": body}))
+
+    async def _upload(self, tag: str, lines: Sequence[bytes]) -> str:
+        return (await self._sdk.files.create(file=(f"{tag}.jsonl", b"".join(lines)), purpose="batch")).id
+
+    async def _create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str:
+        job = await self._sdk.batches.create(
+            input_file_id=file, endpoint=cast(Any, route), completion_window="24h", metadata={_TAG: tag}
+        )
+        if not job.id:
+            raise ValueError("the job has no id")
+        return job.id
+
+    async def _find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None:
+        async for job in self._sdk.batches.list(limit=100):
+            if (job.metadata or {}).get(_TAG) == tag:
+                return Job(id=job.id)
+        return None
+
+    async def _status(self, job_id: str) -> Job:
+        job = await self._sdk.batches.retrieve(job_id)
+        errors = (job.errors and job.errors.data) or []
+        ending = next((ending for ending in _ENDINGS if ending == job.status), None)
+        return Job(
+            id=job_id,
+            ending="crowded" if ending and any(error.code == "token_limit_exceeded" for error in errors) else ending,
+            problem=self._backend.quote(errors[0].message) if errors else "",
+            files=tuple(filter(None, (job.output_file_id, job.error_file_id))),
+            # A job that was cut short hands back all the work that it bills.
+            rest_is_free=ending != "completed",
+        )
+
+    async def _download(self, file: str) -> bytes:
+        return (await self._sdk.files.content(file)).content
+
+    def _key_of(self, result: Json) -> object:
+        return result["custom_id"]
+
+    def _read(self, result: Json) -> Reply:
+        response = result.get("response") or {}
+        if response.get("status_code") != 200:
+            raise self._unanswered(result.get("error") or (response.get("body") or {}).get("error"))
+        return self._backend.read(response["body"])
+
+    async def _cancel(self, job_id: str) -> None:
+        await self._sdk.batches.cancel(job_id)
+
+    async def _delete(self, file: str) -> None:
+        await self._sdk.files.delete(file)
