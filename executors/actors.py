@@ -13,7 +13,7 @@ from pydantic import SecretStr
 from strategy_search.executors import backends
 from strategy_search.executors.calls import Backend, Fault, Model, Reply, Request, Role
 from strategy_search.executors.cluster import REAL_HOME
-from strategy_search.executors.gateway import CallFailed, Gateway, Record, Ticket
+from strategy_search.executors.gateway import CallFailed, Deferred, Gateway, Record, Ticket
 from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.workbench import Workbench
 from strategy_search.kernel.errors import BadInput, RunStopped
@@ -33,16 +33,16 @@ class Worker:
     its disk alone; and `ray.util.queue` would put one more actor between the two for every call.
     """
 
-    def __init__(self, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr]) -> None:
+    def __init__(self, sandbox: SandboxSettings, keys: Mapping[Model, SecretStr], is_thrifty: bool) -> None:
         _restore_home()
         self._keys = keys
-        self._ledger = _RemoteLedger()
+        self._ledger = _RemoteLedger(is_thrifty)
         self._bench = Workbench(Gateway(self._ledger, self._connect), sandbox)
 
     async def perform(self, work: Callable[..., Awaitable[object]], args: Any, kwargs: Any) -> object:
         try:
             return await work(self._bench, *args, **kwargs)
-        except (BadInput, CallFailed, RunStopped) as expected:
+        except (BadInput, CallFailed, Deferred, RunStopped) as expected:
             # As a value, so that Ray does not write a traceback into its message.
             return expected
 
@@ -62,13 +62,14 @@ class Worker:
 
 
 class _RemoteLedger:
-    def __init__(self) -> None:
+    def __init__(self, is_thrifty: bool) -> None:
+        self.is_thrifty = is_thrifty
         self.outbox: asyncio.Queue[Ask] = asyncio.Queue()
         self.waiting: dict[int, asyncio.Future[object]] = {}
         self._numbers = itertools.count()
 
-    async def admit(self, ticket: Ticket) -> Record | int:
-        return cast(Record | int, await self._ask("admit", ticket))
+    async def admit(self, ticket: Ticket) -> Record | int | None:
+        return cast(Record | int | None, await self._ask("admit", ticket))
 
     async def settle(self, permit: int, record: Record) -> None:
         await self._ask("settle", permit, record)

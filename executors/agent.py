@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from decimal import Decimal
 
@@ -11,7 +11,7 @@ from strategy_search.executors.calls import Message, Reply, Request
 from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.environments import open_environment
 from strategy_search.executors.framing import Setup
-from strategy_search.executors.gateway import CallFailed
+from strategy_search.executors.gateway import CallFailed, Deferred, Patience, Record
 from strategy_search.executors.replies import split_reply
 from strategy_search.executors.sandbox import SandboxUnavailable, Session
 from strategy_search.executors.sandbox.crowd import CrowdedOut
@@ -34,6 +34,8 @@ class Job(Frozen):
     sample: int = 0
     purpose: str = ""
     opening_only: bool = False
+    may_wait: bool = False
+    """Whether its calls may be put off to batches, which ends this attempt with `Deferred`."""
 
 
 class _Failure(Exception):
@@ -85,6 +87,8 @@ class _Agent:
         self.specialists, self.environment = job.setup.specialists, open_environment(job.item, job.strategy)
         self.cost, self.seconds, self.opening_crashed = Decimal(0), 0.0, False
         self._asked: Counter[str] = Counter()
+        self._keys: list[str] = []
+        self._full_price = Decimal(0)
 
     def sandbox(self, is_reserved: bool) -> AbstractAsyncContextManager[Session]:
         toolkits = list(toolkits_of(self.strategy).values())
@@ -152,16 +156,42 @@ class _Agent:
         return self.environment.state()
 
     async def call(self, *requests: Request) -> list[Reply]:
-        # Reused calls count at their price, so that an episode ends in the same place wherever it is run.
+        # Reused and discounted calls count at their full price, so that an episode ends in the same place anywhere.
         cap = self._job.setup.max_episode_usd
-        if self.cost + sum(prices.bound(request) for request in requests) > cap:
+        if self._full_price + sum(prices.bound(request) for request in requests) > cap:
             raise _Failure(f"the next call could have taken the episode past its limit of ${cap} (max_episode_usd)")
         offset = self._job.sample * _DRAWS_PER_SAMPLE
-        numbered = (request.model_copy(update={"sample": request.sample + offset}) for request in requests)
-        records = await all_settled(*(self._bench.gateway.call(request, self._job.purpose) for request in numbered))
+        numbered = [request.model_copy(update={"sample": request.sample + offset}) for request in requests]
+        records = await self._records(numbered)
         self.cost += sum(record.cost_usd for record in records)
+        self._full_price += sum(map(_full_price, numbered, records))
         self.seconds += max(record.seconds for record in records)
         return [record.reply for record in records]
+
+    async def _records(self, requests: Sequence[Request]) -> list[Record]:
+        patience: Patience = "none"
+        if self._job.may_wait:
+            # A wave's first calls come all at once, which suits a batch. After that, flex is as cheap and sooner.
+            patience = "if_no_flex" if self._keys else "batch"
+            self._keys += [request.key for request in requests]
+        deferred: list[Request] = []
+
+        async def record_of(request: Request) -> Record | None:
+            try:
+                return await self._bench.gateway.call(request, self._job.purpose, patience)
+            except Deferred as later:
+                deferred.extend(later.requests)
+                return None
+
+        records = await all_settled(*map(record_of, requests))
+        if deferred:
+            raise Deferred(deferred, frozenset(self._keys))
+        return list(filter(None, records))
+
+
+def _full_price(request: Request, record: Record) -> Decimal:
+    reply = record.reply
+    return prices.cost(request, reply.usage, len(reply.pictures)) if record.tier else record.cost_usd
 
 
 def _require_answer(reply: Reply, wants_more_turns: bool) -> None:

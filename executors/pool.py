@@ -76,7 +76,7 @@ class _Link:
         actor: Any = ray.remote(Worker).options(
             num_cpus=0, max_concurrency=100_000, scheduling_strategy=place, enable_task_events=False
         )
-        self._actor = actor.remote(sandbox, keys)
+        self._actor = actor.remote(sandbox, keys, ledger.is_thrifty)
         self._permits: set[int] = set()
         self._answering: set[asyncio.Task[None]] = set()
         self._answers: dict[int, object] = {}

@@ -1,6 +1,6 @@
 """The record of every model call, and the money that it took."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -34,8 +34,11 @@ _RECORDS = select(CallRow).where(
     CallRow.key == bindparam("key"),
     (CallRow.state == "completed") | ((CallRow.state == "reused") & (CallRow.run_id == bindparam("run_id"))),
 )
-_TWIN = select(
-    exists().where(CallRow.key == bindparam("key"), (CallRow.state == "reserved") | (CallRow.state == "completed"))
+_TWINS = select(CallRow.state).where(
+    CallRow.key == bindparam("key"),
+    (CallRow.state == "reserved")
+    | (CallRow.state == "completed")
+    | ((CallRow.state == "batched") & (CallRow.run_id == bindparam("run_id"))),
 )
 _COMMITTED = select(SpendRow.state, func.sum(SpendRow.usd)).where(SpendRow.state != "reused").group_by(SpendRow.state)
 _COMMITTED_BY_RUN = _COMMITTED.where(SpendRow.run_id == bindparam("run_id"))
@@ -63,6 +66,8 @@ class Refusal:
     full: Cap | None = None
     twin: bool = False
     """Another run is making the same call, or has just made it."""
+    batched: bool = False
+    """What it waits for is one of the run's own batch jobs, which may take hours."""
 
 
 def period_start(period: Literal["day", "month"]) -> date:
@@ -72,27 +77,43 @@ def period_start(period: Literal["day", "month"]) -> date:
 
 def reuse(store: Store, run_id: str, ticket: Ticket) -> Record | None:
     """The record of an identical call, noted as a saving."""
-    rows = store.rows(_RECORDS, key=ticket.key, run_id=run_id)
-    original = next((row for row in rows if row.state == "completed"), None)
-    if original is None:
-        return None
-    # An episode that is picked up again after an interruption saves nothing by reading its own calls.
-    if not any((row.run_id, row.purpose) == (run_id, ticket.purpose) for row in rows):
-        with store.transaction() as connection:
-            _add(connection, run_id, ticket, "reused", original.cost_usd)
-    return Record(reply=store.revive(Reply, original.reply), cost_usd=original.cost_usd, seconds=original.seconds)
+    with store.keeping_files():
+        rows = store.rows(_RECORDS, key=ticket.key, run_id=run_id)
+        # No run waits for another's batch, so a key can have two records. A run goes on with its own.
+        completed = (row for row in rows if row.state == "completed")
+        original = min(completed, key=lambda row: row.run_id != run_id, default=None)
+        if original is None:
+            return None
+        # An episode that is picked up again after an interruption saves nothing by reading its own calls.
+        if not any((row.run_id, row.purpose) == (run_id, ticket.purpose) for row in rows):
+            with store.transaction() as connection:
+                add(connection, run_id, ticket, "reused", original.cost_usd)
+        return Record(
+            reply=store.revive(Reply, original.reply),
+            cost_usd=original.cost_usd,
+            seconds=original.seconds,
+            tier=original.tier,
+        )
 
 
 def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Sequence[Cap]) -> int | Refusal:
     """Check the caps and write the reservation in one transaction, so that they hold across processes."""
     with store.transaction() as connection:
-        if connection.scalar(_TWIN, {"key": ticket.key}):
-            return Refusal(twin=True)
+        if twins := connection.scalars(_TWINS, {"key": ticket.key, "run_id": run_id}).all():
+            return Refusal(twin=True, batched="batched" in twins)
         for cap in caps if usd else ():
             by_state = cap.committed(connection, run_id)
             if sum(by_state.values()) + usd > cap.usd:
-                return Refusal(None if by_state.get("reserved") else cap)
-        return _add(connection, run_id, ticket, "reserved", usd)
+                return refusal(connection, run_id, cap, by_state)
+        return add(connection, run_id, ticket, "reserved", usd)
+
+
+def refusal(connection: Connection, run_id: str, cap: Cap, by_state: Mapping[str, Decimal]) -> Refusal:
+    """A cap is full only when no reservation that the run can wait for might come back."""
+    if by_state.get("reserved"):
+        return Refusal()
+    own = dict(connection.execute(_COMMITTED_BY_RUN, {"run_id": run_id}).all())
+    return Refusal(batched=True) if own.get("batched") else Refusal(cap)
 
 
 def complete(store: Store, call_id: int, record: Record) -> None:
@@ -114,9 +135,13 @@ def complete(store: Store, call_id: int, record: Record) -> None:
 
 def fail(store: Store, call_id: int, problem: str, billed_usd: Decimal | None) -> None:
     with store.transaction() as connection:
-        row = connection.execute(_GET_CALL, {"call_id": call_id}).one()
-        outcome = {"state": "unknown"} if billed_usd is None else {"state": "faulted", "cost_usd": billed_usd}
-        _conclude(connection, row, problem=problem, seconds=(now() - row.started_at).total_seconds(), **outcome)
+        write_fault(connection, call_id, problem, billed_usd)
+
+
+def write_fault(connection: Connection, call_id: int, problem: str, billed_usd: Decimal | None) -> None:
+    row = connection.execute(_GET_CALL, {"call_id": call_id}).one()
+    outcome = {"state": "unknown"} if billed_usd is None else {"state": "faulted", "cost_usd": billed_usd}
+    _conclude(connection, row, problem=problem, seconds=(now() - row.started_at).total_seconds(), **outcome)
 
 
 def write_off(connection: Connection, run_id: str) -> None:
@@ -161,7 +186,9 @@ def overbilled(store: Store, run_id: str) -> Sequence[CallRow]:
         return session.scalars(select(CallRow).where(*billed, CallRow.cost_usd > CallRow.bound_usd)).all()
 
 
-def _add(connection: Connection, run_id: str, ticket: Ticket, state: CallState, usd: Decimal) -> int:
+def add(
+    connection: Connection, run_id: str, ticket: Ticket, state: CallState, usd: Decimal, batch: str | None = None
+) -> int:
     call = {
         "run_id": run_id,
         "purpose": ticket.purpose,
@@ -172,6 +199,8 @@ def _add(connection: Connection, run_id: str, ticket: Ticket, state: CallState, 
         "state": state,
         "bound_usd": ticket.bound_usd,
         "cost_usd": usd,
+        "tier": ticket.tier,
+        "batch": batch,
     }
     row = connection.execute(_ADD_CALL, call).one()
     connection.execute(_ADD_SPEND, _spend(row, +1))

@@ -52,7 +52,7 @@ def spend_by(
         rows = session.execute(query.group_by(*keys, SpendRow.state).order_by(*keys)).all()
     for *key, state, calls, usd, input_tokens, cached_tokens, output_tokens in rows:
         spend = groups.setdefault(tuple(map(str, key)), Spend())
-        if state == "reserved":
+        if state in ("reserved", "batched"):
             spend.reserved_usd += usd
         elif state == "reused":
             spend.saved_usd += usd

@@ -24,7 +24,7 @@ from strategy_search.kernel.trial import Origin
 
 Status = Literal["queued", "running", "finished", "stopped", "cancelled", "failed"]
 Phase = Literal["search", "test", "experiment"]
-CallState = Literal["reserved", "completed", "reused", "faulted", "unknown"]
+CallState = Literal["reserved", "batched", "completed", "reused", "faulted", "unknown"]
 Json = dict[str, Any]
 
 _PLACES = 12
@@ -72,7 +72,7 @@ class RunRow(Table):
     __tablename__ = "runs"
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    kind: Mapped[Literal["search", "eval", "apply"]]
+    kind: Mapped[Literal["search", "eval", "apply", "predict", "pruned"]]
     task: Mapped[str]
     status: Mapped[Status] = mapped_column(default="queued")
     stage: Mapped[str] = mapped_column(default="")
@@ -232,13 +232,48 @@ class CallRow(Table):
     bound_usd: Mapped[Decimal]
     """The bound that prices give, before any raise."""
     cost_usd: Mapped[Decimal]
-    """Reserved or unknown: the reservation. Reused: what the original cost. Otherwise what was billed."""
+    """Reserved, batched or unknown: the reservation. Reused: what the original cost. Otherwise what was billed."""
     seconds: Mapped[float] = mapped_column(default=0)
     input_tokens: Mapped[int] = mapped_column(default=0)
     cached_tokens: Mapped[int] = mapped_column(default=0)
     output_tokens: Mapped[int] = mapped_column(default=0)
     problem: Mapped[str] = mapped_column(default="")
     reply: Mapped[Json | None]
+    tier: Mapped[Literal["flex", "batch"] | None]
+    batch: Mapped[str | None]
+    """The tag of the job that it was sent in."""
+
+
+class BatchRow(Table):
+    """A job of a provider's batch API, written before it is submitted."""
+
+    __tablename__ = "batches"
+
+    tag: Mapped[str] = mapped_column(primary_key=True)
+    """Our name for it, by which the provider's list shows whether it was made."""
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    role: Mapped[Literal["reasoner", "generator"]]
+    model: Mapped[Json]
+    calls: Mapped[int]
+    reserved_usd: Mapped[Decimal]
+    waiting: Mapped[list[str]]
+    """The purposes of all the episodes that were waiting then, for this job or another."""
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    file: Mapped[str] = mapped_column(default="")
+    sent_at: Mapped[datetime | None]
+    """Set before the provider is asked to make it. Without it there is certainly no job."""
+    job_id: Mapped[str | None]
+    checked_at: Mapped[datetime | None]
+    is_cancelling: Mapped[bool] = mapped_column(default=False)
+    ended_at: Mapped[datetime | None]
+    ending: Mapped[str | None]
+    problem: Mapped[str] = mapped_column(default="")
+    given_up: Mapped[list[str]] = mapped_column(default=list)
+    """The keys that it left unanswered, and that no other job is to take."""
+    room: Mapped[int | None]
+    """Where the provider's queue was full: how many calls to keep there at most."""
+    is_last: Mapped[bool] = mapped_column(default=False)
+    """Whether the run gave up batching for this model."""
 
 
 class SpendRow(Table):

@@ -7,6 +7,7 @@ from strategy_search.budget.money import usd
 from strategy_search.config import api_keys
 from strategy_search.export import check_destination, default_folder, export_run
 from strategy_search.kernel.errors import BadInput
+from strategy_search.running import batching
 from strategy_search.running.drafts import Draft
 from strategy_search.running.driver import Venue, drive
 from strategy_search.running.run import Callables
@@ -44,6 +45,11 @@ def carry_out(
         runs.change(store, run_id, export_path=str(folder))
     drive(store, run_id, venue, callables)
     # An export's report shows dev items, which a proposer that is at work must not come across.
-    if not exports or runs.get(store, run_id).stop_reason == "awaiting_candidates":
+    if not exports or runs.get(store, run_id).stop_reason in ("awaiting_candidates", "awaiting_batch"):
         return []
     return export_run(store, run_id, folder, force=force)
+
+
+def tend_batches(store: Store) -> None:
+    """For the service, every second or so: records finished jobs, and puts a parked run back in the queue."""
+    batching.tend_served(store)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from statistics import mean
 from typing import Self
 
@@ -92,26 +93,27 @@ def estimate(config: Config, task: Task) -> Estimates:
 def _estimate(config: Config, task: Task, reasoner: int) -> Estimates:
     setup = config.setup(reasoner=reasoner)
     pictures = math.ceil(mean(len(entry.images) for entry in task.entries))
+    typical = partial(prices.estimate, batch=config.search.batch)
 
     def turn(tokens: int, seen: int) -> Decimal:
         written = min(_TURN, setup.reasoner.max_output_tokens)
-        return prices.estimate(setup.reasoner, "reasoner", input_tokens=tokens, output_tokens=written, pictures_in=seen)
+        return typical(setup.reasoner, "reasoner", input_tokens=tokens, output_tokens=written, pictures_in=seen)
 
     judging = Decimal(0)
     if task.metric.uses_judge:
-        judging = prices.estimate(config.judge, "judge", input_tokens=400, output_tokens=200, pictures_in=0)
+        judging = typical(config.judge, "judge", input_tokens=400, output_tokens=200, pictures_in=0)
     plain = episode = turn(_QUESTION, pictures) + judging
     if setup.writes_code:
         episode = turn(_TOOL_PROMPT + _QUESTION, pictures) + turn(_TOOL_PROMPT + 3 * _QUESTION, pictures + 1) + judging
     if setup.generator:
-        episode += prices.estimate(setup.generator, "generator", input_tokens=60, output_tokens=0, pictures_in=pictures)
+        episode += typical(setup.generator, "generator", input_tokens=60, output_tokens=0, pictures_in=pictures)
     proposal = Decimal(0)
     if model := config.models().get("proposer"):
         seen = TRACES_A_ROUND * (pictures + 1)
         # A typical round takes one step of experiments before it submits.
         for writes in (_PROPOSER_WRITES, _EXPERIMENT_WRITES)[: 1 + bool(config.proposer.experiments)]:
             written = min(writes, model.max_output_tokens)
-            proposal += prices.estimate(
+            proposal += typical(
                 model, "proposer", input_tokens=_PROPOSER_READS, output_tokens=written, pictures_in=seen
             )
     return Estimates(episode=episode, plain_episode=plain, proposal=proposal)

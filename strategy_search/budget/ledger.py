@@ -4,7 +4,7 @@ import asyncio
 import shutil
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import ExitStack, suppress
 from decimal import Decimal
 from typing import NamedTuple
@@ -15,9 +15,10 @@ from strategy_search.budget.money import usd
 from strategy_search.executors.calls import Fault
 from strategy_search.executors.gateway import Record, Ticket
 from strategy_search.kernel.errors import RunStopped
-from strategy_search.storage import calls, runs
+from strategy_search.storage import batches, calls, runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.store import Store
+from strategy_search.storage.tables import BatchRow
 
 MIN_FREE_BYTES = 64 * 2**20
 """Room to record the replies that are already being paid for."""
@@ -33,8 +34,10 @@ class _Permit(NamedTuple):
 
 
 class RunLedger:
-    def __init__(self, store: Store, run_id: str, caps: Sequence[Cap]) -> None:
+    def __init__(self, store: Store, run_id: str, caps: Sequence[Cap], is_thrifty: bool = False) -> None:
         self._store, self._run_id, self._caps = store, run_id, caps
+        self.is_thrifty = is_thrifty
+        self._behind_jobs = 0
         self._permits: dict[int, _Permit] = {}
         self._lanes: dict[tuple[object, ...], Lane] = defaultdict(Lane)
         self._same_call: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -54,6 +57,11 @@ class RunLedger:
         """Whether calls have been made and all have failed, as they do when an address is wrong."""
         return self._faults > self._answers == 0
 
+    @property
+    def is_held_up(self) -> bool:
+        """Whether no call is in flight, and one that cannot join a batch has to wait for one to end."""
+        return bool(self._behind_jobs) and not self._permits
+
     def stop(self, reason: Exception) -> None:
         """Admit no more calls. Those in flight are still recorded."""
         self.stopped = self.stopped or reason
@@ -70,7 +78,9 @@ class RunLedger:
         while self._permits:
             await self._a_call_ends()
 
-    async def admit(self, ticket: Ticket) -> Record | int:
+    async def admit(self, ticket: Ticket) -> Record | int | None:
+        if ticket.tier == "batch":
+            return self._reuse(ticket)
         model = ticket.model
         with ExitStack() as held:
             # Identical calls queue here, and all but the first then find its record.
@@ -79,22 +89,35 @@ class RunLedger:
             held.callback(same_call.release)
             if record := self._reuse(ticket):
                 return record
-            lane = self._lanes[model.provider, model.base_url, model.model]
+            lane = self._lanes[model.provider, model.base_url, model.model, ticket.tier]
             await lane.enter()
             held.callback(lane.leave)
-            while (permit := await self._reserve_in_turn(ticket)) is None:
-                if record := self._reuse(ticket):
+            while isinstance(permit := await self._reserve_in_turn(ticket), calls.Refusal):
+                if (record := self._reuse(ticket)) or (permit.batched and ticket.may_wait):
                     return record
-                await self._a_call_ends()
+                await self._wait_out(permit)
             self._permits[permit] = _Permit(ticket, lane, time.monotonic(), held.pop_all())
             return permit
+
+    def reserve_job(self, tickets: Sequence[Ticket], waiting: Collection[str]) -> BatchRow | calls.Refusal:
+        """A batch job for as many of the first calls as there is money for."""
+        self.check_running()
+        wanted = [(ticket, self._bound(ticket)) for ticket in tickets]
+        outcome = batches.reserve(self._store, self._run_id, wanted, self._caps, waiting)
+        if isinstance(outcome, calls.Refusal):
+            self._stop_if_full(outcome, wanted[0][1])
+            runs.notice_dead_drivers(self._store)
+        return outcome
+
+    def job_ended(self) -> None:
+        self._call_ended.set()
 
     async def settle(self, permit: int, record: Record) -> None:
         ticket, lane, _, held = self._permits.pop(permit)
         with held:
             self._call_ended.set()
             calls.complete(self._store, permit, record)
-            self._check_bill(ticket, record.cost_usd)
+            self.check_bill(ticket.role, ticket.model.model, ticket.bound_usd, record.cost_usd)
             self._answers += 1
             if not self.stopped:
                 lane.answered()
@@ -106,9 +129,10 @@ class RunLedger:
             # A request that keeps failing while others pass says nothing of the provider's pace.
             says_to_slow_down = fault.kind == "throttled" or ticket.key not in self._faulted_keys
             self._faulted_keys.add(ticket.key)
-            self._faults += fault.kind != "rejected"
+            self._faults += fault.kind != "rejected" and ticket.tier != "flex"
             if fault.kind == "rejected":
-                self.rejected[ticket.purpose] = ticket.role
+                if ticket.tier != "flex":
+                    self.rejected[ticket.purpose] = ticket.role
             elif fault.kind == "fatal":
                 self.stop(RunStopped(fault.message))
             elif (fault.retry_after or 0) > LONGEST_PAUSE_SECONDS:
@@ -116,29 +140,42 @@ class RunLedger:
             elif not self.stopped and (says_to_slow_down or fault.retry_after):
                 lane.faulted(fault, sent_at)
             calls.fail(self._store, permit, fault.message, billed_usd)
-            self._check_bill(ticket, billed_usd or Decimal(0))
+            self.check_bill(ticket.role, ticket.model.model, ticket.bound_usd, billed_usd or Decimal(0))
 
     def _reuse(self, ticket: Ticket) -> Record | None:
         self.check_running()
         return calls.reuse(self._store, self._run_id, ticket)
 
-    async def _reserve_in_turn(self, ticket: Ticket) -> int | None:
-        """First come, first served, so that cheap calls cannot starve a dear one. None if another run has the call."""
+    async def _reserve_in_turn(self, ticket: Ticket) -> int | calls.Refusal:
+        """First come, first served, so that cheap calls cannot starve a dear one. A long wait leaves the queue."""
         async with self._money_queue:
             while isinstance(outcome := self._reserve(ticket), calls.Refusal):
-                if outcome.twin:
-                    return None
+                if outcome.twin or outcome.batched:
+                    break
                 await self._a_call_ends()
             return outcome
 
     def _reserve(self, ticket: Ticket) -> int | calls.Refusal:
         self.check_running()
-        bound = ticket.bound_usd * self._raises[ticket.role, ticket.model.model]
-        outcome = calls.reserve(self._store, self._run_id, ticket, bound, self._caps)
-        if isinstance(outcome, calls.Refusal) and outcome.full:
-            self.stop(_out_of_money(outcome.full, bound))
-            self.check_running()
+        outcome = calls.reserve(self._store, self._run_id, ticket, bound := self._bound(ticket), self._caps)
+        if isinstance(outcome, calls.Refusal):
+            self._stop_if_full(outcome, bound)
         return outcome
+
+    def _bound(self, ticket: Ticket) -> Decimal:
+        return ticket.bound_usd * self._raises[ticket.role, ticket.model.model]
+
+    def _stop_if_full(self, refusal: calls.Refusal, bound: Decimal) -> None:
+        if refusal.full:
+            self.stop(_out_of_money(refusal.full, bound))
+            self.check_running()
+
+    async def _wait_out(self, refusal: calls.Refusal) -> None:
+        self._behind_jobs += refusal.batched
+        try:
+            await self._a_call_ends()
+        finally:
+            self._behind_jobs -= refusal.batched
 
     async def _a_call_ends(self) -> None:
         self._call_ended.clear()
@@ -148,10 +185,10 @@ class RunLedger:
         # The call that is being waited for may be another run's, and its driver may be dead.
         runs.notice_dead_drivers(self._store)
 
-    def _check_bill(self, ticket: Ticket, cost: Decimal) -> None:
-        if self._raise_bound(ticket.role, ticket.model.model, ticket.bound_usd, cost):
+    def check_bill(self, role: str, model: str, bound: Decimal, cost: Decimal) -> None:
+        if self._raise_bound(role, model, bound, cost):
             note = (
-                f"{ticket.model.model} billed a call above its upper bound. The true sum is recorded and later calls "
+                f"{model} billed a call above its upper bound. The true sum is recorded and later calls "
                 "reserve more, but the calls that were in flight may have passed the budget."
             )
             runs.add_note(self._store, self._run_id, note)

@@ -45,6 +45,10 @@ class Plan(Frozen):
     """What the search's episodes may cost, after the proposer and the test."""
     estimates: Estimates
     estimated_usd: Dollars
+    batch: bool = False
+    direct_usd: Dollars | None = None
+    batch_usd: Dollars | None = None
+    """The whole plan with direct calls and by batch, whatever the budget. None where no model has batches."""
     budget_usd: Dollars | None
     smallest_gain: float
     """About the least gain in accuracy that the test can show, from 0 to 1."""
@@ -119,6 +123,7 @@ def plan_search(
     looks = early_looks(test, settings.batch) if settings.test == "auto" else ()
     return Plan(
         selection=settings.selection,
+        batch=settings.batch,
         rounds=rounds,
         candidates=settings.candidates,
         train=len(splits.train),

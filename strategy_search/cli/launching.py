@@ -44,6 +44,11 @@ def ask_for_budget(estimate: Decimal) -> Decimal | None:
     return parse_budget(typer.prompt(question, default=str(suggested_budget(estimate)), err=True))
 
 
+def check_detach(detach: bool, config: Config) -> None:
+    if detach and not config.search.batch:
+        raise typer.BadParameter("--detach needs --server, or a config with [search] batch = true")
+
+
 def start(
     make_draft: Callable[..., Draft],
     *,
@@ -53,8 +58,10 @@ def start(
     as_json: bool,
     out: Path | None = None,
     force: bool = False,
+    detach: bool = False,
 ) -> None:
     draft = make_draft(budget=parse_budget(budget))
+    check_detach(detach, draft.spec.config)
     if dry_run:
         _print_dry_run(draft, as_json)
         return
@@ -64,17 +71,24 @@ def start(
     for text in plan_lines(draft.plan):
         say(text)
     store = Store()
-    carry_out(store, draft.save(store), ray_address=ray_address, as_json=as_json, out=out, force=force)
+    carry_out(store, draft.save(store), ray_address=ray_address, as_json=as_json, out=out, force=force, detach=detach)
 
 
 def carry_out(
-    store: Store, run_id: str, *, ray_address: str | None, as_json: bool, out: Path | None, force: bool
+    store: Store,
+    run_id: str,
+    *,
+    ray_address: str | None,
+    as_json: bool,
+    out: Path | None,
+    force: bool,
+    detach: bool = False,
 ) -> None:
     row = runs.get(store, run_id)
     say(f"Run {run_id} on {row.task}.")
     for note in row.notes:
         say(f"Note: {note}", "yellow")
-    venue = Venue(ray_address)
+    venue = Venue(ray_address, detach=detach)
     try:
         work = partial(launch.carry_out, store, run_id, venue, out=out, force=force)
         warnings = in_view(store, run_id, work, venue.interrupt)

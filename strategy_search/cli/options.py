@@ -31,5 +31,7 @@ Force = Annotated[bool, Option("--force", help="Replace another run's export in 
 DryRun = Annotated[bool, Option("--dry-run", help="Print the plan and its estimated cost, and call nothing.")]
 RayAddress = Annotated[str | None, Option(metavar="A", help="Join this Ray cluster instead of starting one here.")]
 Server = Annotated[str | None, Option(metavar="URL", help="Use this service, with the token in STRATEGY_SEARCH_TOKEN.")]
-Detach = Annotated[bool, Option("--detach", help="With --server: print the run's id and leave it running.")]
+Detach = Annotated[
+    bool, Option("--detach", help="With --server: leave the run going. With batches: leave when it has to wait.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON value on stdout.")]

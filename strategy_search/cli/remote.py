@@ -100,7 +100,7 @@ def carry_out(client: Client, run: Report, *, detach: bool, out: Path | None, fo
 def follow(client: Client, run_id: str, *, as_json: bool) -> None:
     """Only watches: a run that has stopped, or that someone cancels, stays so."""
     run = client.report(run_id)
-    conclude(_followed(client, run) if run.is_active else run, as_json, client.url)
+    conclude(_followed(client, run) if _goes_on(run) else run, as_json, client.url)
 
 
 def cancel(client: Client, run_id: str) -> Report:
@@ -111,10 +111,15 @@ def cancel(client: Client, run_id: str) -> Report:
     return run
 
 
+def _goes_on(run: Report) -> bool:
+    """The service takes up a run that waits for batches by itself."""
+    return run.is_active or run.stop_reason == "awaiting_batch"
+
+
 def _followed(client: Client, run: Report) -> Report:
     try:
         with live_view(run) as show:
-            while run.is_active:
+            while _goes_on(run):
                 show(run)
                 time.sleep(REFRESH_SECONDS)
                 run = client.report(run.run)

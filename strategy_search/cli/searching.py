@@ -54,7 +54,16 @@ def search(
     settings = chosen_config(config, metric).steered(proposer, hint or ()).asking(question, skip_bad_rows)
     starts = [load_strategy(name) for name in strategy or ()]
     draft = partial(draft_search, chosen_task(task, data, settings.task, seed), settings, seed=seed, strategies=starts)
-    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, out=out, force=force)
+    start(
+        draft,
+        budget=budget,
+        dry_run=dry_run,
+        ray_address=ray_address,
+        as_json=as_json,
+        out=out,
+        force=force,
+        detach=detach,
+    )
 
 
 @commands.command("eval")
@@ -78,6 +87,7 @@ def evaluate(
     seed: options.Seed = 0,
     dry_run: options.DryRun = False,
     ray_address: options.RayAddress = None,
+    detach: options.Detach = False,
     as_json: options.Json = False,
 ) -> None:
     """Score the named strategies side by side."""
@@ -99,7 +109,7 @@ def evaluate(
         seeds=seeds,
         samples=samples,
     )
-    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json)
+    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, detach=detach)
 
 
 @commands.command()
@@ -127,11 +137,13 @@ def resume(
 ) -> None:
     """Carry on a run that stopped. No recorded call is paid for again."""
     from strategy_search.budget.money import parse_budget
-    from strategy_search.cli.launching import carry_out
+    from strategy_search.cli.launching import carry_out, check_detach
     from strategy_search.config import load_config
     from strategy_search.export import check_destination
     from strategy_search.proposers.written import Written
     from strategy_search.running.resuming import requeue
+    from strategy_search.spec import RunSpec
+    from strategy_search.storage import runs
     from strategy_search.storage.store import Store
 
     _check_server_options(server, detach, ray_address, out)
@@ -150,20 +162,25 @@ def resume(
         remote.carry_out(client, resumed, detach=detach, out=out, force=force, as_json=as_json)
         return
     store = Store()
+    if detach and (spec := runs.get(store, run).spec):
+        check_detach(detach, RunSpec.model_validate(spec).config)
     mended = load_config(config) if config else None
     requeue(
         store, run, budget=cap, config=mended, candidates=candidates, proposer=proposer, hints=hint or (), finish=finish
     )
-    carry_out(store, run, ray_address=ray_address, as_json=as_json, out=out, force=force)
+    carry_out(store, run, ray_address=ray_address, as_json=as_json, out=out, force=force, detach=detach)
 
 
 @commands.command()
 def cancel(run: options.RunId, server: options.Server = None, as_json: options.Json = False) -> None:
     """Stop a run. It keeps all that it has done, and can be resumed."""
     import time
+    from contextlib import suppress
 
     from strategy_search.cli.views import print_report
     from strategy_search.reports.summary import report
+    from strategy_search.running.batching import tend
+    from strategy_search.running.driver import GRACE_SECONDS
     from strategy_search.storage import runs
     from strategy_search.storage.store import Store
 
@@ -175,15 +192,15 @@ def cancel(run: options.RunId, server: options.Server = None, as_json: options.J
         return
     store = Store()
     runs.cancel(store, run)
-    while (state := report(store, run)).is_active:
+    while report(store, run).is_active:
         time.sleep(0.2)
-    print_report(state, as_json)
+    with suppress(runs.RunBusy):
+        tend(store, run, GRACE_SECONDS)
+    print_report(report(store, run), as_json)
 
 
 def _check_server_options(server: str | None, detach: bool, ray_address: str | None, out: Path | None) -> None:
-    if detach and server is None:
-        raise BadParameter("--detach needs --server")
-    if detach and out:
+    if detach and out and server is not None:
         raise BadParameter("with --detach nothing is fetched into --out; `export --server` does that later")
     if server is not None and ray_address:
         raise BadParameter("--ray-address does not go with --server: the service chooses its own cluster")

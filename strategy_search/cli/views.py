@@ -8,6 +8,7 @@ from rich.table import Table
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import Plan
 from strategy_search.cli.output import line, print_json, print_table, table
+from strategy_search.reports.batches import OpenBatch
 from strategy_search.reports.costs import Costs
 from strategy_search.reports.cures import with_cure
 from strategy_search.reports.evaluation import Evaluation
@@ -38,7 +39,24 @@ def plan_lines(plan: Plan) -> list[str]:
     budget = "" if plan.budget_usd is None else f" Budget: {usd(plan.budget_usd)}."
     reach = f"The test can show a gain in accuracy of about {plan.smallest_gain * 100:.0f} points or more."
     too_small = "The test is too small to show any gain."
-    return [work, f"Estimated cost: {cost}.{budget}", reach if plan.smallest_gain < 1 else too_small]
+    return [
+        work,
+        f"Estimated cost: {cost}.{budget}",
+        *_both_prices(plan),
+        reach if plan.smallest_gain < 1 else too_small,
+    ]
+
+
+def _both_prices(plan: Plan) -> list[str]:
+    if plan.direct_usd is None or plan.batch_usd is None:
+        return []
+    direct, by_batch = usd(plan.direct_usd), usd(plan.batch_usd)
+    if not plan.batch:
+        return [
+            f"With [search] batch = true the whole plan costs about {by_batch}, not {direct}, but batches take hours."
+        ]
+    slow = "Batches take hours: each wave of episodes waits for one, which a provider may keep for a day or two."
+    return [f"The whole plan costs about {by_batch} by batch, and {direct} with direct calls. {slow}"]
 
 
 def _counted(number: int, one: str, many: str | None = None) -> str:
@@ -49,9 +67,20 @@ def spend_line(run: Summary) -> str:
     parts = [f"Spent {usd(run.spent_usd)}" + ("" if run.budget_usd is None else f" of {usd(run.budget_usd)}")]
     if run.unconfirmed_usd:
         parts.append(f"{usd(run.unconfirmed_usd)} of that on calls that may not have been billed")
+    if run.batches:
+        parts.append(f"{usd(sum(job.reserved_usd for job in run.batches))} more is reserved for batches")
     if run.saved_usd:
         parts.append(f"reuse saved {usd(run.saved_usd)}")
     return "; ".join(parts) + "."
+
+
+def batch_line(job: OpenBatch) -> str:
+    name = f"Batch job {job.id}" if job.id else "A batch job"
+    state = {"submitting": "being submitted", "open": "open", "cancelling": "being cancelled"}[job.state]
+    return (
+        f"{name} is {state}: {_counted(job.calls, 'call')} to {job.model}, "
+        f"since {job.submitted_at.astimezone():%Y-%m-%d %H:%M}. {job.trouble}"
+    ).strip()
 
 
 def leaderboard_table(lines: Sequence[LeaderboardLine], metric: MetricFacts) -> Table:
@@ -85,7 +114,12 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
         line(text)
     for note in run.notes:
         line(f"Note: {note}", "yellow")
-    if run.stop_reason == "awaiting_candidates":
+    for job in run.batches:
+        line(batch_line(job))
+    if run.stop_reason == "awaiting_batch":
+        later = "The service goes on by itself" if run.profile else f"To go on: {way_on(run, server)}"
+        line(f"{run.message.capitalize()}. {later}", "bold")
+    elif run.stop_reason == "awaiting_candidates":
         where = f" --server {server}" if server else ""
         line(f"{run.message.capitalize()}.", "bold")
         line(f"  Read the brief:  strategy-search brief {run.run}{where}")
@@ -95,6 +129,10 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
     elif run.status in ("stopped", "cancelled", "failed"):
         reason = f": {run.message.rstrip('.')}" if run.message else ""
         line(f"{run.status.capitalize()}{reason}. To go on: {way_on(run, server)}", "bold")
+        if run.batches and not (run.profile and run.status == "cancelled"):
+            line(
+                "Its batch jobs have not ended. `resume` records their results, and so does `cancel`, which stops them."
+            )
 
 
 def way_on(run: Summary, server: str | None) -> str:

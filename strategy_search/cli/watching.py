@@ -15,7 +15,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 
 from strategy_search.cli.output import err, plain, say
-from strategy_search.cli.views import leaderboard_table, spend_line
+from strategy_search.cli.views import batch_line, leaderboard_table, spend_line
 from strategy_search.reports.progress import Progress
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.driver import GRACE_SECONDS
@@ -62,6 +62,9 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
                 left = f", about {timedelta(seconds=round(seconds))} left"
         stage = f"Run {run.run}: {run.stage or run.status}"
         trouble = run.trouble and f"The provider is failing, and calls are being tried again: {run.trouble}"
+        jobs = [batch_line(job) for job in run.batches if job.id]
+        if run.plan.batch:
+            left, trouble = "", "" if jobs else trouble
         for note in (note for note in run.notes if note not in said):
             say(f"Note: {note}", "yellow")
         if err.is_terminal:
@@ -69,6 +72,7 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
                 plain(stage, "bold"),
                 ProgressBar(max(planned, 1), done, width=60),
                 plain(f"\n{counts}{left}. {spend_line(run)}"),
+                *map(plain, jobs),
                 plain(trouble, "yellow"),
             ]
             leaders = [leaderboard_table(run.leaderboard[:_LEADERS_SHOWN], run.metric)] if run.kind == "search" else []
@@ -79,7 +83,9 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
                 say(f"{stage}. {counts}{left}. {spend_line(run)} {trouble}".strip())
                 said_at = time.monotonic()
                 said.update([counts, "trouble"] if trouble else [counts])
-        said.update([stage, *run.notes])
+            for job in (job for job in jobs if job not in said):
+                say(job)
+        said.update([stage, *jobs, *run.notes])
 
     with Live(console=err, auto_refresh=False, transient=True, redirect_stdout=False) as live:
         yield show

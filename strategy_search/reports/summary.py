@@ -8,6 +8,7 @@ from strategy_search.budget.plan import Plan
 from strategy_search.kernel.errors import StopReason
 from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.kernel.trial import BASELINE, Origin
+from strategy_search.reports.batches import OpenBatch, open_batches
 from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.held_out import HeldOut, in_words
 from strategy_search.reports.transfer import Transfer, transfer_in, transfer_in_words
@@ -48,6 +49,8 @@ class Summary(Frozen):
     """None unless the status is `stopped` or `failed`."""
     trouble: str = ""
     """While it runs: the provider's latest complaint, if nothing has been answered since."""
+    batches: list[OpenBatch] = []
+    """The providers' batch jobs that have not ended. Their reservations are part of `reserved_usd`."""
     calls: int = 0
     """Model calls that were sent. Reused ones are not counted."""
     spent_usd: Dollars
@@ -136,6 +139,7 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
     ids = [row.id for row in rows]
     spends, episodes = spend_by(store, "run", runs=ids), tallies.episode_counts(store, ids)
     candidates, leaders = tallies.candidate_counts(store, ids), tallies.leaders(store, ids)
+    batches = open_batches(store, ids)
 
     def summary(row: RunRow) -> Summary:
         spend, metric = spends.get((row.id,), Spend()), MetricFacts.model_validate(row.spec["metric"])
@@ -153,6 +157,7 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
             **{field: getattr(row, field) for field in _AS_STORED},
             **spend.model_dump(include={"spent_usd", "reserved_usd", "unconfirmed_usd", "saved_usd", "calls"}),
             trouble=calls.trouble(store, row.id) if row.status == "running" else "",
+            batches=batches[row.id],
             candidates=candidates[row.id],
             episodes=EpisodeCounts(**{count: episodes[row.id][count] for count in EpisodeCounts.model_fields}),
             winner=winner,
@@ -202,5 +207,7 @@ def _without_a_test(row: RunRow, winner: Winner | None) -> str:
         return ""
     if row.stop_reason == "awaiting_candidates":
         return "The search is waiting for candidates, so nothing has been tested yet."
+    if row.stop_reason == "awaiting_batch":
+        return "The run is waiting for batches, so it has no result yet."
     so_far = f" The best so far, {winner.name}, has not been tested on held-out items." if winner else ""
     return f"The run did not finish, so no gain has been shown.{so_far}"

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from PIL import Image
 
+from strategy_search.budget.discounts import batch_notes, check_batches, with_both_prices
 from strategy_search.budget.forecast import estimate, least_bound
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import AUTO_TEST_ITEMS, Plan, plan_evaluation, plan_search
@@ -74,7 +75,8 @@ class Draft:
     @property
     def notes(self) -> list[str]:
         segmenters = segmenter_notes([one.strategy for one in self.candidates], self.spec.config.specialists)
-        return [*self.task.warnings, *self.splits.warnings, *segmenters, *self.plan.notes]
+        batches = batch_notes(self.spec.config, self.plan.budget_usd)
+        return [*self.task.warnings, *self.splits.warnings, *segmenters, *batches, *self.plan.notes]
 
     def save(self, store: Store, **fields: object) -> str:
         """Store the run as queued, and return its id. `fields` are further columns of its row."""
@@ -113,6 +115,7 @@ def draft_search(
     spec = _spec(task, config, seed=seed, seen=sorted(seen.marks))
     splits = splits_for(task, strategies, seen, seed, config.search.train, config.search.dev, _most_test_items(config))
     plan = plan_search(config, splits, estimate(config, task), budget)
+    plan = with_both_prices(plan, config, lambda way: plan_search(way, splits, estimate(way, task), None, plan.test))
 
     candidates = [Candidate(strategy=pin(Strategy(name=BASELINE), spec.setup), origin="baseline")]
     if spec.setup.writes_code:
@@ -158,7 +161,11 @@ def draft_evaluation(
         candidates[control.name] = Candidate(strategy=control, origin="noop")
 
     with_tools = [bool(candidate.strategy.toolkits) for candidate in candidates.values()]
-    plan = plan_evaluation(with_tools, splits, items, seeds * samples, estimate(config, task), budget)
+
+    def planned(way: Config) -> Plan:
+        return plan_evaluation(with_tools, splits, items, seeds * samples, estimate(way, task), budget)
+
+    plan = with_both_prices(planned(config), config, planned)
     place = {item: name for name in ("train", "dev") for item in getattr(splits, name)}
     chosen = {item: place.get(item, "test") for item in items}
     return Draft("eval", task, spec, plan, splits, chosen, list(candidates.values()))
@@ -185,6 +192,7 @@ def _most_test_items(config: Config) -> int:
 
 def _spec(task: Task, config: Config, **fields: Any) -> RunSpec:
     check_episode_cap(config)
+    check_batches(config)
     return RunSpec(
         config=config,
         metric=MetricFacts.model_validate(task.metric, from_attributes=True),

@@ -15,6 +15,7 @@ from strategy_search.executors.backends.downloads import fetch_weights
 from strategy_search.executors.cluster import ray_running
 from strategy_search.executors.workbench import Executor, Workbench, WorkerLost, check_sandbox
 from strategy_search.kernel.errors import BadInput, RunStopped, StopReason
+from strategy_search.running.batching import WaitingRoom, withdraw
 from strategy_search.running.held_out import evaluate
 from strategy_search.running.run import Callables, Run
 from strategy_search.running.scorer import Scorer
@@ -47,6 +48,8 @@ class Venue:
     on_ray: bool = True
     """A few episodes are done in this process sooner than Ray can start."""
     is_service: bool = False
+    detach: bool = False
+    """Whether a run that can only wait for batches stops, as the service's always do."""
     caps: Sequence[Cap] = ()
     interrupt: threading.Event = field(default_factory=threading.Event)
 
@@ -61,9 +64,10 @@ def drive(store: Store, run_id: str, venue: Venue | None = None, callables: Call
         message = ""
         reason: StopReason = "crash"
         try:
-            attend(store, row, search if row.kind == "search" else evaluate, venue or Venue(), callables)
+            attend(store, row, _whole_run, venue or Venue(), callables)
         except Cancelled:
             status = "cancelled"
+            withdraw(store, row)
         except RunStopped as stop:
             status = "queued" if row.served and stop.reason == "interrupted" else "stopped"
             message, reason = str(stop), stop.reason
@@ -74,6 +78,12 @@ def drive(store: Store, run_id: str, venue: Venue | None = None, callables: Call
             log.exception("run %s failed", run_id)
             status, message = "failed", f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]}"
         runs.end(store, run_id, status, message, reason)
+
+
+async def _whole_run(run: Run) -> None:
+    await (search if run.row.kind == "search" else evaluate)(run)
+    if run.scorer.room:
+        await run.scorer.room.see_out()
 
 
 def attend(
@@ -101,14 +111,18 @@ async def _attend(
     store: Store, row: RunRow, spec: RunSpec, work: Callable[[Run], Awaitable[T]], venue: Venue, callables: Callables
 ) -> T:
     journal = Journal(store, row.id)
-    ledger = RunLedger(store, row.id, venue.caps if row.budget_usd is None else [Cap(row.budget_usd), *venue.caps])
+    caps = venue.caps if row.budget_usd is None else [Cap(row.budget_usd), *venue.caps]
+    ledger = RunLedger(store, row.id, caps, is_thrifty=spec.config.search.batch)
     async with AsyncExitStack() as stack:
         executor = _executor(ledger, spec, row.kind, venue.on_ray)
         stack.push_async_callback(executor.close)
-        scorer = Scorer(journal, spec, callables.metric, executor, ledger)
+        room = await stack.enter_async_context(WaitingRoom(store, row, ledger)) if ledger.is_thrifty else None
+        scorer = Scorer(journal, spec, callables.metric, executor, ledger, room)
         stack.push_async_callback(scorer.close)
 
         async def checked_work() -> T:
+            if room:
+                await room.open(scorer.is_held_up, parks=venue.detach or venue.is_service)
             await executor.run(check_sandbox)
             return await work(Run(row, spec, Plan.model_validate(row.plan), callables, journal, executor, scorer))
 
@@ -122,7 +136,10 @@ async def _attend(
         cause = ledger.stopped
         ledger.stop(RunStopped("the run has ended"))
         with suppress(TimeoutError):
-            await asyncio.wait_for(ledger.drained(), GRACE_SECONDS)
+            async with asyncio.timeout(GRACE_SECONDS):
+                await ledger.drained()
+                if room:
+                    await room.at_rest()
         task.cancel()
         (outcome,) = await asyncio.gather(task, return_exceptions=True)
         if isinstance(outcome, BaseException):

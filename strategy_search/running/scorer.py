@@ -11,13 +11,14 @@ from itertools import count
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Message, Request
-from strategy_search.executors.gateway import CallFailed
+from strategy_search.executors.gateway import CallFailed, Deferred
 from strategy_search.executors.workbench import Executor, WorkerLost, all_settled, call_model
 from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.errors import RunStopped
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.trial import OPENING_ONLY, Trial
 from strategy_search.metrics import Metric, MetricFailed, NoVerdict
+from strategy_search.running.batching import WaitingRoom
 from strategy_search.spec import RunSpec
 from strategy_search.storage import calls
 from strategy_search.storage.journal import Journal
@@ -33,17 +34,25 @@ _JUDGE_DRAWS = 3
 
 class Scorer:
     def __init__(
-        self, journal: Journal, spec: RunSpec, metric: Metric | None, executor: Executor, ledger: RunLedger
+        self,
+        journal: Journal,
+        spec: RunSpec,
+        metric: Metric | None,
+        executor: Executor,
+        ledger: RunLedger,
+        room: WaitingRoom | None = None,
     ) -> None:
-        """Without a metric, it can run only openings."""
+        """Without a metric, it can run only openings. With a room, episodes wait there for batches."""
         self._journal, self._spec, self._metric = journal, spec, metric
-        self._executor, self._ledger = executor, ledger
+        self._executor, self._ledger, self.room = executor, ledger, room
         earlier = journal.episodes()
         self._errored_before = {trial: row for trial, row in earlier.items() if row.outcome == "errored"}
         self.settled = {trial: row for trial, row in earlier.items() if row.outcome != "errored"}
         self._started: dict[Trial, asyncio.Task[EpisodeRow]] = {}
         self._choked_on: dict[str, list[EpisodeRow]] = defaultdict(list)
         self._unretried: set[Trial] = set()
+        self._patient: set[Trial] = set()
+        self._awaited: set[Trial] = set()
         self._slots = asyncio.Semaphore(spec.config.search.concurrency)
         self._item = lru_cache(spec.config.search.concurrency)(journal.item)
         self._strategy = cache(
@@ -56,14 +65,25 @@ class Scorer:
 
     def start(self, trials: Iterable[Trial], phase: Phase) -> None:
         for trial in trials:
-            if not self.has_begun(trial):
+            if trial not in self.settled and trial not in self._started:
+                # Experiments are few, and each depends on the last.
+                if self.room and phase != "experiment":
+                    self._patient.add(trial)
                 self._started[trial] = asyncio.create_task(self._score(trial, phase))
 
     def has_begun(self, trial: Trial) -> bool:
-        return trial in self.settled or trial in self._started
+        is_in_a_batch = self.room is not None and _purpose(trial) in self.room.begun
+        return trial in self.settled or trial in self._started or is_in_a_batch
+
+    def is_held_up(self) -> bool:
+        """Whether every unfinished episode waits for a batch, and the run needs one of them to go on."""
+        assert self.room
+        unfinished = [trial for trial, task in self._started.items() if not task.done()]
+        return not self._awaited.isdisjoint(unfinished) and len(unfinished) == self.room.waiting
 
     async def score(self, trials: Sequence[Trial], phase: Phase) -> dict[Trial, EpisodeRow]:
         self.start(trials, phase)
+        self._awaited.update(trials)
         await all_settled(*(self._started[trial] for trial in trials if trial in self._started))
         return {trial: self.settled.get(trial) or self._started[trial].result() for trial in trials}
 
@@ -128,6 +148,12 @@ class Scorer:
         return (await self._attempt(trial))[0]
 
     async def _attempt(self, trial: Trial) -> tuple[Episode, float]:
+        while isinstance(outcome := await self._until_a_batch(trial), asyncio.Future):
+            if not await outcome:
+                self._patient.discard(trial)
+        return outcome
+
+    async def _until_a_batch(self, trial: Trial) -> tuple[Episode, float] | asyncio.Future[bool]:
         async with self._slots:
             self._ledger.check_running()
             started, item = time.monotonic(), self._item(trial.item)
@@ -138,11 +164,15 @@ class Scorer:
                 sample=trial.sample,
                 purpose=_purpose(trial),
                 opening_only=trial.condition == OPENING_ONLY,
+                may_wait=trial in self._patient,
             )
             try:
                 episode = await self._executor.run(run_episode, job)
                 if episode.outcome != "errored" and not job.opening_only:
                     episode = await self._graded(trial, item, episode)
+            except Deferred as deferred:
+                assert self.room
+                return await self.room.enter(job.purpose, deferred)
             except (CallFailed, WorkerLost) as error:
                 episode = Episode(outcome="errored", problem=str(error))
         if episode.outcome == "errored" and self._ledger.never_answered and not self.settled:

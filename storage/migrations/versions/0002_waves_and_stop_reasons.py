@@ -1,4 +1,4 @@
-"""Stored waves, stop reasons, the condition of an episode, and what a proposer read."""
+"""Stored waves, stop reasons, batch jobs, the condition of an episode, and what a proposer read."""
 
 import json
 from collections.abc import Iterator
@@ -44,6 +44,30 @@ def upgrade() -> None:
         sa.Column("round", sa.Integer(), nullable=False),
         sa.Column("step", sa.Integer(), nullable=False),
         sa.Column("trials", sa.JSON(), nullable=False),
+    )
+    op.add_column("calls", sa.Column("tier", sa.String()))
+    op.add_column("calls", sa.Column("batch", sa.String()))
+    op.create_table(
+        "batches",
+        sa.Column("tag", sa.String(), primary_key=True),
+        sa.Column("run_id", sa.String(), sa.ForeignKey("runs.id"), nullable=False, index=True),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("model", sa.JSON(), nullable=False),
+        sa.Column("calls", sa.Integer(), nullable=False),
+        sa.Column("reserved_usd", sa.BigInteger(), nullable=False),
+        sa.Column("waiting", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("file", sa.String(), nullable=False),
+        sa.Column("sent_at", sa.DateTime()),
+        sa.Column("job_id", sa.String()),
+        sa.Column("checked_at", sa.DateTime()),
+        sa.Column("is_cancelling", sa.Boolean(), nullable=False),
+        sa.Column("ended_at", sa.DateTime()),
+        sa.Column("ending", sa.String()),
+        sa.Column("problem", sa.String(), nullable=False),
+        sa.Column("given_up", sa.JSON(), nullable=False),
+        sa.Column("room", sa.Integer()),
+        sa.Column("is_last", sa.Boolean(), nullable=False),
     )
 
     op.execute(

@@ -1,0 +1,374 @@
+"""Searches and evaluations with `[search] batch = true`, through the real SDKs."""
+
+import threading
+from collections import Counter
+from decimal import Decimal
+from itertools import count
+
+import pytest
+
+from strategy_search import launch
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.reports.summary import report
+from strategy_search.running.batching import tend
+from strategy_search.running.drafts import draft_evaluation, draft_search
+from strategy_search.running.driver import Venue, drive
+from strategy_search.running.resuming import requeue
+from strategy_search.storage import batches, runs
+from strategy_search.storage.calls import Cap
+from strategy_search.storage.costs import total_spend
+from strategy_search.tasks import task_from_items
+from tests.support.crashes import wait_for
+from tests.support.provider import Provider
+from tests.support.runs import config_for, paid_twice, search
+from tests.support.scenario import WINNER, dot_items, is_proposer, respond
+
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_ray")]
+
+MAKERS = ("gemini", "openai", "anthropic")
+PLAIN = Strategy(name="plain", toolkits=())
+DRAWING = Strategy(name="drawing", opening="display(generate_image('Enlarge the dot.', image_1))")
+DETACHED = Venue(detach=True)
+
+
+@pytest.fixture(autouse=True)
+def _no_waiting(monkeypatch):
+    monkeypatch.setattr("strategy_search.budget.jobs.FIRST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr("strategy_search.budget.jobs.LONGEST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr("strategy_search.budget.jobs.LISTED_WITHIN_SECONDS", 0.1)
+    monkeypatch.setattr("strategy_search.running.batching.TICK_SECONDS", 0.01)
+    monkeypatch.setattr("strategy_search.running.driver._POLL_SECONDS", 0.02)
+
+
+@pytest.fixture
+def provider():
+    with Provider(respond) as provider:
+        yield provider
+
+
+@pytest.fixture
+def batched(provider, tmp_path, monkeypatch):
+    def config(wire="openai", search=None, **sections):
+        return config_for(provider, tmp_path, monkeypatch, wire, {"batch": True} | (search or {}), **sections)
+
+    return config
+
+
+def evaluation(store, config, *strategies, items=8, budget="100", **fields):
+    task = task_from_items(dot_items())
+    draft = draft_evaluation(task, config, strategies or [PLAIN], budget=Decimal(budget), which="all", limit=items)
+    return draft.save(store, **fields)
+
+
+def driven(store, run_id, venue=None):
+    drive(store, run_id, venue)
+    return report(store, run_id)
+
+
+def resumed(store, run_id, venue=None, **options):
+    requeue(store, run_id, **options)
+    return driven(store, run_id, venue)
+
+
+def in_turn(*values):
+    values = iter(values)
+    return lambda _: next(values, None)
+
+
+def assert_true_books(run, provider):
+    assert (run.spent_usd, run.unconfirmed_usd, run.reserved_usd) == (provider.spent, 0, 0)
+    assert provider.batches.submitted_twice() == paid_twice(provider) == []
+
+
+@pytest.mark.parametrize("wire", MAKERS)
+def test_a_search_by_batch_finds_the_winner_and_its_books_are_the_meter(store, provider, batched, wire):
+    run = search(store, batched(wire, {"concurrency": 4}))
+
+    assert (run.status, run.winner.name, run.test.verdict) == ("finished", WINNER, "better")
+    assert_true_books(run, provider)
+    assert max(len(job.requests) for job in provider.batches.jobs) > 4
+    assert provider.batches.files == {}
+    assert all(call.job is None for call in provider.calls if is_proposer(call))
+    # Only the proposer without flex, and the one picture that checks an opening, are at the full price.
+    full_price = [call for call in provider.calls if not (call.job or call.flex)]
+    assert [call.wants_picture for call in full_price if wire != "anthropic" or not is_proposer(call)] == [True]
+    later_turns = [call for call in provider.calls if len(call.messages) > 1 and not is_proposer(call)]
+    assert {"batch" if call.job else "flex" for call in later_turns} == {"batch" if wire == "anthropic" else "flex"}
+
+
+@pytest.mark.parametrize("wire", ["gemini", "openai"])
+def test_the_same_work_costs_half_and_scores_the_same(store, provider, batched, wire, tmp_path):
+    model = {"gemini": "gemini-4-hydrogen", "openai": "gpt-6.2-sol"}[wire]
+    strategies = Strategy(name="turns"), DRAWING
+    half = driven(store, evaluation(store, batched(wire, reasoner={"model": model}), *strategies, items=4))
+    elsewhere = type(store)(tmp_path / "elsewhere")
+    direct = batched(wire, {"batch": False}, reasoner={"model": model})
+    full = driven(elsewhere, evaluation(elsewhere, direct, *strategies, items=4))
+    elsewhere.close()
+
+    assert 2 * half.spent_usd == full.spent_usd == provider.spent * 2 / 3
+    assert [one.score for one in half.evaluation.strategies] == [one.score for one in full.evaluation.strategies]
+    assert set(Counter(call.digest for call in provider.calls).values()) == {2}
+
+
+def test_a_parked_run_keeps_its_reservations_and_goes_on_from_its_jobs(store, provider, batched):
+    provider.batches.is_ready = lambda job: False
+    run = driven(store, evaluation(store, batched(), PLAIN, DRAWING), DETACHED)
+
+    assert (run.status, run.stop_reason, run.spent_usd) == ("stopped", "awaiting_batch", 0)
+    assert sorted((job.role, job.calls) for job in run.batches) == [("generator", 8), ("reasoner", 8)]
+    assert run.reserved_usd == sum(job.reserved_usd for job in run.batches) > 0
+    assert [job.id for job in resumed(store, run.run, DETACHED).batches] == [job.id for job in run.batches]
+
+    # They count against a cap over all runs, too.
+    other = evaluation(store, batched(search={"batch": False}), Strategy(name="other", guidance="Look."))
+    assert driven(store, other, Venue(caps=[Cap(run.reserved_usd, "day")])).stop_reason == "daily_cap"
+
+    provider.batches.is_ready = lambda job: True
+    run = resumed(store, run.run)
+    assert (run.status, run.batches, len(provider.batches.jobs)) == ("finished", [], 2)
+    assert_true_books(run, provider)
+
+
+def test_parking_at_every_wait_changes_nothing(store, provider, batched, tmp_path):
+    config, task = batched(search={"rounds": 1}), task_from_items(dot_items())
+    straight = search(store, config, budget="0.6")
+    elsewhere = type(store)(tmp_path / "elsewhere")
+    run = driven(elsewhere, draft_search(task, config, budget=Decimal("0.6")).save(elsewhere), DETACHED)
+    for _ in range(30):
+        if run.stop_reason != "awaiting_batch":
+            break
+        run = resumed(elsewhere, run.run, DETACHED)
+    elsewhere.close()
+
+    assert (run.status, run.leaderboard, run.spent_usd) == ("finished", straight.leaderboard, straight.spent_usd)
+    assert (run.test.items, run.test.gain) == (straight.test.items, straight.test.gain)
+
+
+def test_a_wave_whose_reservations_pass_the_budget_goes_in_several_jobs(store, provider, batched):
+    run = driven(store, evaluation(store, batched(), budget="0.05"))
+    assert (run.status, [len(job.requests) for job in provider.batches.jobs]) == ("finished", [4, 4])
+    assert any("has room for 4 at a time" in note for note in run.notes)
+
+
+def test_a_short_budget_is_never_passed(store, provider, batched):
+    committed = []
+    provider.batches.before_reply = lambda _: committed.append((now := total_spend(store)).spent_usd + now.reserved_usd)
+    run = driven(store, evaluation(store, batched(), DRAWING, items=12, budget="0.2"))
+
+    assert (run.stop_reason, run.reserved_usd) == ("budget", 0)
+    assert provider.spent <= max(committed) <= Decimal("0.2")
+    run = resumed(store, run.run, budget=Decimal(5))
+    assert run.status == "finished"
+    assert_true_books(run, provider)
+
+
+@pytest.mark.parametrize("wire", MAKERS)
+@pytest.mark.parametrize(
+    "fault", ["throttle", "server_error", "unconfirmed", "failed", "crowded", "expired", "line_lost"]
+)
+def test_a_job_that_goes_wrong_is_settled_truly_and_made_up_for(store, provider, batched, wire, fault):
+    provider.batches.fault = in_turn(fault)
+    run = driven(store, evaluation(store, batched(wire)))
+
+    assert (run.status, run.evaluation.items, run.episodes.errored) == ("finished", 8, 0)
+    assert all(call.job for call in provider.calls)
+    if fault == "line_lost" or (wire, fault) == ("gemini", "expired"):
+        assert run.spent_usd - run.unconfirmed_usd < provider.spent < run.spent_usd
+        assert any("count as spent" in note for note in run.notes)
+    else:
+        assert_true_books(run, provider)
+    if fault == "crowded":
+        assert len(provider.batches.jobs[-1].requests) == 4
+
+
+@pytest.mark.parametrize("wire", MAKERS)
+def test_a_request_that_jobs_keep_failing_is_sent_directly(store, provider, batched, wire):
+    def fault(call):
+        return "server_error" if call.job and call.digest == provider.calls[0].digest else None
+
+    provider.fault = fault
+    run = driven(store, evaluation(store, batched(wire)))
+
+    assert (run.status, run.episodes.errored) == ("finished", 0)
+    assert [len(job.requests) for job in provider.batches.jobs] == [8, 1]
+    assert provider.calls[-1].job is None
+    assert_true_books(run, provider)
+
+
+def test_a_model_whose_jobs_keep_failing_costs_its_full_price_only_after_a_stop(store, provider, batched):
+    provider.batches.fault = lambda job: "failed"
+    run = driven(store, evaluation(store, batched(reasoner={"model": "gpt-6.2-sol"})))
+    assert (run.stop_reason, run.spent_usd, len(provider.batches.jobs)) == ("provider", 0, 3)
+    assert "The job failed" in run.message
+
+    run = resumed(store, run.run)
+    assert (run.status, len(provider.batches.jobs)) == ("finished", 3)
+    assert_true_books(run, provider)
+
+
+def test_spent_credit_stops_the_run_and_frees_the_reservations(store, provider, batched):
+    provider.batches.fault = in_turn("no_credit")
+    run = driven(store, evaluation(store, batched()))
+    assert (run.stop_reason, run.spent_usd, run.reserved_usd) == ("provider", 0, 0)
+    assert resumed(store, run.run).status == "finished"
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("wire", MAKERS)
+@pytest.mark.parametrize("moment", ["reserved", "sent_at", "job_id", "third_result", "end"])
+def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
+    store, provider, batched, monkeypatch, wire, moment
+):
+    """The driver dies in place of a write, or just after the one that comes before the provider is asked."""
+    from strategy_search.budget import jobs
+
+    change, complete, results = batches.change, jobs.calls.complete, count(1)
+
+    def die(*_, **__):
+        raise Killed
+
+    def dying_change(store, job, **fields):
+        if (moment, True) in {("reserved", "sent_at" in fields), ("job_id", "job_id" in fields)}:
+            die()
+        change(store, job, **fields)
+        if moment == "sent_at" in fields:
+            die()
+
+    async def attend(room, *arguments, attend=launch.batching.WaitingRoom._attend):
+        try:
+            await attend(room, *arguments)
+        except Killed:
+            room._ledger.stop(RuntimeError("killed"))
+
+    # Jobs of the same size, so that the right one has to be found among several pages.
+    for number in range(2):
+        driven(
+            store, evaluation(store, batched(wire), Strategy(name="other", toolkits=(), guidance=f"{number}"), items=4)
+        )
+    with monkeypatch.context() as dying:
+        dying.setattr(launch.batching.WaitingRoom, "_attend", attend)
+        dying.setattr(batches, "change", dying_change)
+        if moment == "third_result":
+            dying.setattr(jobs.calls, "complete", lambda *given: die() if next(results) == 3 else complete(*given))
+        if moment == "end":
+            dying.setattr(batches, "end", die)
+        run = driven(store, evaluation(store, batched(wire), items=4))
+    assert run.status == "failed"
+    for number in range(2, 4):
+        driven(
+            store, evaluation(store, batched(wire), Strategy(name="other", toolkits=(), guidance=f"{number}"), items=4)
+        )
+
+    assert resumed(store, run.run).status == "finished"
+    assert len(provider.batches.jobs) == 5
+    assert_true_books(total_spend(store), provider)
+
+
+@pytest.mark.parametrize("wire", MAKERS)
+def test_cancelling_keeps_what_has_finished(store, provider, batched, wire):
+    provider.batches.is_ready = lambda job: False
+    run = driven(store, evaluation(store, batched(wire), PLAIN, DRAWING), DETACHED)
+    text, pictures = sorted(provider.batches.jobs, key=lambda job: "image" in job.model or "banana" in job.model)
+    provider.batches.is_ready = lambda job: job is pictures
+    wait_for(lambda: pictures.state == "completed")
+
+    runs.cancel(store, run.run)
+    tend(store, run.run, seconds=20)
+    run = report(store, run.run)
+    assert (run.status, run.batches, text.state, pictures.state) == ("cancelled", [], "cancelled", "completed")
+    assert run.spent_usd - run.unconfirmed_usd <= provider.spent <= run.spent_usd
+    assert bool(run.unconfirmed_usd) == (wire == "gemini")
+
+    provider.batches.is_ready = lambda job: True
+    assert resumed(store, run.run).status == "finished"
+    assert len(paid_twice(provider)) == (4 if wire == "gemini" else 0)
+
+
+def test_a_waiting_driver_withdraws_its_jobs_when_cancelled_but_not_when_interrupted(store, provider, batched):
+    provider.batches.is_ready = lambda job: False
+    run_id, venue = evaluation(store, batched()), Venue()
+    provider.batches.before_reply = lambda step: step == "status" and venue.interrupt.set()
+    assert (driven(store, run_id, venue).stop_reason, provider.batches.jobs[0].is_cancelling) == ("interrupted", False)
+
+    requeue(store, run_id)
+    (driver := threading.Thread(target=drive, args=(store, run_id))).start()
+    wait_for(lambda: runs.get(store, run_id).status == "running")
+    runs.cancel(store, run_id)
+    driver.join()
+    assert (report(store, run_id).status, provider.batches.jobs[0].is_cancelling) == ("cancelled", True)
+
+
+def test_the_service_takes_a_parked_run_up_again_once_a_job_has_ended(store, provider, batched):
+    provider.batches.is_ready = lambda job: False
+    run_id, venue = evaluation(store, batched(), served=True), Venue(is_service=True)
+    assert driven(store, run_id, venue).stop_reason == "awaiting_batch"
+    launch.tend_batches(store)
+    assert report(store, run_id).stop_reason == "awaiting_batch"
+
+    provider.batches.is_ready = lambda job: True
+    wait_for(lambda: launch.tend_batches(store) or report(store, run_id).status == "queued", 20)
+    assert driven(store, run_id, venue).status == "finished"
+
+
+def test_a_job_that_the_provider_does_not_know_is_written_off_only_by_cancelling(store, provider, batched):
+    provider.batches.is_ready = lambda job: False
+    run = driven(store, evaluation(store, batched()), DETACHED)
+    provider.batches.jobs.clear()
+    stopped = resumed(store, run.run)
+    assert (stopped.stop_reason, stopped.reserved_usd) == ("provider", run.reserved_usd)
+    assert "does not know the batch job job0" in stopped.message
+
+    runs.cancel(store, run.run)
+    tend(store, run.run)
+    assert report(store, run.run).unconfirmed_usd == run.reserved_usd
+
+
+def test_an_episode_that_never_repeats_itself_stops_waiting(store, provider, batched):
+    restless = Strategy(name="restless", opening="import os\nprint(os.urandom(8).hex())", max_turns=1)
+    run = driven(store, evaluation(store, batched(), restless, items=3))
+
+    assert (run.status, len(provider.batches.jobs), len(provider.calls)) == ("finished", 1, 6)
+    assert any("did not repeat themselves" in note for note in run.notes)
+
+
+@pytest.mark.parametrize("fault", ["throttle", "unavailable", "unknown_model"])
+def test_calls_that_flex_sheds_wait_for_a_batch(store, provider, batched, fault):
+    provider.fault = lambda call: fault if call.flex else None
+    run = driven(store, evaluation(store, batched(), Strategy(name="turns"), items=3))
+
+    assert (run.status, run.episodes.errored) == ("finished", 0)
+    assert [bool(call.job) for call in provider.calls if call.billed] == [True] * 6
+    assert_true_books(run, provider)
+
+
+def test_an_episodes_cap_counts_the_full_price(store, provider, batched):
+    twice = Strategy(name="twice", opening="for n in range(9): generate_image(f'Draw {n}.', image_1)")
+    drawn = []
+    for number, batch in enumerate((True, False)):
+        before = len(provider.calls)
+        config = batched(search={"batch": batch, "max_episode_usd": 0.2}, generator={"quality": "medium"})
+        driven(store, evaluation(store, config, twice.model_copy(update={"opening": f"{twice.opening}"}), items=1))
+        drawn.append(len(provider.calls) - before)
+        assert report(store, runs.newest(store)[0].id).evaluation.strategies[0].score == 0, number
+    # The second run finds on record every picture that it gets as far as.
+    assert drawn == [3, 0]
+
+
+def test_a_provider_with_no_batch_api_is_refused_or_noted(provider, batched):
+    task = task_from_items(dot_items())
+    with pytest.raises(BadInput, match="no model of this run has a batch API"):
+        draft_search(task, batched("vertex"))
+    mixed = draft_search(task, batched(generator=provider.section("azure", "generator")))
+    assert any("gpt-image-2.6-sunburst has no batches through azure" in note for note in mixed.notes)
+
+
+def test_a_plan_gives_both_prices(batched):
+    task = task_from_items(dot_items())
+    by_batch, direct = (draft_evaluation(task, batched(search={"batch": on}), [DRAWING]).plan for on in (True, False))
+    assert by_batch.estimated_usd == by_batch.batch_usd == direct.batch_usd == direct.estimated_usd / 2
+    assert by_batch.direct_usd == direct.direct_usd == direct.estimated_usd
