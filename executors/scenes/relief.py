@@ -1,6 +1,7 @@
 """The shape of what a picture shows: a point in the scene for each pixel, and where things could stand."""
 
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,6 +14,8 @@ from strategy_search.executors.toolkits.colours import Mask
 Pixel = tuple[int, int]
 _WINDOW = 5
 _STEEPEST = 0.45
+_COARSER = 3
+_SMOOTH = 0.9
 # As shares of the picture.
 _LEAST_LEDGE, _LEAST_SURFACE = 0.0004, 0.008
 
@@ -51,10 +54,18 @@ class Relief:
 
     @cached_property
     def _patches(self) -> NDArray[np.int32]:
-        """Numbers the level patches. Across a few pixels, a wall's height changes as much as they are wide."""
+        """Numbers the level patches. A rough capture's are judged over a wider window too."""
         heights = np.nan_to_num((self.points - self._eye.position) @ self._up, nan=1e30).astype(np.float32)
-        rise = cv2.morphologyEx(
-            cv2.medianBlur(heights, _WINDOW), cv2.MORPH_GRADIENT, np.ones((_WINDOW, _WINDOW), np.uint8)
-        )
-        level = (heights < 0) & (rise < _STEEPEST * (_WINDOW - 1) * self.depths / self._eye.focal)
+        heights = np.asarray(cv2.medianBlur(heights, _WINDOW), np.float32)
+        level = self._level(heights, 1)
+        roughly = self._level(cv2.medianBlur(heights[::_COARSER, ::_COARSER].copy(), _WINDOW), _COARSER)
+        if (level & roughly).sum() < _SMOOTH * roughly.sum():
+            level |= roughly
         return np.asarray(cv2.connectedComponents(level.astype(np.uint8), connectivity=4)[1], np.int32)
+
+    def _level(self, heights: NDArray[Any], stride: int) -> Mask:
+        """Across a few pixels, a wall's height changes as much as they are wide."""
+        rise = cv2.morphologyEx(heights, cv2.MORPH_GRADIENT, np.ones((_WINDOW, _WINDOW), np.uint8))
+        most = _STEEPEST * stride * (_WINDOW - 1) * self.depths[::stride, ::stride] / self._eye.focal
+        level = ((heights < 0) & (rise < most)).repeat(stride, axis=0).repeat(stride, axis=1)
+        return np.asarray(level[: self._eye.height, : self._eye.width] & self.solid)

@@ -6,13 +6,14 @@ import json
 import numpy as np
 import pytest
 
-from strategy_search.executors.scenes.eye import eye_of
-from strategy_search.executors.scenes.raster import render
+from strategy_search.executors.scenes.eye import Eye, eye_of
+from strategy_search.executors.scenes.raster import render, surface
+from strategy_search.executors.scenes.relief import Relief
 from strategy_search.executors.scenes.stage import Stage
 from strategy_search.kernel.item import Item
 from strategy_search.tasks.generated.placement import room_of
 from tests.support import methods
-from tests.support.scenes import item_in, lifted_overlaps, points_on
+from tests.support.scenes import blobs, item_in, lifted_overlaps, points_on
 
 ROOM = room_of(0, 0)
 THINGS = {(thing.kind, thing.stands_on): thing for thing in ROOM.objects}
@@ -129,3 +130,11 @@ def test_look_serves_an_opening_and_sees_what_was_ignored(store, item):
 def test_look_says_when_there_is_no_scene(store, item):
     flat = Item(id="flat", question="Look.", answer="", images=item.images)
     assert "needs a 3D scene" in methods.play(store, "imagination", flat, methods.in_turn("look()")).observations[1]
+
+
+def test_a_rough_floor_is_still_one_surface():
+    rng, count = np.random.default_rng(0), 20_000
+    means = rng.uniform(-2, 2, (count, 3)) * (1, 0.008, 1)
+    floor = blobs(*((mean, 0.02, 0.7, (0.5, 0.5, 0.5)) for mean in means))
+    eye = Eye((0, -2, -2), (0, 0, 0), (0, -1, 0), 20, 160, 120)
+    assert Relief(surface(floor, render(floor, eye)), eye, eye.upward).surfaces.mean() > 0.9
