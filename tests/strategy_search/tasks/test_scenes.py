@@ -11,13 +11,15 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
-from strategy_search.applying import question_item
+from strategy_search.applying import Recipe
+from strategy_search.config import load_config
 from strategy_search.executors import scenes
 from strategy_search.executors.environments.placement import Placement
 from strategy_search.executors.scenes.formats import encode_splat
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.scene import Camera
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import metric_named
 from strategy_search.running.home_check import check_pictures
 from strategy_search.service import parcel
@@ -105,7 +107,11 @@ def test_columns_that_only_share_the_names_stay_columns(folder):
 
 
 def test_a_scene_may_stand_where_a_picture_does(folder):
-    asked = question_item("Which is red?", [Image.new("RGB", (5, 5)), folder / "balls.splat"])
+    asked = (
+        Recipe(Strategy(name="any"), load_config("local"))
+        .question([Image.new("RGB", (5, 5)), folder / "balls.splat"], "Which is red?")
+        .item
+    )
     assert [picture.width for picture in asked.images] == [640, 5]
     settings = TaskSettings(question="Which is red?")
     (loose,) = Inputs(paths=[str(folder)], settings=settings).read()
