@@ -7,7 +7,7 @@ from datetime import timedelta
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.running.seen import seen_in_run
-from strategy_search.storage import browsing, calls, pruning, runs
+from strategy_search.storage import batches, browsing, calls, pruning, runs
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow, Status, now
@@ -78,7 +78,11 @@ def _chosen(store: Store, run_ids: Sequence[str], older_than: float | None) -> l
 def _must_stay(store: Store, row: RunRow) -> str:
     if row.status in ("queued", "running"):
         return f"is {row.status}, and `strategy-search cancel {row.id}` stops it"
-    if row.stop_reason == "awaiting_batch" or row.id in calls.runs_with_calls_in_flight(store):
+    if (
+        row.stop_reason == "awaiting_batch"
+        or batches.open_jobs(store, row.id)
+        or row.id in calls.runs_with_calls_in_flight(store)
+    ):
         return f"has calls that a provider has yet to answer, and `strategy-search resume {row.id}` collects them"
     return ""
 

@@ -2,6 +2,7 @@
 
 import signal
 import sqlite3
+import threading
 import time
 from collections import Counter
 from contextlib import closing, suppress
@@ -35,6 +36,34 @@ def end_after(process, provider, calls, how=signal.SIGKILL):
     children = descendants(process)
     process.send_signal(how)
     process.wait(60)
+    return children
+
+
+def kill_in_batch_step(process, provider, step, jobs=0, delay=None):
+    """kill -9 the process in a step of a batch API, once so many jobs exist: before it hears back, or `delay` later.
+
+    Returns the processes that it had started.
+    """
+    reached, dead = threading.Event(), threading.Event()
+
+    def before_reply(name):
+        if name == step and len(provider.batches.jobs) >= jobs:
+            reached.set()
+            return delay is None and dead.wait(60)
+        return False
+
+    provider.batches.before_reply = before_reply
+    try:
+        children = []
+        while not reached.wait(0.5):
+            assert process.poll() is None, process.communicate()
+            children = descendants(process)
+        time.sleep(delay or 0)
+        process.kill()
+        process.wait(60)
+    finally:
+        dead.set()
+        provider.batches.before_reply = lambda name: False
     return children
 
 

@@ -1,0 +1,54 @@
+"""kill -9 a batch search 20 times, in each step of its jobs: python -m benchmarks.batch_crashes [PROVIDER]"""
+
+import random
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from tests.support.crashes import kill_in_batch_step, query, survivors
+from tests.support.provider import Provider
+from tests.support.scenario import SMALL, Cli, respond, write_items
+
+KILLS = 20
+
+
+def moments():
+    """A step, how many jobs must exist by then, and how long after the provider's reply. None is before it."""
+    rng = random.Random(0)
+    for cycle in range(KILLS // 5):
+        jobs = 2 * cycle
+        yield from [("upload", jobs, None), ("create", jobs, None), ("status", jobs, None)]
+        # While the results are being recorded, and while the episodes go on with them.
+        yield from [("download", jobs, rng.uniform(0, 0.05)), ("status", jobs, rng.uniform(0.1, 1.5))]
+
+
+def main(wire="gemini"):
+    outcomes = []
+    for kills in ([], list(moments())):
+        with Provider(respond) as provider, tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            config = provider.write_config(folder / "config.toml", wire, search=SMALL | {"batch": True})
+            cli = Cli(folder, provider.env)
+            arguments = ["search", "--task", write_items(folder / "items"), "--config", config, "--budget", 100]
+            for moment in kills:
+                survivors(kill_in_batch_step(cli.start(*arguments), provider, *moment), seconds=0)
+                arguments = ["resume", query(cli.home, "select id from runs")[0][0]]
+            run = cli.json(*arguments)
+            known = {job for (job,) in query(cli.home, "select replace(job_id, 'batches/', '') from batches")}
+        jobs, ways = (
+            provider.batches.jobs,
+            Counter("batch" if c.job else "flex" if c.flex else "direct" for c in provider.calls),
+        )
+        outcomes.append((run["leaderboard"], run["test"]["gain"], run["test"]["items"]))
+        print(
+            f"{len(kills)} kills: {len(jobs)} jobs, {sum(job.id not in known for job in jobs)} lost, "
+            f"{len(provider.batches.submitted_twice())} requests submitted twice; calls {dict(ways)}; meter "
+            f"${provider.spent:.6f}, books ${run['spent_usd']:.6f}, of which unconfirmed ${run['unconfirmed_usd']:.6f}",
+            flush=True,
+        )
+    print("same leaderboard and test result:", outcomes[0] == outcomes[1])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
