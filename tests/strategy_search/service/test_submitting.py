@@ -8,6 +8,7 @@ from zipfile import ZipFile
 import pytest
 from PIL import Image
 
+from strategy_search.executors.scenes.formats import encode_splat
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Example, Strategy
@@ -21,6 +22,7 @@ from strategy_search.storage.journal import Journal
 from strategy_search.tasks import load_task, task_from_items
 from tests.support import layouts
 from tests.support.scenario import dot_items
+from tests.support.scenes import blobs
 from tests.support.service import upload, zipped_items, zipped_with_accents
 
 SUMS = "Frage;answer\n" + "".join(f"What is {number} + 1?;{number + 1}\n" for number in range(40))
@@ -50,6 +52,17 @@ def test_a_zip_of_items_becomes_a_queued_run(api, tmp_path, store, inside, task)
     assert (answer.status_code, run["status"], run["task"], run["budget_usd"]) == (201, "queued", task, 20)
     journal = Journal(store, run["run"])
     assert journal.item(journal.items()[0].id).images[0].width == 96
+
+
+def test_a_zip_may_hold_a_gaussian_scene(api, store):
+    scene = encode_splat(blobs(((0, 0, 0), 0.3, 1, (1, 0, 0))))
+    rows = [
+        {"question": "Colour?", "answer": "red", "scene": "a.splat", "camera": {"width": 20 + n}} for n in range(30)
+    ]
+    sent = upload(api, zipped({"items.json": json.dumps(rows), "a.splat": scene})).json()
+    journal = Journal(store, api.post("/api/runs", json=sent | {"budget_usd": 20}).json()["run"])
+    item = journal.item(journal.items()[0].id)
+    assert (item.scene.data, item.images[0].width) == (scene, item.camera.width)
 
 
 @pytest.mark.parametrize(("in_table", "in_zip"), [("NFC", "NFC"), ("NFC", "NFD"), ("NFD", "NFC")])
