@@ -40,11 +40,15 @@ class Spend(BaseModel):
 
 
 def spend_by(
-    store: Store, *dimensions: Dimension, runs: Sequence[str] | None = None, since: date = date.min
+    store: Store,
+    *dimensions: Dimension,
+    runs: Sequence[str] | None = None,
+    since: date = date.min,
+    until: date = date.max,
 ) -> dict[tuple[str, ...], Spend]:
     keys = [_COLUMNS[dimension] for dimension in dimensions]
     summed = (SpendRow.calls, SpendRow.usd, SpendRow.input_tokens, SpendRow.cached_tokens, SpendRow.output_tokens)
-    query = select(*keys, SpendRow.state, *map(func.sum, summed)).where(SpendRow.day >= since)
+    query = select(*keys, SpendRow.state, *map(func.sum, summed)).where(SpendRow.day.between(since, until))
     if runs is not None:
         query = query.where(SpendRow.run_id.in_(runs))
     groups: dict[tuple[str, ...], Spend] = {}
