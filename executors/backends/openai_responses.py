@@ -1,14 +1,16 @@
 """OpenAI's Responses API."""
 
 import re
+from typing import Literal
 
 from strategy_search.executors.backends.content import Json, data_url, given, parts_of, text_of
 from strategy_search.executors.backends.openai_client import OpenAIClient, read_usage
+from strategy_search.executors.backends.rejections import BAD_PICTURE
 from strategy_search.executors.calls import Fault, Part, Reply, Request
 from strategy_search.kernel.frozen import fingerprint
 
 _FIRST_WITH_BREAKPOINTS = (5, 6)
-_BLOCKED = ("invalid_prompt", "image_content_policy_violation", "context_length_exceeded")
+_BLOCKED = re.compile(r"invalid_prompt|context_length_exceeded|bio_policy|\w+_policy_violation")
 
 
 class Responses(OpenAIClient):
@@ -27,15 +29,18 @@ class Responses(OpenAIClient):
         )
 
     async def exchange(self, request: Request) -> Reply:
-        response = await self.sdk.responses.with_raw_response.create(**self.body(request))
+        # Left unsaid, the tier is the project's own setting, which may be a dearer one than the price table's.
+        tier = {"service_tier": "default"} if request.model.provider == "openai" else {}
+        response = await self.sdk.responses.with_raw_response.create(**tier | self.body(request))
         return self.read(response.http_response.json())
 
     def read(self, body: Json) -> Reply:
         usage = read_usage(body)
         if error := body.get("error"):
-            if error.get("code") in _BLOCKED:
+            if _BLOCKED.fullmatch(code := str(error.get("code"))):
                 return Reply(text=self.quote(error.get("message")), finish="refused", usage=usage)
-            raise Fault("transient", f"the response failed: {self.quote(error.get('message'))}", usage)
+            kind: Literal["rejected", "transient"] = "rejected" if BAD_PICTURE.search(code) else "transient"
+            raise Fault(kind, f"the response failed: {self.quote(error.get('message'))}", usage)
         output = body.get("output") or []
         parts = [part for item in output if item["type"] == "message" for part in item["content"]]
         if refusals := [part["refusal"] for part in parts if part["type"] == "refusal"]:

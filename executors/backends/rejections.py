@@ -35,7 +35,8 @@ _NO_QUOTA = _any_of(r"\blimit: 0\b", "request too large for")
 _DAILY_QUOTA = _any_of("PerDay", r"\bper[ -]day\b")
 _BAD_KEY = _any_of("API_KEY_INVALID", "invalid_api_key", "authentication_error", "API key (not valid|expired)")
 _UNKNOWN_MODEL = _any_of("model_not_found", "DeploymentNotFound", "model .{0,100}(does not exist|not found)")
-_BLOCKED = _any_of("moderation_blocked", "content_policy_violation", "content_?filter", "invalid_prompt")
+_BLOCKED = _any_of("moderation_blocked", "_policy_violation", "bio_policy", "content_?filter", "invalid_prompt")
+BAD_PICTURE = _any_of("invalid_(base64_)?image", "image_(file_)?too_", "image_parse", "(unsupported|empty)_image")
 _TOO_LARGE = _any_of(
     "context[ _](length|window|size|limit)",
     "maximum model length",
@@ -67,7 +68,7 @@ _SETTING_FIELD = _any_of(r'"param":\s*"(size|quality)"')
 _STATUS_IN_WORDS = (
     (_any_of("rate[ _]?limit", "too many requests", "RESOURCE_EXHAUSTED"), 429),
     (_any_of("timed? ?out", "DEADLINE_EXCEEDED"), 504),
-    *((words, 400) for words in (_NO_CREDIT, _BAD_KEY, _UNKNOWN_MODEL, _BLOCKED, _TOO_LARGE)),
+    *((words, 400) for words in (_NO_CREDIT, _BAD_KEY, _UNKNOWN_MODEL, _BLOCKED, _TOO_LARGE, BAD_PICTURE)),
     (_any_of("invalid_request", "INVALID_ARGUMENT"), 400),
 )
 

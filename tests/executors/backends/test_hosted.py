@@ -182,9 +182,9 @@ def test_gemini_stays_on_its_endpoint_when_vertex_is_set_up(provider, monkeypatc
     assert send(request_to(provider.section("gemini"))).finish == "complete"
 
 
-def test_openai_is_asked_to_store_nothing(provider):
+def test_openai_is_asked_to_store_nothing_and_for_the_tier_that_is_priced(provider):
     send(request_to(provider.section("openai")))
-    assert provider.calls[0].body["store"] is False
+    assert (provider.calls[0].body["store"], provider.calls[0].body["service_tier"]) == (False, "default")
 
 
 @pytest.mark.parametrize("wire", ["gemini", "openai", "anthropic"])

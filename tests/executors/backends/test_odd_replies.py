@@ -262,3 +262,19 @@ def test_where_gemini_stumbles_it_is_paid_and_asked_again(play, reason):
 def test_how_claude_stops(play, body, expected):
     outcome = play("anthropic", body)
     assert (outcome.kind if isinstance(outcome, Fault) else outcome.finish) == expected
+
+
+@pytest.mark.parametrize("usage", [None, {"input_tokens": 90, "output_tokens": 7}])
+@pytest.mark.parametrize(
+    ("code", "ending"),
+    [
+        ("bio_policy", "refused"),
+        ("misalignment_policy_violation", "refused"),
+        ("image_too_small", "rejected"),
+        ("invalid_image_format", "rejected"),
+        ("server_error", "transient"),
+    ],
+)
+def test_a_failed_response_is_asked_for_again_only_where_that_can_help(play, code, ending, usage):
+    outcome = play("openai", {"status": "failed", "error": {"code": code, "message": "No."}, "usage": usage})
+    assert (outcome.kind if isinstance(outcome, Fault) else outcome.finish) == ending
