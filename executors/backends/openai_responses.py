@@ -30,7 +30,7 @@ class Responses(OpenAIClient):
 
     async def exchange(self, request: Request) -> Reply:
         # Left unsaid, the tier is the project's own setting, which may be a dearer one than the price table's.
-        tier = {"service_tier": "default"} if request.model.provider == "openai" else {}
+        tier: Json = {"service_tier": "default"} if request.model.provider == "openai" else {}
         response = await self.sdk.responses.with_raw_response.create(**tier | self.body(request))
         return self.read(response.http_response.json())
 
