@@ -54,6 +54,8 @@ class Gemini(Hosted):
         explained = self.quote(f"{reason} {candidate.finish_message or ''}")
         if reason == "PUP_LIMITED_DISABLED":
             raise Fault("fatal", f"Google has limited this account ({explained}). See its console", usage)
+        if reason == "MISSING_THOUGHT_SIGNATURE":
+            raise Fault("rejected", f"the request was turned down ({explained})", usage)
         if reason in _STUMBLES:
             raise Fault("transient", f"the reply broke off ({explained})", usage)
         if reason not in _NOT_BLOCKED:

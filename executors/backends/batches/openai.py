@@ -25,6 +25,9 @@ class OpenAIBatches(BatchApi):
             route = "/v1/images/edits" if request.pictures else "/v1/images/generations"
             if request.pictures:
                 body["images"] = [{"image_url": data_url(picture)} for picture in request.pictures]
+                if "2.6" in request.model.model:
+                    # An edit that is sent as JSON would be kept for a month.
+                    body["store"] = False
         return Line(route, json_line({"custom_id": request.key, "method": "POST", "url": route, "body": body}))
 
     async def _upload(self, tag: str, lines: Sequence[bytes]) -> str:
