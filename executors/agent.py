@@ -88,7 +88,6 @@ class _Agent:
         self.cost, self.seconds, self.opening_crashed = Decimal(0), 0.0, False
         self._asked: Counter[str] = Counter()
         self._keys: list[str] = []
-        self._full_price = Decimal(0)
 
     def sandbox(self, is_reserved: bool) -> AbstractAsyncContextManager[Session]:
         toolkits = list(toolkits_of(self.strategy).values())
@@ -156,15 +155,14 @@ class _Agent:
         return self.environment.state()
 
     async def call(self, *requests: Request) -> list[Reply]:
-        # Reused and discounted calls count at their full price, so that an episode ends in the same place anywhere.
+        # Reused and discounted calls count at their full price, so that an episode costs and ends the same anywhere.
         cap = self._job.setup.max_episode_usd
-        if self._full_price + sum(prices.bound(request) for request in requests) > cap:
+        if self.cost + sum(prices.bound(request) for request in requests) > cap:
             raise _Failure(f"the next call could have taken the episode past its limit of ${cap} (max_episode_usd)")
         offset = self._job.sample * _DRAWS_PER_SAMPLE
         numbered = [request.model_copy(update={"sample": request.sample + offset}) for request in requests]
         records = await self._records(numbered)
-        self.cost += sum(record.cost_usd for record in records)
-        self._full_price += sum(map(_full_price, numbered, records))
+        self.cost += sum(map(_full_price, numbered, records))
         self.seconds += max(record.seconds for record in records)
         return [record.reply for record in records]
 

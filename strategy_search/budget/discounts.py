@@ -12,8 +12,8 @@ from strategy_search.kernel.errors import BadInput
 
 _SMALL_JOB = 100
 _BY_BATCH = (
-    "This run uses batches, so its costs an item are about half those of direct calls, and its times an item leave "
-    "out the calls that were batched."
+    "This run pays batch prices. Its costs an item are given at the full price, as a recipe costs in use, and its "
+    "times an item leave out the calls that were batched."
 )
 
 

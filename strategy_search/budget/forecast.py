@@ -33,6 +33,8 @@ class Estimates(Frozen):
     proposal: Dollars
     other_episodes: tuple[Dollars, ...] = ()
     """An episode of each of `[[other_reasoners]]`."""
+    paid_share: Dollars = Decimal(1)
+    """Episodes are recorded at the full price. A run that uses batches pays about this much for each such dollar."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,21 @@ class Forecast:
     """One episode of every other reasoner."""
     plain_items: int = 0
     """The most test items that the model is also asked without tools."""
+    paid_share: Decimal = Decimal(1)
 
     @classmethod
     def beforehand(cls, estimates: Estimates, plain_items: int) -> Self:
         episode, others = estimates.episode, sum(estimates.other_episodes, Decimal(0))
-        return cls(episode, episode, episode, estimates.plain_episode, estimates.proposal, others, plain_items)
+        return cls(
+            episode,
+            episode,
+            episode,
+            estimates.plain_episode,
+            estimates.proposal,
+            others,
+            plain_items,
+            estimates.paid_share,
+        )
 
     def corrected(self, store: Store, run_id: str) -> Self:
         """By the run's own episodes. The baseline alone says little about candidates that draw pictures."""
@@ -67,7 +79,9 @@ class Forecast:
         episode = sum((counts.cost_usd for counts in rivals), Decimal(0)) / sum(counts.episodes for counts in rivals)
 
         def price(name: str | None) -> Decimal:
-            return grading + (tally[name].cost_usd / tally[name].episodes if name in tally else episode)
+            return grading + self.paid_share * (
+                tally[name].cost_usd / tally[name].episodes if name in tally else episode
+            )
 
         return replace(
             self,
@@ -87,6 +101,9 @@ class Forecast:
 
 def estimate(config: Config, task: Task) -> Estimates:
     first, *others = (_estimate(config, task, reasoner) for reasoner in range(len(config.reasoners)))
+    if config.search.batch and first.episode:
+        direct = config.model_copy(update={"search": config.search.model_copy(update={"batch": False})})
+        first = first.model_copy(update={"paid_share": first.episode / _estimate(direct, task, 0).episode})
     return first.model_copy(update={"other_episodes": tuple(other.episode for other in others)})
 
 

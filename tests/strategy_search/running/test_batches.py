@@ -109,6 +109,9 @@ def test_the_same_work_costs_half_and_scores_the_same(store, provider, batched, 
 
     assert 2 * half.spent_usd == full.spent_usd == provider.spent * 2 / 3
     assert [one.score for one in half.evaluation.strategies] == [one.score for one in full.evaluation.strategies]
+    assert [one.cost_per_item_usd for one in half.evaluation.strategies] == [
+        one.cost_per_item_usd for one in full.evaluation.strategies
+    ]
     assert set(Counter(call.digest for call in provider.calls).values()) == {2}
 
 
