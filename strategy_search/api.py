@@ -24,6 +24,7 @@ from strategy_search.reports.cures import with_cure
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.drafts import Draft, EvalSplit, draft_evaluation, draft_search
 from strategy_search.running.driver import Venue
+from strategy_search.running.predicting import draft_prediction
 from strategy_search.running.resuming import requeue
 from strategy_search.running.run import Callables
 from strategy_search.spec import RunSpec
@@ -173,6 +174,35 @@ async def apply_async(
     return answer
 
 
+async def predict_async(
+    strategy: StrategySource,
+    inputs: str | Path | Sequence[str | Path],
+    *,
+    out: str | Path,
+    question: str | None = None,
+    choices: Sequence[str] = (),
+    config: str | Path | None = None,
+    budget: Budget = None,
+    force: bool = False,
+    ray_address: str | None = None,
+    on_progress: Progress | None = None,
+) -> Report:
+    """Answer a question for each of many inputs, and write a row for each to `out`, a .csv or .jsonl file.
+
+    `inputs` are the paths of pictures, folders of pictures, or tables. Called again, it pays only for what is missing.
+    """
+
+    def prepare() -> Draft:
+        loaded, settings, cap = as_strategy(strategy), load_config(config), parse_budget(budget)
+        _warn(applying.Recipe(loaded, settings).warnings)
+        paths = [inputs] if isinstance(inputs, str | Path) else list(inputs)
+        return draft_prediction(
+            loaded, paths, settings, question=question, choices=_listed(choices, "choices"), budget=cap
+        )
+
+    return await _launch(prepare, None, out, force, ray_address, on_progress)
+
+
 async def _launch(
     prepare: Callable[[], Draft],
     proposer: ProposerFunction | str | None,
@@ -305,3 +335,4 @@ search = _blocking(search_async)
 evaluate = _blocking(evaluate_async)
 resume = _blocking(resume_async)
 apply = _blocking(apply_async)
+predict = _blocking(predict_async)

@@ -1,18 +1,22 @@
 """The one way from a draft to an export. The command line, the Python API and the service all come through here."""
 
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 from strategy_search.budget.money import usd
 from strategy_search.config import api_keys
 from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.export.predictions import check_predictions_file, write_predictions
 from strategy_search.kernel.errors import BadInput
 from strategy_search.running import batching
 from strategy_search.running.drafts import Draft
 from strategy_search.running.driver import Venue, drive
 from strategy_search.running.run import Callables
+from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.store import Store
+from strategy_search.storage.tables import RunRow
 
 
 def check(draft: Draft, budget_option: str, out: Path | None = None, force: bool = False) -> None:
@@ -20,7 +24,9 @@ def check(draft: Draft, budget_option: str, out: Path | None = None, force: bool
     if draft.is_paid and draft.plan.budget_usd is None:
         raise needs_budget(draft.plan.estimated_usd, budget_option)
     api_keys(draft.models.values())
-    if out:
+    if out and draft.spec.inputs:
+        check_predictions_file(out, draft.spec.inputs, force)
+    elif out:
         check_destination(out, None, force)
 
 
@@ -38,6 +44,8 @@ def carry_out(
 ) -> list[str]:
     """Drive a queued run until it ends, export it, and return the export's warnings. It blocks."""
     row = runs.get(store, run_id)
+    if row.kind == "predict":
+        return _predict(store, row, venue, callables, out, force)
     # A service's clients fetch their own exports.
     exports = row.kind == "search" and not venue.is_service
     folder = (out or Path(row.export_path or default_folder(row.task, run_id))).absolute()
@@ -48,6 +56,22 @@ def carry_out(
     if not exports or runs.get(store, run_id).stop_reason in ("awaiting_candidates", "awaiting_batch"):
         return []
     return export_run(store, run_id, folder, force=force)
+
+
+def _predict(
+    store: Store, row: RunRow, venue: Venue, callables: Callables | None, out: Path | None, force: bool
+) -> list[str]:
+    inputs, file = RunSpec.model_validate(row.spec).inputs, (out or Path(row.export_path or "")).absolute()
+    assert inputs, "a prediction has them"
+    check_predictions_file(file, inputs, force)
+    runs.change(store, row.id, export_path=str(file))
+    try:
+        # One process keeps a provider or a local model busy, and Ray would only add its start-up and its memory.
+        drive(store, row.id, replace(venue, on_ray=venue.ray_address is not None), callables)
+    finally:
+        if runs.get(store, row.id).ended_at:
+            write_predictions(store, row.id, file)
+    return []
 
 
 def tend_batches(store: Store) -> None:

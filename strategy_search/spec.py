@@ -2,6 +2,8 @@
 
 from pathlib import PurePath
 
+from pydantic import Field
+
 from strategy_search.config import Config
 from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, reframed
@@ -10,6 +12,7 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import DRAFT, NOOP, OPENING_ONLY, REAL, reasoner_and_rest
 from strategy_search.metrics import Metric, is_builtin, metric_named
 from strategy_search.tasks import Task, load_task
+from strategy_search.tasks.inputs import Inputs
 from strategy_search.tasks.task import TaskOrigin
 
 MAX_SAMPLES = 100
@@ -45,6 +48,8 @@ class RunSpec(Frozen):
     samples: int = 1
     seen: tuple[str, ...] = ()
     """Fingerprints of the items that the given strategies were chosen on."""
+    inputs: Inputs | None = Field(None, exclude_if=lambda inputs: inputs is None)
+    """What a prediction is asked about."""
     last_round: int | None = None
     """Set when the user asks for no more rounds."""
 

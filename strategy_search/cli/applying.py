@@ -63,6 +63,47 @@ def apply(
 
 
 @commands.command()
+def predict(
+    strategy: StrategyName,
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Pictures, folders of pictures, or tables.")],
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv or .jsonl file, which gets a row for each input.")],
+    question: Annotated[
+        str | None, Option(metavar="TEXT", help="For inputs that have none. [default: the export's own]")
+    ] = None,
+    choice: Choices = None,
+    config: options.ConfigName = None,
+    budget: options.Budget = None,
+    metric: options.MetricName = None,
+    force: Annotated[bool, Option("--force", help="Replace a file that `predict` did not write.")] = False,
+    dry_run: options.DryRun = False,
+    ray_address: Annotated[str | None, Option(metavar="A", help="Use this Ray cluster, and not this process.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Answer a question for each of many pictures. Run again, it pays only for what is missing."""
+    from decimal import Decimal
+
+    from strategy_search.applying import Recipe
+    from strategy_search.cli.launching import chosen_config, start
+    from strategy_search.cli.output import say
+    from strategy_search.cli.watching import counting_rows
+    from strategy_search.kernel.strategy import load_strategy
+    from strategy_search.running.drafts import Draft
+    from strategy_search.running.predicting import draft_prediction
+
+    loaded, settings = load_strategy(strategy), chosen_config(config, metric)
+    for warning in Recipe(loaded, settings).warnings:
+        say(f"Warning: {warning}", "yellow")
+
+    def draft(budget: Decimal | None) -> Draft:
+        with counting_rows() as progress:
+            return draft_prediction(
+                loaded, inputs, settings, question=question, choices=choice or (), budget=budget, progress=progress
+            )
+
+    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, out=out, force=force)
+
+
+@commands.command()
 def mcp(
     strategies: Annotated[list[str], Argument(metavar="NAME|FILE...", help="Stock strategies, files or exports.")],
     config: options.ConfigName = None,

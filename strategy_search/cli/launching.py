@@ -68,7 +68,7 @@ def start(
     if draft.is_paid and budget is None:
         draft = make_draft(budget=ask_for_budget(draft.plan.estimated_usd))
     launch.check(draft, "--budget", out, force)
-    for text in plan_lines(draft.plan):
+    for text in plan_lines(draft.plan, draft.kind):
         say(text)
     store = Store()
     carry_out(store, draft.save(store), ray_address=ray_address, as_json=as_json, out=out, force=force, detach=detach)
@@ -94,7 +94,8 @@ def carry_out(
         warnings = in_view(store, run_id, work, venue.interrupt)
     except (BadInput, RunStopped) as error:
         run = report(store, run_id)
-        cure = f"strategy-search export {run_id} --out DIR" if run.status == "finished" else way_on(run, None)
+        again = f"resume {run_id} --out FILE" if run.kind == "predict" else f"export {run_id} --out DIR"
+        cure = f"strategy-search {again}" if run.status == "finished" else way_on(run, None)
         if as_json:
             print_json(dict(run) | {"error": str(error)})
         raise type(error)(f"{error}. The run is safe: `{cure}`") from error
@@ -120,7 +121,12 @@ def _print_dry_run(draft: Draft, as_json: bool) -> None:
         facts = {"task": draft.task.name, "metric": draft.spec.metric.name, "models": models, "notes": draft.notes}
         print_json(draft.plan.model_dump(mode="json") | facts)
         return
-    line(f"Task: {draft.task.name}, {len(draft.task.entries)} items, scored by {draft.spec.metric.name}.")
+    if draft.kind != "predict":
+        line(f"Task: {draft.task.name}, {len(draft.task.entries)} items, scored by {draft.spec.metric.name}.")
     line("Models: " + ", ".join(f"{role} {model}" for role, model in models.items()) + ".")
-    for text in (*plan_lines(draft.plan), *(f"Note: {note}" for note in draft.notes), "Nothing was called."):
+    for text in (
+        *plan_lines(draft.plan, draft.kind),
+        *(f"Note: {note}" for note in draft.notes),
+        "Nothing was called.",
+    ):
         line(text)

@@ -12,6 +12,7 @@ from strategy_search.reports.batches import OpenBatch
 from strategy_search.reports.costs import Costs
 from strategy_search.reports.cures import with_cure
 from strategy_search.reports.evaluation import Evaluation
+from strategy_search.reports.progress import Progress
 from strategy_search.reports.summary import LeaderboardLine, Report, Summary
 from strategy_search.running.outside import Tryout
 from strategy_search.spec import MetricFacts
@@ -21,7 +22,11 @@ _OPTIONS = {"budget": " --budget USD", "proposer": " --config NAME|FILE", "await
 _VERDICT_STYLES = {"better": "bold green", "unproven": "bold yellow", "worse": "bold red"}
 
 
-def plan_lines(plan: Plan) -> list[str]:
+def plan_lines(plan: Plan, kind: str = "search") -> list[str]:
+    budget = "" if plan.budget_usd is None else f" Budget: {usd(plan.budget_usd)}."
+    if kind == "predict":
+        cost = f"about {usd(plan.estimated_usd)}" if plan.estimated_usd else "free"
+        return [f"Plan: {_counted(plan.test, 'input')}. Estimated cost: {cost}.{budget}"]
     if plan.selection:
         work = (
             f"Plan: {_counted(plan.rounds, 'round')} of {_counted(plan.candidates, 'candidate')}, chosen by "
@@ -36,7 +41,6 @@ def plan_lines(plan: Plan) -> list[str]:
         if plan.estimated_usd
         else "free"
     )
-    budget = "" if plan.budget_usd is None else f" Budget: {usd(plan.budget_usd)}."
     reach = f"The test can show a gain in accuracy of about {plan.smallest_gain * 100:.0f} points or more."
     too_small = "The test is too small to show any gain."
     return [
@@ -107,6 +111,8 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
             one for rank, one in enumerate(run.leaderboard) if most is None or rank < most or one.origin == "baseline"
         ]
         print_table(leaderboard_table(shown, run.metric))
+    elif run.kind == "predict":
+        line(_predicted(run))
     line()
     if run.conclusion:
         line(run.conclusion, _VERDICT_STYLES[run.test.verdict if run.test else "unproven"])
@@ -141,7 +147,24 @@ def way_on(run: Summary, server: str | None) -> str:
     return f"strategy-search resume {run.run}{where}{_OPTIONS.get(run.stop_reason or '', '')}"
 
 
+def _predicted(run: Report) -> str:
+    if not (done := run.prediction):
+        return "{} of {} inputs are done, and no file has been written.".format(*Progress.of(run))
+    parts = [f"Answered {done.answered} of {_counted(done.inputs, 'input')}."]
+    if done.problems:
+        parts.append(f"{_counted(done.problems, 'row has', 'rows have')} a problem.")
+    parts.append(f"The rows are in {done.file}" if done.file else "The file that was there is unchanged.")
+    if done.score is not None:
+        parts[-1] += (
+            f"\nOn the {done.scored} with a right answer, the score by {run.metric.name} is "
+            f"{run.metric.show(done.score)}. To see each: strategy-search results {run.run}"
+        )
+    return " ".join(parts)
+
+
 def _details(run: Report) -> list[str]:
+    if run.kind == "predict":
+        return [spend_line(run)]
     details = []
     if test := run.test:
         if test.plain is not None:

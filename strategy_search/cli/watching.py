@@ -52,7 +52,8 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
     def show(run: Report) -> None:
         nonlocal mark, said_at
         done, planned = Progress.of(run)
-        counts = f"{done} of up to {planned} episodes, {run.calls} calls"
+        work = f"{planned} inputs" if run.kind == "predict" else f"up to {planned} episodes"
+        counts = f"{done} of {work}, {run.calls} calls"
         left = ""
         if Progress.of(first).done < done < planned:
             # The pace is taken from the first new episode on, which leaves out the start-up.

@@ -11,6 +11,7 @@ from strategy_search.kernel.trial import BASELINE, Origin
 from strategy_search.reports.batches import OpenBatch, open_batches
 from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.held_out import HeldOut, in_words
+from strategy_search.reports.prediction import Prediction
 from strategy_search.reports.transfer import Transfer, transfer_in, transfer_in_words
 from strategy_search.spec import MetricFacts
 from strategy_search.storage import calls, runs, tallies
@@ -66,6 +67,8 @@ class Summary(Frozen):
     transfer: list[Transfer] = []
     """The test, or the evaluation, on each of `[[other_reasoners]]`."""
     evaluation: Evaluation | None
+    prediction: Prediction | None = None
+    """For `predict`, once its file is written."""
     conclusion: str
     notes: list[str]
     metric: MetricFacts
@@ -164,6 +167,7 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
             test=test,
             transfer=transfer,
             evaluation=evaluation,
+            prediction=row.result if row.kind == "predict" else None,
             conclusion=_with_a_test(row, test, transfer, metric) if test else _without_a_test(row, winner),
             metric=metric,
         )
@@ -187,7 +191,7 @@ _AS_STORED = (
 
 
 def _results(row: RunRow) -> tuple[HeldOut | None, Evaluation | None, list[Transfer]]:
-    if not row.result:
+    if not row.result or row.kind == "predict":
         return None, None, []
     if row.kind != "search":
         evaluation = Evaluation.model_validate(row.result)
@@ -203,7 +207,7 @@ def _with_a_test(row: RunRow, test: HeldOut, transfer: Sequence[Transfer], metri
 
 
 def _without_a_test(row: RunRow, winner: Winner | None) -> str:
-    if row.status in ("queued", "running", "finished"):
+    if row.status in ("queued", "running", "finished") or row.kind == "predict":
         return ""
     if row.stop_reason == "awaiting_candidates":
         return "The search is waiting for candidates, so nothing has been tested yet."

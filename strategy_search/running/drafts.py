@@ -41,7 +41,7 @@ _ITEMS_AT_A_TIME = 64
 
 @dataclass(frozen=True)
 class Draft:
-    kind: Literal["search", "eval"]
+    kind: Literal["search", "eval", "predict"]
     task: Task
     spec: RunSpec
     plan: Plan
@@ -112,7 +112,7 @@ def draft_search(
     task: Task, config: Config, *, budget: Decimal | None = None, seed: int = 0, strategies: Sequence[Strategy] = ()
 ) -> Draft:
     seen = seen_by(strategies)
-    spec = _spec(task, config, seed=seed, seen=sorted(seen.marks))
+    spec = spec_for(task, config, seed=seed, seen=sorted(seen.marks))
     splits = splits_for(task, strategies, seen, seed, config.search.train, config.search.dev, _most_test_items(config))
     plan = plan_search(config, splits, estimate(config, task), budget)
     plan = with_both_prices(plan, config, lambda way: plan_search(way, splits, estimate(way, task), None, plan.test))
@@ -148,7 +148,7 @@ def draft_evaluation(
         raise BadInput("name at least one strategy with --strategy")
     if not (1 <= seeds <= MAX_SAMPLES and 1 <= samples <= MAX_SAMPLES):
         raise BadInput(f"--seeds and --samples run from 1 to {MAX_SAMPLES}")
-    spec = _spec(task, config, seed=seed, split=which, seeds=seeds, samples=samples)
+    spec = spec_for(task, config, seed=seed, split=which, seeds=seeds, samples=samples)
     splits, items = _items_to_evaluate(task, config, [*strategies, *noop_controls], seed, which, limit)
 
     candidates: dict[str, Candidate] = {}
@@ -190,7 +190,7 @@ def _most_test_items(config: Config) -> int:
     return AUTO_TEST_ITEMS[1] if config.search.test == "auto" else config.search.test
 
 
-def _spec(task: Task, config: Config, **fields: Any) -> RunSpec:
+def spec_for(task: Task, config: Config, **fields: Any) -> RunSpec:
     check_episode_cap(config)
     check_batches(config)
     return RunSpec(

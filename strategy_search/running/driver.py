@@ -17,6 +17,7 @@ from strategy_search.executors.workbench import Executor, Workbench, WorkerLost,
 from strategy_search.kernel.errors import BadInput, RunStopped, StopReason
 from strategy_search.running.batching import WaitingRoom, withdraw
 from strategy_search.running.held_out import evaluate
+from strategy_search.running.predicting import predict
 from strategy_search.running.run import Callables, Run
 from strategy_search.running.scorer import Scorer
 from strategy_search.running.search import search
@@ -81,7 +82,7 @@ def drive(store: Store, run_id: str, venue: Venue | None = None, callables: Call
 
 
 async def _whole_run(run: Run) -> None:
-    await (search if run.row.kind == "search" else evaluate)(run)
+    await {"search": search, "eval": evaluate, "predict": predict}[run.row.kind](run)
     if run.scorer.room:
         await run.scorer.room.see_out()
 

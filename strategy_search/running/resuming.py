@@ -19,6 +19,7 @@ from strategy_search.spec import RunSpec
 from strategy_search.storage import calls, runs, trial_costs
 from strategy_search.storage.costs import total_spend
 from strategy_search.storage.journal import Journal
+from strategy_search.storage.predictions import forget_inputs
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow
 from strategy_search.tasks.splits import Splits
@@ -47,6 +48,8 @@ def requeue(
     with runs.claim(store, run_id) as row:
         if row.kind == "apply":
             raise BadInput(f"{run_id} only applied a strategy, so there is nothing to resume")
+        if row.kind == "predict" and served:
+            raise BadInput(f"{run_id} reads and writes its owner's files, so the service cannot resume it")
         if row.status == "finished":
             if candidates or budget not in (None, row.budget_usd):
                 change = "it takes no more candidates" if candidates else "a new budget changes nothing"
@@ -60,6 +63,9 @@ def requeue(
         is_new_budget, budget = budget not in (None, row.budget_usd), row.budget_usd if budget is None else budget
         if budget is None and not all(map(prices.is_free, spec.models(row.kind).values())):
             raise BadInput("this config costs money, so the run needs a budget")
+        if spec.inputs and not candidates:
+            spec.inputs.count()
+            forget_inputs(store, run_id)
         check_pictures(store, run_id)
         if candidates:
             row.budget_usd, row.spec = budget, spec.model_dump(mode="json")

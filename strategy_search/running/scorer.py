@@ -53,6 +53,8 @@ class Scorer:
         self._unretried: set[Trial] = set()
         self._patient: set[Trial] = set()
         self._awaited: set[Trial] = set()
+        self._passing: dict[str, Item] = {}
+        self._has_scored_in_passing = False
         self._slots = asyncio.Semaphore(spec.config.search.concurrency)
         self._item = lru_cache(spec.config.search.concurrency)(journal.item)
         self._strategy = cache(
@@ -86,6 +88,19 @@ class Scorer:
         self._awaited.update(trials)
         await all_settled(*(self._started[trial] for trial in trials if trial in self._started))
         return {trial: self.settled.get(trial) or self._started[trial].result() for trial in trials}
+
+    async def in_passing(self, trial: Trial, item: Item) -> Episode:
+        """One trial of a stream too long to remember, which the caller records. With no gold it is not graded."""
+        self._passing[trial.item] = item
+        try:
+            episode = await self._with_retries(trial)
+        except Exception as error:
+            self._ledger.stop(error)
+            raise
+        finally:
+            del self._passing[trial.item]
+        self._has_scored_in_passing |= episode.outcome != "errored"
+        return episode
 
     def was_rejected(self, trial: Trial) -> bool:
         """Whether a server turned the request itself down, so that waiting would not help."""
@@ -156,7 +171,7 @@ class Scorer:
     async def _until_a_batch(self, trial: Trial) -> tuple[Episode, float] | asyncio.Future[bool]:
         async with self._slots:
             self._ledger.check_running()
-            started, item = time.monotonic(), self._item(trial.item)
+            started, item = time.monotonic(), self._passing.get(trial.item) or self._item(trial.item)
             job = Job(
                 setup=self._spec.setup_under(trial.condition),
                 strategy=self._strategy(trial.candidate, trial.condition),
@@ -168,14 +183,16 @@ class Scorer:
             )
             try:
                 episode = await self._executor.run(run_episode, job)
-                if episode.outcome != "errored" and not job.opening_only:
+                has_gold = item.answer or trial.item not in self._passing
+                if episode.outcome != "errored" and has_gold and not job.opening_only:
                     episode = await self._graded(trial, item, episode)
             except Deferred as deferred:
                 assert self.room
                 return await self.room.enter(job.purpose, deferred)
             except (CallFailed, WorkerLost) as error:
                 episode = Episode(outcome="errored", problem=str(error))
-        if episode.outcome == "errored" and self._ledger.never_answered and not self.settled:
+        has_scored = self.settled or self._has_scored_in_passing
+        if episode.outcome == "errored" and self._ledger.never_answered and not has_scored:
             raise RunStopped(f"no call has been answered: {episode.problem}")
         return episode, time.monotonic() - started
 
