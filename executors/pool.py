@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import zlib
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,6 +13,7 @@ from pydantic import SecretStr
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from strategy_search.executors.actors import Ask, Worker, usable_cores
+from strategy_search.executors.agent import Job
 from strategy_search.executors.calls import Fault, Model
 from strategy_search.executors.gateway import Ledger
 from strategy_search.executors.sandbox import SandboxSettings
@@ -19,6 +21,7 @@ from strategy_search.executors.workbench import P, T, Workbench, WorkerLost
 from strategy_search.kernel.errors import RunStopped
 
 EPISODES_PER_WORKER = 32
+_UNEVEN_LOAD = 8
 # A message costs about as much as the ledger's own work, but a long one would keep the worker waiting.
 _ANSWERS_A_MESSAGE = 6
 _LOST = (
@@ -45,7 +48,12 @@ class Pool:
         self, work: Callable[Concatenate[Workbench, P], Awaitable[T]], *args: P.args, **kwargs: P.kwargs
     ) -> T:
         self._links = [self._start(n) if link.listening.done() else link for n, link in enumerate(self._links)]
-        return cast(T, await min(self._links, key=lambda link: link.load).perform(work, args, kwargs))
+        link = min(self._links, key=lambda link: link.load)
+        if args and isinstance(job := args[0], Job):
+            # An item's episodes keep to one worker, which then scales its pictures once.
+            usual = self._links[zlib.crc32(job.item.id.encode()) % len(self._links)]
+            link = usual if usual.load <= link.load + _UNEVEN_LOAD else link
+        return cast(T, await link.perform(work, args, kwargs))
 
     async def close(self) -> None:
         await asyncio.gather(*(link.close() for link in self._links))
