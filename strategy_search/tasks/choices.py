@@ -1,7 +1,8 @@
 """An item's choices: from one cell, from a column each, or from the classes of a whole set."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import takewhile
@@ -10,8 +11,9 @@ from typing import Any
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
+from strategy_search.metrics.phrases import normalise
 from strategy_search.tasks.cells import list_of, text_of
-from strategy_search.tasks.rows import Read, Source
+from strategy_search.tasks.rows import Read, Source, some_of
 from strategy_search.tasks.tables import column_key
 
 MAX_CLASSES = 1000
@@ -91,7 +93,17 @@ def with_classes(source: Source, names: Iterable[str]) -> Source:
 
     metric = None if _can_be_lettered(classes) else "exact" if all(map(_LETTER.fullmatch, classes)) else "label"
     glance = partial(offered, source.glance) if source.glance else None
-    return replace(source, read=partial(offered, source.read), glance=glance, metric=metric)
+    notes = partial(_with_alike, source.notes, classes)
+    return replace(source, read=partial(offered, source.read), glance=glance, metric=metric, notes=notes)
+
+
+def _with_alike(notes: Callable[[], Iterable[str]], classes: Iterable[str]) -> list[str]:
+    spellings = defaultdict(list)
+    for name in classes:
+        spellings[normalise(name.replace("_", " "))].append(name)
+    alike = [" and ".join(names) for names in spellings.values() if len(names) > 1]
+    warning = f"These are separate classes, though their names are nearly the same: {some_of(alike)}."
+    return [*notes(), *([warning] if alike else [])]
 
 
 def offering(item: Item, classes: Sequence[str]) -> Item:

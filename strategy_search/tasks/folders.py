@@ -1,7 +1,6 @@
 """Folders of pictures: their files in order, and the classes and splits that their names stand for."""
 
 import os
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -76,7 +75,7 @@ def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
         ],
     }
     notes += [f"{what}: {some_of(['/'.join(one) for one in files])}." for what, files in left_out.items() if files]
-    return rows, notes + _alike(classes.values())
+    return rows, notes
 
 
 def usable_splits(named: Iterable[Split | None]) -> tuple[dict[Split | None, Split], list[str]]:
@@ -107,14 +106,6 @@ def _is_split_level(pictures: Sequence[Parts]) -> bool:
     with_folders = {parts[0] for parts in pictures if len(parts) > 2}
     splits = set(filter(_split_named, names))
     return len(splits) > 1 or (bool(splits) and splits == with_folders)
-
-
-def _alike(classes: Iterable[str]) -> list[str]:
-    spellings = defaultdict(set)
-    for name in classes:
-        spellings[" ".join(name.casefold().replace("_", " ").split())].add(name)
-    alike = sorted(" and ".join(sorted(names)) for names in spellings.values() if len(names) > 1)
-    return [f"These are separate classes, though their names are nearly the same: {some_of(alike)}."] if alike else []
 
 
 def _why_no_task(folder: Path, pictures: Sequence[Parts], others: Sequence[Parts]) -> str:

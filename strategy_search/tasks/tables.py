@@ -33,7 +33,7 @@ Header = Sequence[str | tuple[str, ...]]
 """The columns that a table must have. Of the names in a tuple, any one will do."""
 
 
-@lru_cache(1024)  # It is asked for every cell.
+@lru_cache(1024, typed=True)  # It is asked for every cell.
 def column_key(name: object) -> str:
     """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
     return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())

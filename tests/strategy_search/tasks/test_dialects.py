@@ -195,3 +195,9 @@ def test_pdf_pages(tmp_path):
     assert [page.open().getpixel((50, 50))[0] for page in whole.images] == [255, 0, 128]
     assert (second.images, last.images) == (whole.images[1:2], whole.images[1:]) and whole.images[0].width == 200
     assert "has no page 4" in notes and "the PDF is damaged" in notes and "absent.pdf: No such file" in notes
+
+
+def test_labels_that_differ_only_in_spelling_are_pointed_out(folder):
+    labels = ["dent", "Dent.", "dent", "Dent."]
+    write_jsonl(folder / "a.jsonl", [{"image": f"images/{n}.png", "label": one} for n, one in enumerate(labels)])
+    assert "nearly the same: dent and Dent." in loaded(folder / "a.jsonl", question="Which?")[1]
