@@ -14,6 +14,7 @@ from PIL import Image
 from pydantic import ValidationError
 
 from strategy_search.budget.forecast import estimate
+from strategy_search.budget.money import usd
 from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.agent import Job, run_episode
@@ -23,6 +24,7 @@ from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.framing import pin
 from strategy_search.executors.workbench import check_sandbox
 from strategy_search.export.provenance import departures
+from strategy_search.kernel.display import render
 from strategy_search.kernel.episode import Episode, Outcome, Step
 from strategy_search.kernel.errors import BadInput, RunStopped, explain
 from strategy_search.kernel.frozen import Dollars, Frozen
@@ -65,6 +67,9 @@ class Answer(Frozen):
     """The price of all its calls, recorded or not."""
     steps: tuple[AnswerStep, ...]
     warnings: tuple[str, ...]
+
+    def _repr_html_(self) -> str:
+        return render("kernel/templates/answer.html", answer=self, usd=usd)
 
 
 class Recipe:

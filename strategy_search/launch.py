@@ -6,7 +6,7 @@ from pathlib import Path
 
 from strategy_search.budget.money import usd
 from strategy_search.config import api_keys
-from strategy_search.export import check_destination, default_folder, export_run
+from strategy_search.export import check_destination, default_folder, export_evaluation, export_run
 from strategy_search.export.predictions import check_predictions_file, write_predictions
 from strategy_search.kernel.errors import BadInput
 from strategy_search.running import batching
@@ -47,15 +47,20 @@ def carry_out(
     if row.kind == "predict":
         return _predict(store, row, venue, callables, out, force)
     # A service's clients fetch their own exports.
-    exports = row.kind == "search" and not venue.is_service
-    folder = (out or Path(row.export_path or default_folder(row.task, run_id))).absolute()
+    exports, is_search = not venue.is_service, row.kind == "search"
+    # An evaluation is often run by a script, which expects nothing new in its working folder.
+    usual = default_folder(row.task, run_id) if is_search else store.pages(run_id)
+    folder = (out or Path(row.export_path or usual)).absolute()
     if exports:
         runs.change(store, run_id, export_path=str(folder))
     drive(store, run_id, venue, callables)
     # An export's report shows dev items, which a proposer that is at work must not come across.
     if not exports or runs.get(store, run_id).stop_reason in ("awaiting_candidates", "awaiting_batch"):
         return []
-    return export_run(store, run_id, folder, force=force)
+    if is_search:
+        return export_run(store, run_id, folder, force=force)
+    export_evaluation(store, run_id, folder, force)
+    return []
 
 
 def _predict(

@@ -16,7 +16,10 @@ def export(
     out: options.Out = None,
     candidate: Annotated[
         str | None,
-        Option(metavar="NAME", help="A runner-up from `show`, or `cheapest`: the cheapest within the noise."),
+        Option(
+            metavar="NAME",
+            help="Any that `show` lists, or `cheapest`: the cheapest within the noise.",
+        ),
     ] = None,
     optuna: Annotated[
         Path | None, Option(metavar="FILE", help="Add the run to this SQLite file as a study, for optuna-dashboard.")
@@ -25,14 +28,24 @@ def export(
     server: options.Server = None,
     as_json: options.Json = False,
 ) -> None:
-    """Write a search's winner as a strategy file, a prompt, an Agent Skill and a report."""
+    """Write a search's winner as a strategy file, a prompt, an Agent Skill and a report; or an eval's report."""
     from strategy_search.cli.output import line, print_json, say
-    from strategy_search.export import build_export, default_folder, write_files
+    from strategy_search.export import build_export, default_folder, export_evaluation, write_files
+    from strategy_search.export.provenance import without_places
     from strategy_search.service.client import Client
+    from strategy_search.storage import runs
     from strategy_search.storage.store import Store
 
     if optuna and server is not None:
         raise BadParameter("--optuna reads the database, so it works only on the service's own machine")
+    if server is None and not (candidate or optuna) and (row := runs.get(Store(), run)).kind == "eval":
+        out = out or default_folder(without_places(row.task), run)
+        export_evaluation(Store(), run, out, force)
+        if as_json:
+            print_json({"run": run, "folder": str(out), "file": str(out / "report.html")})
+        else:
+            line(f"Wrote {out / 'report.html'}.")
+        return
     built = build_export(Store(), run, candidate) if server is None else Client(server).export(run, candidate)
     written: dict[str, object] = {"run": run, "name": built.name, "warnings": built.warnings}
     said = []

@@ -20,7 +20,9 @@ Rows = Annotated[Path | None, Option("--out", metavar="FILE", help="Write every 
 def results(
     run: options.RunId,
     split: Split = None,
-    candidate: Annotated[str | None, Option(metavar="NAME", help="Any that `show` lists. [default: the best]")] = None,
+    candidate: Annotated[
+        str | None, Option(metavar="NAME", help="[default: a search's winner, or an eval's best after its first]")
+    ] = None,
     condition: Annotated[
         str, Option(metavar="NAME", help="Episodes with other models than the run's own, such as `draft`.")
     ] = "",
@@ -39,7 +41,9 @@ def results(
 
 @commands.command()
 def compare(
-    first: Annotated[str, Argument(metavar="RUN", help="A run's id, or RUN:CANDIDATE for another than its best.")],
+    first: Annotated[
+        str, Argument(metavar="RUN", help="A run's id, or RUN:CANDIDATE for another than `results` shows.")
+    ],
     second: Annotated[str, Argument(metavar="RUN", help="The gain is this one's over the first.")],
     split: Split = None,
     out: Rows = None,

@@ -85,6 +85,8 @@ def evaluate(
     question: options.Question = None,
     skip_bad_rows: options.SkipBadRows = False,
     seed: options.Seed = 0,
+    out: Annotated[Path | None, Option(metavar="DIR", help="The report page's folder. [default: in the home]")] = None,
+    force: options.Force = False,
     dry_run: options.DryRun = False,
     ray_address: options.RayAddress = None,
     detach: options.Detach = False,
@@ -109,7 +111,16 @@ def evaluate(
         seeds=seeds,
         samples=samples,
     )
-    start(draft, budget=budget, dry_run=dry_run, ray_address=ray_address, as_json=as_json, detach=detach)
+    start(
+        draft,
+        budget=budget,
+        dry_run=dry_run,
+        ray_address=ray_address,
+        as_json=as_json,
+        out=out,
+        force=force,
+        detach=detach,
+    )
 
 
 @commands.command()

@@ -74,7 +74,7 @@ def _check(out: Path, files: Mapping[str, bytes | None], run_id: str | None, for
     if force:
         return old
     cure = "choose another --out, or replace it with --force"
-    if old.run not in (None, run_id) and (out / STRATEGY).exists():
+    if old.run not in (None, run_id) and any((out / name).exists() for name in (STRATEGY, REPORT)):
         raise BadInput(f"{out} holds the export of run {old.run}: {cure}")
     for name, content in files.items():
         path = out / name

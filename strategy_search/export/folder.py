@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from strategy_search.export.files import PROMPT, REPORT, STRATEGY, write_files
-from strategy_search.export.page import report_page
+from strategy_search.export.page import evaluation_page, report_page
 from strategy_search.export.prompt import prompt_text
 from strategy_search.export.provenance import Provenance, cheapest_within_noise, file_for, provenance_of, seat
 from strategy_search.export.skill import skill_files
@@ -41,6 +41,11 @@ def export_run(store: Store, run_id: str, out: Path, candidate: str | None = Non
     return export.warnings
 
 
+def export_evaluation(store: Store, run_id: str, out: Path, force: bool = False) -> None:
+    """An evaluation has no winner, so its folder holds the report page alone."""
+    write_files({REPORT: evaluation_page(Journal(store, run_id), report(store, run_id)).encode()}, out, run_id, force)
+
+
 def build_export(store: Store, run_id: str, candidate: str | None = None) -> Export:
     run, journal = searched(store, run_id), Journal(store, run_id)
     leader = (run.winner or run.leaderboard[0]).name
@@ -70,7 +75,7 @@ def build_export(store: Store, run_id: str, candidate: str | None = None) -> Exp
 def searched(store: Store, run_id: str) -> Report:
     run = report(store, run_id)
     if run.kind != "search":
-        raise BadInput(f"run {run_id} is an evaluation, and only a search has something to export")
+        raise BadInput(f"run {run_id} is not a search, so it has no strategy to export")
     return run
 
 

@@ -216,7 +216,7 @@ def _summary(run: Report, standing: Standing, leader: str) -> str:
     untested = "It has not been through the held-out test, so no gain has been shown."
     return {
         "winner": run.conclusion,
-        "runner-up": f"This is a runner-up: the search chose {leader}. No gain has been shown for it.",
+        "runner-up": f"This is a runner-up: only the winner, {leader}, was tested. No gain has been shown for it.",
         "best so far": f"This is only the best so far of a run that has not finished. {untested}",
         "unfinished": f"This is a candidate of a run that has not finished; the best so far is {leader}. {untested}",
     }[standing]

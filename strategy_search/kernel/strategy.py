@@ -124,6 +124,11 @@ class Strategy(Frozen):
         examples = sum(len(example.model_dump_json()) for example in self.examples)
         return len(self.guidance) + len(self.opening) + examples + 1000 * len(self.pictures)
 
+    def _repr_html_(self) -> str:
+        from strategy_search.kernel.display import render  # Sandboxes and exported skills import this module too.
+
+        return render("kernel/templates/strategy.html", strategy=self)
+
 
 def load_strategy(name_or_path: str | Path) -> Strategy:
     """Read a stock strategy by name, a strategy file, or an export's folder."""

@@ -69,6 +69,8 @@ class Summary(Frozen):
     evaluation: Evaluation | None
     prediction: Prediction | None = None
     """For `predict`, once its file is written."""
+    report_page: str | None = None
+    """The path of its report.html, once that is written."""
     conclusion: str
     notes: list[str]
     metric: MetricFacts
@@ -95,10 +97,19 @@ class LeaderboardLine(Frozen):
     cost_per_item_usd: Dollars | None
     unparsed: int
     dropped: bool
+    seconds_per_item: float | None = None
+    """The time that an item's model calls take."""
 
 
 class Report(Summary):
     leaderboard: list[LeaderboardLine]
+    frontier: list[LeaderboardLine] = []
+    """The candidates that no other beats on both merit and cost an item, cheapest first. Only the winner is tested."""
+
+    def _repr_html_(self) -> str:
+        from strategy_search.reports.showcase import in_a_notebook
+
+        return in_a_notebook(self)
 
 
 def report(store: Store, run_id: str) -> Report:
@@ -106,7 +117,8 @@ def report(store: Store, run_id: str) -> Report:
     row = runs.get(store, run_id)
     if row.kind == "apply":
         raise runs.NoSuchRun(f"{run_id} only applied a strategy; `strategy-search costs` shows what it spent")
-    return Report(**dict(_summaries(store, [row], dead)[0]), leaderboard=leaderboard(store, run_id))
+    lines = leaderboard(store, run_id)
+    return Report(**dict(_summaries(store, [row], dead)[0]), leaderboard=lines, frontier=frontier(lines))
 
 
 def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summary]:
@@ -129,11 +141,27 @@ def leaderboard(store: Store, run_id: str) -> list[LeaderboardLine]:
                 interval=(standing["low"], standing["high"]) if standing else None,
                 episodes=counts.episodes if counts else 0,
                 cost_per_item_usd=counts.cost_usd / counts.episodes if counts else None,
+                seconds_per_item=counts.seconds if counts else None,
                 unparsed=counts.unparsed if counts else 0,
                 dropped=bool(row.standing and row.standing["dropped"]),
             )
         )
     return lines
+
+
+def frontier(lines: Sequence[LeaderboardLine]) -> list[LeaderboardLine]:
+    """Where every candidate is free, as with a local model, time stands in for cost."""
+    scored = [line for line in lines if None not in (line.merit, line.cost_per_item_usd) and not line.dropped]
+    is_paid = any(line.cost_per_item_usd for line in scored)
+
+    def cheapest_then_best(line: LeaderboardLine) -> tuple[float, float]:
+        return float((line.cost_per_item_usd if is_paid else line.seconds_per_item) or 0), -(line.merit or 0)
+
+    unbeaten: list[LeaderboardLine] = []
+    for line in sorted(scored, key=cheapest_then_best):
+        if not unbeaten or (line.merit or 0) > (unbeaten[-1].merit or 0):
+            unbeaten.append(line)
+    return unbeaten
 
 
 def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> list[Summary]:
@@ -151,8 +179,7 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
         winner = None
         # A search that has ended has a best so far even before its first score: the baseline.
         if name := row.winner or (searched and row.ended_at and leaders.get(row.id, BASELINE)):
-            file = row.export_path and Path(row.export_path, "strategy.json")
-            winner = Winner(name=name, file=str(file) if file and file.is_file() else None, final=bool(row.winner))
+            winner = Winner(name=name, file=_exported(row, "strategy.json"), final=bool(row.winner))
         return Summary(
             run=row.id,
             profile=row.profile if row.served else None,
@@ -164,6 +191,7 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
             candidates=candidates[row.id],
             episodes=EpisodeCounts(**{count: episodes[row.id][count] for count in EpisodeCounts.model_fields}),
             winner=winner,
+            report_page=_exported(row, "report.html"),
             test=test,
             transfer=transfer,
             evaluation=evaluation,
@@ -188,6 +216,10 @@ _AS_STORED = (
     "created_at",
     "ended_at",
 )
+
+
+def _exported(row: RunRow, name: str) -> str | None:
+    return str(file) if row.export_path and (file := Path(row.export_path, name)).is_file() else None
 
 
 def _results(row: RunRow) -> tuple[HeldOut | None, Evaluation | None, list[Transfer]]:

@@ -43,6 +43,7 @@ def public(run: S) -> S:
             "trouble": for_clients(run.trouble),
             "notes": list(map(for_clients, run.notes)),
             "metric": run.metric.model_copy(update={"name": without_places(run.metric.name)}),
+            "report_page": None,
             "winner": run.winner and run.winner.model_copy(update={"file": None}),
         }
     )
