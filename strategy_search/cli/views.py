@@ -31,7 +31,7 @@ def plan_lines(plan: Plan, kind: str = "search") -> list[str]:
         work = (
             f"Plan: {_counted(plan.rounds, 'round')} of {_counted(plan.candidates, 'candidate')}, chosen by "
             f"{plan.selection}, on {plan.train} train and {plan.dev} dev items (up to "
-            f"{_counted(plan.search_episodes, 'episode')}), then {_counted(plan.test, 'held-out item')}."
+            f"{_counted(plan.search_episodes, 'episode')}), then {_held_out(plan)}."
         )
     else:
         strategies = _counted(plan.candidates, "strategy", "strategies")
@@ -49,6 +49,12 @@ def plan_lines(plan: Plan, kind: str = "search") -> list[str]:
         *_both_prices(plan),
         reach if plan.smallest_gain < 1 else too_small,
     ]
+
+
+def _held_out(plan: Plan) -> str:
+    if not plan.test_looks:
+        return _counted(plan.test, "held-out item")
+    return f"{plan.test_looks[0]} to {plan.test} held-out items, stopping once the verdict is in"
 
 
 def _both_prices(plan: Plan) -> list[str]:
@@ -106,6 +112,9 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
     line()
     if run.evaluation:
         _print_evaluation(run.evaluation, run.metric)
+        for other in run.evaluation.other_reasoners:
+            line(f"\nOn {other.model}", "bold")
+            _print_evaluation(run.evaluation.model_copy(update={"strategies": other.strategies}), run.metric)
     elif run.kind == "search":
         shown = [
             one for rank, one in enumerate(run.leaderboard) if most is None or rank < most or one.origin == "baseline"
@@ -168,7 +177,8 @@ def _details(run: Report) -> list[str]:
     details = []
     if test := run.test:
         if test.plain is not None:
-            details.append(f"With no tools the model scored {run.metric.show(test.plain)}.")
+            some = "" if test.plain_items in (None, test.items) else f" on {test.plain_items} of the items"
+            details.append(f"With no tools the model scored {run.metric.show(test.plain)}{some}.")
         if test.constant is not None and test.over_constant and test.over_constant.verdict == "better":
             details.append(f"Always answering {test.constant_answer!r:.80} scores {run.metric.show(test.constant)}.")
         if any(test.cost_per_item_usd.values()):

@@ -127,8 +127,9 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
     draft = old.draft and (new.draft or old.draft)
     if old.draft and draft and DRAFT in drawn_under and draft.settings | _ANYWHERE != old.draft.settings | _ANYWHERE:
         raise BadInput("[draft_generator] is not the one that drew this run's drafts: start a new run to change it")
-    if _other_reasoners(old) != _other_reasoners(new):
-        raise BadInput("[[other_reasoners]] are not those that this run began with: start a new run to change them")
+    scored = {trial.reasoner for trial, one in Journal(store, row.id).episodes().items() if one.score is not None}
+    if len(old.reasoners) != len(new.reasoners) or any(_shaping(old, at) != _shaping(new, at) for at in scored - {0}):
+        raise BadInput("[[other_reasoners]] are not those that this run's scores come from: start a new run")
     framed_by = {"writes_code", "image_edge", "specialists"}
     if old.setup().model_dump(include=framed_by) != new.setup().model_dump(include=framed_by):
         raise BadInput(
@@ -143,9 +144,9 @@ def _mended(store: Store, row: RunRow, old: Config, new: Config) -> Config:
     return mended
 
 
-def _other_reasoners(config: Config) -> list[object]:
-    setups = (config.setup(reasoner=number) for number in range(1, len(config.reasoners)))
-    return [(setup.reasoner.settings | _ANYWHERE, setup.writes_code, setup.image_edge) for setup in setups]
+def _shaping(config: Config, reasoner: int) -> object:
+    setup = config.setup(reasoner=reasoner)
+    return setup.reasoner.settings | _ANYWHERE, setup.writes_code, setup.image_edge
 
 
 def _data_changes(row: RunRow, spec: RunSpec) -> list[str]:

@@ -117,6 +117,10 @@ class Scorer:
             if not calls.has_reply(self._journal.store, self._journal.run_id, role):
                 turned_down = [row for trial, row in news.items() if self._ledger.rejected.get(_purpose(trial)) == role]
                 _stop_if_several(turned_down, f"the {role} has turned down every request")
+        for reasoner in sorted({trial.reasoner for trial in news}) if self._spec.config.other_reasoners else ():
+            if not any(trial.reasoner == reasoner for trial in self.settled):
+                own = [row for trial, row in errored.items() if trial.reasoner == reasoner]
+                _stop_if_several(own, f"every episode on {self._spec.reasoner_names[reasoner]} has failed")
         # Those that a resume did not mend, beside others that have a score, are given up.
         waiting = [t for t in news if not self.was_rejected(t) and t not in self._errored_before]
         for name, episodes in Counter(trial.candidate for trial in wave).items():

@@ -9,6 +9,7 @@ import pytest
 from strategy_search.config import Config
 from strategy_search.export import build_export
 from strategy_search.export.provenance import departures
+from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy, strategy_from
 from strategy_search.reports.summary import report
 from strategy_search.running.drafts import draft_evaluation
@@ -93,3 +94,14 @@ def test_reasoners_share_generated_pictures_even_in_flight(store, provider, conf
     moved = config.model_copy(update={"reasoner": config.other_reasoners[0]})
     assert [*departures(first, config), *departures(second, moved)] == []
     assert "use the export's strategy.reasoner_2.json" in next(departures(first, moved))
+
+
+def test_a_reasoner_that_turns_everything_down_stops_the_run_and_can_be_mended(store, provider, one_turn):
+    provider.respond, provider.fault = takes_the_hint, lambda call: "rejected" if call.model == OTHER else None
+    config = one_turn(search={"rounds": 1})
+    stopped = search(store, with_other(config), task=task_from_items(HINTED))
+    assert (stopped.status, f"on {OTHER}" in stopped.message) == ("stopped", True)
+    with pytest.raises(BadInput, match="other_reasoners"):
+        resume(store, stopped, config=config)
+    provider.fault = lambda call: None
+    assert [other.items for other in resume(store, stopped, config=with_other(config, image_edge=99)).transfer] == [14]
