@@ -1,7 +1,7 @@
 """The commands that put a strategy to use."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
@@ -22,6 +22,9 @@ def apply(
     images: Annotated[list[Path] | None, Argument(metavar="[IMAGE]...", help="The question's pictures.")] = None,
     question: Annotated[str | None, Option(metavar="TEXT", help="What to ask. [default: the export's own]")] = None,
     choice: Choices = None,
+    camera: Annotated[
+        str | None, Option(metavar="JSON", help="Where a 3D scene among the images is seen from.")
+    ] = None,
     save_images: Annotated[Path | None, Option(metavar="DIR", help="Save the intermediate pictures here.")] = None,
     config: options.ConfigName = None,
     budget: options.Budget = None,
@@ -35,12 +38,16 @@ def apply(
     from strategy_search.cli.launching import ask_for_budget, chosen_config
     from strategy_search.cli.output import line, print_json, say
     from strategy_search.kernel.strategy import load_strategy
+    from strategy_search.tasks.scenes import is_scene
 
     loaded, settings, cap = load_strategy(strategy), chosen_config(config), parse_budget(budget)
     recipe = applying.Recipe(loaded, settings)
     if question is None and not recipe.remembered.question:
         raise BadParameter(f"{loaded.name} remembers no question, so give one", param_hint="--question")
-    asked = recipe.question(images or (), question, choice or ())
+    if camera is not None and not any(map(is_scene, images or ())):
+        raise BadParameter("it needs a .ply, .spz or .splat file among the images", param_hint="--camera")
+    shown: list[Any] = [{"scene": one, "camera": camera} if is_scene(one) else one for one in images or ()]
+    asked = recipe.question(shown, question, choice or ())
     for warning in asked.warnings:
         say(f"Warning: {warning}", "yellow")
     if cap is None and applying.is_paid(settings):

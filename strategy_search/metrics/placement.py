@@ -65,13 +65,14 @@ class Placement(Accuracy):
         try:
             move = _Move.model_validate_json(reply)
         except ValidationError:
-            return Grade(0.0, None, "No object was chosen.")
+            return Grade(0.0, None, "Not located: no object was chosen.")
+        made = " to ".join("({:.2f}, {:.2f})".format(*end.picture) for end in (move.found, move.placed) if end)
         if not move.found.is_in(goal.objects):
-            return Grade(0.0, "not located", f"What was chosen, at {move.found.picture}, is not a right object.")
+            return Grade(0.0, made, "Not located: what was chosen is not a right object.")
         if move.placed and move.placed.is_in(goal.regions):
-            return Grade(1.0, "located and placed")
-        fault = f"was put in a wrong place, at {move.placed.picture}" if move.placed else "was not moved and released"
-        return Grade(float(self.name == "located"), "located, not placed", f"A right object {fault}.")
+            return Grade(1.0, made, "Located and placed.")
+        fault = "was put in a wrong place" if move.placed else "was not moved and released"
+        return Grade(float(self.name == "located"), made, f"Located, not placed: a right object {fault}.")
 
     def gold_fault(self, item: Item) -> str | None:
         try:

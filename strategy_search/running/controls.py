@@ -18,6 +18,9 @@ _COMMONEST = 3
 async def best_constant(journal: Journal, metric: Metric) -> Constant | None:
     """Chosen on train and dev, and scored on the test. None where the user's metric cannot score such an answer."""
     known = [*journal.items_of("train"), *journal.items_of("dev")]
+    # An environment's state is graded in place of an answer, so no gold is one.
+    if any(item.environment for item in known):
+        return None
     try:
         merits = {}
         for answer in await _likely_answers(known, metric):

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -21,7 +21,12 @@ _GOAL = re.compile(r'\s*\{\s*"(objects|regions)"')
 
 
 def is_scene(cell: object) -> bool:
-    """A column called `scene` may as well say "kitchen", so only the name of a scene's file counts."""
+    """A column called `scene` may as well say "kitchen", so only the name of a scene's file counts.
+
+    Where there are no columns, `{"scene": ..., "camera": ...}` stands in a list of pictures.
+    """
+    if isinstance(cell, Mapping):
+        cell = cell.get("scene")
     return isinstance(cell, SceneFile) or (isinstance(cell, str | Path) and bool(_SCENE_NAME.search(str(cell)[-30:])))
 
 
@@ -41,7 +46,9 @@ def scenes_apart(image_cells: Iterable[object]) -> tuple[list[object], list[obje
 def with_scene(item: Item, scenes: list[object], camera: object, locate: Callable[[str | Path], Path]) -> Item:
     if len(scenes) > 1:
         raise BadInput(f"it names {len(scenes)} scenes, and an item can have one")
-    (scene,), fitted = scenes, _camera(camera)
+    if isinstance(scene := scenes[0], Mapping):
+        scene, camera = scene["scene"], scene.get("camera")
+    fitted = _camera(camera)
     if isinstance(scene, str | Path):
         count_gaussians(path := locate(scene))
         scene = SceneFile.from_file(path)

@@ -120,6 +120,16 @@ def test_a_scene_may_stand_where_a_picture_does(folder):
     assert_shows_the_balls(listed.item)
 
 
+@pytest.mark.slow
+def test_apply_takes_a_scene_and_a_camera(folder):
+    with Provider(lambda call: "<answer>{} by {}</answer>".format(*call.images[0].size)) as provider:
+        options = ["--question", "Size?", "--config", provider.write_config(folder / "config.toml"), "--budget", 1]
+        cli = scenario.Cli(folder, provider.env)
+        assert (
+            cli.json("apply", "no-tools", "balls.splat", "--camera", '{"width": 96}', *options)["answer"] == "96 by 480"
+        )
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -170,7 +180,13 @@ def test_a_search_stores_a_scene_once_and_tells_the_proposer_of_look(folder, sto
     def respond(call):
         if scenario.is_proposer(call):
             turning = {"name": "turning", "toolkits": ["imagine"], "opening": "display(look(turn=60))"}
-            return json.dumps({"candidates": [turning] if "look(turn" in call.system else []})
+            return json.dumps(
+                {
+                    "candidates": [turning]
+                    if "look(turn" in call.system and "one view of a 3D scene" in call.messages[0].text
+                    else []
+                }
+            )
         return "<answer>(0.26, 0.5) to (0.3, 0.1)</answer>" if len(call.images) == 2 else "<answer>done</answer>"
 
     with Provider(respond) as provider:
