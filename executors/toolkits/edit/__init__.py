@@ -33,11 +33,12 @@ from strategy_search.executors.toolkits.edit.retouch import (
     thicken,
     threshold,
 )
+from strategy_search.executors.toolkits.edit.rounds import find_circles, find_spots
 
 __all__ = [  # noqa: RUF022 - the order in which a model reads them
     "crop", "zoom", "trim", "crop_to_colour", "pad", "resize", "tiles", "rotate", "deskew", "flip",
     "isolate_colour", "remove_colour", "contrast", "invert", "denoise", "sharpen", "threshold", "close_gaps", "thicken",
     "inpaint", "overlay", "subtract", "stitch", "grid", "draw", "text_card",
     "components", "mark_components", "count_regions", "count_lines", "count_crossings", "count_contacts",
-    "colour_shares",
+    "find_spots", "find_circles", "colour_shares",
 ]  # fmt: skip

@@ -73,9 +73,9 @@ def _describe(
     moments = cv2.moments(piece, binaryImage=True)
     area = moments["m00"]
     centre = np.array([moments["m10"], moments["m01"]]) / area
-    outline, *inner = sorted(
-        cv2.findContours(piece, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea, reverse=True
-    )
+    contours = cv2.findContours(piece, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+    enclosed = np.fromiter(map(cv2.contourArea, contours), float)
+    outline = contours[enclosed.argmax()]
     reaches = outline.reshape(-1, 2) - centre
     across, down = reaches[np.hypot(*reaches.T).argmax()]
     red, green, blue = np.median(pixels[mask][:: 1 + int(area) // 200], axis=0)
@@ -93,7 +93,7 @@ def _describe(
         "colour": colour_name((int(red), int(green), int(blue))),
         "shape": shape,
         "corners": corners,
-        "holes": sum(cv2.contourArea(hole) > max(8, 0.002 * mask.size) for hole in inner),
+        "holes": int((np.sort(enclosed)[:-1] > max(8, 0.002 * mask.size)).sum()),
         "angle": round(math.degrees(math.atan2(across, -down))) % 360,
     }
 

@@ -38,7 +38,7 @@ def resize(image: Image.Image, size: int | Sequence[int]) -> Image.Image:
     else:
         scale = number("size, in pixels,", size, 8, _LONGEST_SIDE) / max(image.size)
         width, height = (max(1, round(side * scale)) for side in image.size)
-    return image.resize((width, height), Image.Resampling.LANCZOS)
+    return image.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=2)
 
 
 def tiles(image: Image.Image, rows: int = 2, columns: int = 2, overlap: float = 0.1) -> list[Image.Image]:

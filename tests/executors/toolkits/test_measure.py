@@ -82,3 +82,29 @@ def test_a_blank_picture_measures_nothing():
     image, _ = sheet("beige")
     assert (edit.components(image), edit.colour_shares(image)) == ([], {})
     assert edit.count_regions(image) == edit.count_lines(image) == edit.count_crossings(image) == 0
+
+
+@pytest.mark.parametrize("spoil", [Image.Image.copy, grainy])
+@pytest.mark.parametrize(("ground", "kind", "other"), [("white", "dark", "bright"), ("black", "bright", "dark")])
+def test_spots_are_found_though_they_touch_and_a_line_is_none(ground, kind, other, spoil):
+    image, pen = sheet(ground)
+    places = [(50, 50), (68, 50), (150, 200), (240, 90), (240, 108)]
+    for place in places:
+        pen.circle(place, 9, "grey")
+    pen.line((0, 260, 300, 260), "grey", 14)
+    for spots in (edit.find_spots(spoil(image)), edit.find_spots(spoil(image), 0.06, kind)):
+        found = np.array([(300 * spot["x"], 300 * spot["y"]) for spot in spots if spot["strength"] > 0.6])
+        assert len(found) == len(places)
+        assert all(np.hypot(*(found - place).T).min() < 4 for place in places)
+    assert edit.find_spots(sheet(ground)[0], kind=other) == []
+
+
+@pytest.mark.parametrize("width", [2, 6])
+def test_overlapping_rings_are_each_found_once(width):
+    image, pen = sheet()
+    for x, y in ((70, 130), (120, 170), (170, 130), (220, 170)):
+        pen.circle((x, y), 45, outline="blue", width=width)
+    pen.rectangle((20, 240, 70, 290), outline="blue", width=width)
+    found = edit.find_circles(image)
+    assert [300 * circle["x"] for circle in found] == pytest.approx([70, 120, 170, 220], abs=3)
+    assert [300 * circle["radius"] for circle in found] == pytest.approx([43] * 4, abs=4)
