@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 import cv2
@@ -10,8 +11,9 @@ from PIL import Image
 
 from strategy_search.executors.toolkits import edit
 from strategy_search.executors.toolkits.colours import HUES, background, colour_mask, distance
-from strategy_search.executors.toolkits.edit.reframe import has_mark
+from strategy_search.executors.toolkits.edit.reframe import has_mark, skew
 from strategy_search.proposers.recipe import Recipe
+from strategy_search.proposers.screening.samples import Sample
 
 _WORTH_TRYING = 0.1
 _VISIBLE_SHARE = 1e-4
@@ -21,6 +23,8 @@ _INK_DISTANCE = 48
 class Cue(NamedTuple):
     recipe: Recipe
     reason: str
+    strength: float = 0
+    """From 0 to 1."""
 
 
 def cues(pictures: Sequence[Image.Image]) -> list[Cue]:
@@ -31,7 +35,22 @@ def cues(pictures: Sequence[Image.Image]) -> list[Cue]:
         for weight, cue in (*_colour_cues(picture), *_tone_cues(picture), *_layout_cues(picture)):
             strength[repr(cue)] += min(max(weight, 0), 1) / len(pictures)
             found[repr(cue)] = cue
-    return [found[key] for key in sorted(found, key=lambda key: -strength[key]) if strength[key] >= _WORTH_TRYING]
+    ordered = sorted((key for key in found if strength[key] >= _WORTH_TRYING), key=lambda key: -strength[key])
+    return [found[key]._replace(strength=strength[key]) for key in ordered]
+
+
+def item_cues(samples: Sequence[Sample], image_edge: int) -> Iterator[Cue]:
+    """What no single picture tells."""
+    yield Cue(Recipe(worded=True), "the answers share a form that the reasoner could be told", 0.35)
+    if all(len(one.pictures) > 1 for one in samples):
+        yield Cue(Recipe(layout="stitched"), "there are several pictures to compare", 0.6)
+        if all(len({picture.size for picture in one.pictures}) == 1 for one in samples):
+            yield Cue(Recipe(layout="differences", show_inputs=True), "the pictures may differ in a detail", 0.6)
+    elif np.median([one.edge for one in samples]) >= 2 * image_edge:
+        yield Cue(Recipe(layout="tiles"), "the reasoner sees the picture much smaller than it is", 0.3)
+    # Worth an episode only where the screening finds that the answer lies there.
+    for x, y in ((0.5, 0.5), *product((0.25, 0.75), repeat=2)):
+        yield _cue("zoom", "the answer may lie in one part of the picture", factor=2.0, x=x, y=y)
 
 
 def _cue(step: str, reason: str, **settings: Any) -> Cue:
@@ -59,7 +78,14 @@ def _tone_cues(picture: Image.Image) -> Iterator[tuple[float, Cue]]:
     yield 1 - float(np.ptp(smooth)) / 160, _cue("contrast", "the picture is faint")
     yield float(cv2.absdiff(grey, smooth).mean()) / 6, _cue("denoise", "the picture is grainy", strength=3)
     yield 0.6 * (1 - float(np.median(grey)) / 128), _cue("invert", "the background is dark")
-    yield 0.5 * float(((smooth > 64) & (smooth < 192)).mean()), _cue("threshold", "much of the picture is mid-grey")
+    yield (
+        0.5 * float(((smooth > 64) & (smooth < 192)).mean()),
+        _cue("threshold", "much of the picture is mid-grey", level=None, local=False),
+    )
+    paper = cv2.dilate(cv2.resize(smooth, (24, 24), interpolation=cv2.INTER_AREA), np.ones((5, 5), np.uint8))
+    yield min(float(np.ptp(paper)) / 200, 0.5), _cue("threshold", "the light is uneven", level=None, local=True)
+    steepest = float(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8)).max())
+    yield 0.8 * (1 - 2 * steepest / max(float(np.ptp(smooth)), 1)), _cue("sharpen", "the edges are soft", radius=3)
 
 
 def _layout_cues(picture: Image.Image) -> Iterator[tuple[float, Cue]]:
@@ -74,6 +100,8 @@ def _layout_cues(picture: Image.Image) -> Iterator[tuple[float, Cue]]:
     yield 0.8 * (thin - 0.5), _cue("thicken", "the strokes are thin", size=3)
     pieces = cv2.connectedComponents(ink)[0]
     yield min(pieces / 100, 0.5), _cue("close_gaps", "the strokes are in many pieces", size=7)
+    yield 0.25 * (3 < pieces <= 40), _cue("mark_components", "there are separate things that could be numbered")
+    yield min(abs(skew(picture)) / 10, 0.5), _cue("deskew", "the content is tilted")
 
     oblong = 1 - min(picture.size) / max(picture.size)
     yield 0.7 * oblong, _cue("pad", "the picture is far from square, and models stretch it", margin=0.1)

@@ -1,158 +1,141 @@
-"""The `optuna` proposer. It needs no capable model: it searches openings made of `edit` steps.
+"""The `optuna` proposer. It needs no capable model: it screens many openings on train items, and proposes the best.
 
-Ideas come in turn from the leader's recipe, from what suits the failed items' pictures, and from TPE alone; TPE also
-fills in whatever an idea leaves open. Each is first tried on those pictures, which costs no episode.
+Readings, which work the answer out, come first. Edits of the picture, chosen with Optuna's TPE, fill the rest.
 """
 
 import asyncio
+import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice, repeat, zip_longest
-from typing import NamedTuple
-
-import numpy as np
-import optuna
-from optuna.trial import TrialState
-from PIL import Image, ImageChops
+from itertools import chain
 
 from strategy_search.executors.framing import pin
 from strategy_search.executors.workbench import Workbench
-from strategy_search.proposers.brief import Brief, Candidate, Proposal, Tried, renamed_apart
-from strategy_search.proposers.cues import cues
-from strategy_search.proposers.recipe import MAX_STEPS, SPACE, STEPS, Recipe
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate
+from strategy_search.proposers.brief import Brief, Proposal
+from strategy_search.proposers.edits import Desk, edits
+from strategy_search.proposers.reading import handed_over, reshown
+from strategy_search.proposers.screening import probes
+from strategy_search.proposers.screening.choosing import SURE, Reading, holds_gold, measured_readings, reading_of
+from strategy_search.proposers.screening.probes import Outcome, Probe
+from strategy_search.proposers.screening.samples import Sample, is_text, samples_of
 
-_MAX_PICTURES = 4
-_PICTURE_EDGE = 768
-_IDEAS_A_CANDIDATE = 40
-_NOTICEABLE_LEVELS = 24
-_NOTICEABLE_SHARE = 5e-4
-
-Preview = Sequence[Image.Image | None]
-"""What a recipe makes of each sample picture; None where it fails."""
-
-
-class _Idea(NamedTuple):
-    recipe: Recipe | None
-    """None leaves everything to TPE."""
-    reason: str
-    parent: str | None = None
+_SOLVED, _SOLVED_EPISODES = 0.95, 20
+_MOSTLY = 0.85
+"""From this score of the leader, the slow toolkits are not tried."""
+_FEWEST_EPISODES = 8
 
 
 async def propose(bench: Workbench, brief: Brief) -> Proposal:
-    return await asyncio.to_thread(_propose, brief)
+    score = _leaders_score(brief, _FEWEST_EPISODES)
+    if brief.round > 1 and _leaders_score(brief, _SOLVED_EPISODES) >= _SOLVED:
+        return Proposal(finish=True)
+    items = brief.train or [trace.item for trace in brief.traces]
+    if not (samples := await asyncio.to_thread(samples_of, items, not brief.is_share)):
+        return Proposal(diagnosis="The items have no pictures to work on.")
+
+    desk = await asyncio.to_thread(Desk, brief, samples)
+    found = await asyncio.to_thread(measured_readings, samples) if brief.round == 1 else []
+    shown: list[Candidate] = []
+    for probe in _probes(brief, samples, desk, is_stuck=score < _MOSTLY):
+        if not _has_sure(found) or probe.toolkit in brief.setup.own_toolkits:
+            outcome = await probes.run_probe(bench, brief.setup, probe, samples)
+            found += outcome.readings[:1]
+            shown += _shown_as_it_is(probe, outcome, is_own=probe.toolkit in brief.setup.own_toolkits)
+    found = sorted((one for one in found if one.agreement > score - 0.1), key=lambda one: -one.agreement)
+
+    ideas = [*_handed_over(found, samples), *reshown(brief.tried, score), *shown, *_methods(brief)]
+    # One place is kept for an edit, in case the reasoner takes no notice of what it is told.
+    chosen = _new(ideas, brief)[: max(1, brief.wanted - 1)]
+    is_told = _has_sure(found) or ("reading" in (brief.tried[0].parameters or {}) and score >= 0.7)
+    room = min(brief.wanted - len(chosen), 1 if is_told else brief.wanted)
+    edited = await asyncio.to_thread(edits, brief, desk, room)
+    findings = [f"{one.name} agrees {one.agreement:.0%} with {one.samples} answers" for one in found[:2]]
+    findings += dict.fromkeys(cue.reason for cue in desk.cues[:3])
+    return Proposal(
+        diagnosis=f"On {len(samples)} train items, {'; '.join(findings) or 'nothing stands out'}.",
+        candidates=(*chosen, *edited),
+        read=tuple(one.item.id for one in samples),
+    )
 
 
-def _propose(brief: Brief) -> Proposal:
-    failures = [trace for trace in brief.traces if not trace.success] or brief.traces
-    inputs = list(dict.fromkeys(picture for trace in failures for picture in trace.item.images))[:_MAX_PICTURES]
-    pictures = [picture.for_provider(_PICTURE_EDGE).open() for picture in inputs]
-    if not pictures:
-        return Proposal(diagnosis="The items have no pictures to edit.", candidates=())
-
-    recipes = {
-        tried.strategy.name: Recipe.from_parameters(tried.parameters) for tried in brief.tried if tried.parameters
-    }
-    seen = [(recipe.show_inputs, _preview(recipe, pictures)) for recipe in recipes.values()]
-    seen += [(False, pictures), (True, pictures)]
-    study = _study(brief)
-    taken = {tried.strategy.name: tried.strategy.identity for tried in brief.tried}
-
-    def candidate(idea: _Idea) -> Candidate | None:
-        if idea.recipe:
-            study.enqueue_trial(idea.recipe.parameters)
-        trial = study.ask()
-        recipe = Recipe.from_trial(trial)
-        strategy = pin(recipe.strategy(), brief.setup)
-        preview = _preview(recipe, pictures) if len(set(recipe.steps)) == len(recipe.steps) else [None]
-        repeats = any(shows == recipe.show_inputs and _alike(preview, other) for shows, other in seen)
-        if 2 * preview.count(None) >= len(preview) or repeats or strategy.identity in taken.values():
-            study.tell(trial, state=TrialState.FAIL)
-            return None
-        seen.append((recipe.show_inputs, preview))
-        strategy = renamed_apart(strategy, taken)
-        taken[strategy.name] = strategy.identity
-        return Candidate(strategy=strategy, parent=idea.parent, rationale=idea.reason, parameters=recipe.parameters)
-
-    def survivors(ideas: Iterator[_Idea]) -> Iterator[Candidate]:
-        return filter(None, map(candidate, islice(ideas, _IDEAS_A_CANDIDATE * brief.wanted)))
-
-    found = cues(pictures)
-    leader = brief.tried[0].strategy.name
-    suited = survivors(_Idea(cue.recipe, f"In the failed items, {cue.reason}.") for cue in found)
-    free = survivors(repeat(_Idea(None, "Drawn by TPE from the scores so far.")))
-    if leader in recipes:
-        longer = survivors(_extensions(leader, recipes, pictures))
-        tuned = survivors(_variations(leader, recipes[leader]))
-        turns = [longer, suited, tuned, longer, free if brief.round % 2 else suited]
-    else:
-        turns = [suited]
-    chosen = (next(turns[number % len(turns)], None) or next(free, None) for number in range(brief.wanted))
-    reasons = dict.fromkeys(cue.reason for cue in found[:3])
-    return Proposal(diagnosis=f"In the failed items, {'; '.join(reasons)}.", candidates=tuple(filter(None, chosen)))
+def _leaders_score(brief: Brief, fewest_episodes: int) -> float:
+    """0 where too little is known, or the metric is not on the scale of a reading's agreement."""
+    counts = brief.tried[0].counts
+    return counts.mean_score if counts and counts.episodes >= fewest_episodes and brief.is_share else 0
 
 
-def _study(brief: Brief) -> optuna.Study:
-    """Rebuilt each round, since the database is the only record and every standing may have moved."""
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.TPESampler(seed=(brief.seed * 1000 + brief.round) % 2**32, n_startup_trials=4)
-    study = optuna.create_study(direction="maximize", sampler=sampler)
-    study.add_trials(_trial(tried) for tried in brief.tried if tried.parameters and tried.episodes)
-    return study
+def _has_sure(found: Sequence[Reading]) -> bool:
+    return any(reading.agreement >= SURE for reading in found)
 
 
-def _trial(tried: Tried) -> optuna.trial.FrozenTrial:
-    parameters = dict(tried.parameters or {})
-    distributions = {name: SPACE[name] for name in parameters}
-    return optuna.trial.create_trial(params=parameters, distributions=distributions, value=tried.merit)
+def _probes(brief: Brief, samples: Sequence[Sample], desk: Desk, is_stuck: bool) -> Iterator[Probe]:
+    """Each toolkit has one round, the slower the later, so that a task which is solved early never waits for them."""
+
+    def is_due(number: int) -> bool:
+        return brief.round == min(number, brief.rounds) and (is_stuck or number == 1)
+
+    if is_due(1):
+        yield from probes.own_probes(brief.setup)
+    if is_due(1 if is_text(samples) else 2):
+        yield from probes.reader_probes(brief.setup)
+    if is_due(2) and (is_text(samples) or desk.leader):
+        yield from probes.ocr_probes(brief.setup, desk.legible() if is_text(samples) else desk.legible()[:1])
+    if is_due(3):
+        yield from probes.specialist_probes(brief.setup, samples)
 
 
-def _extensions(name: str, recipes: dict[str, Recipe], pictures: Sequence[Image.Image]) -> Iterator[_Idea]:
-    """The leader with one step more: one that suits its own pictures, or the one that did best elsewhere."""
-    leader = recipes[name]
-    if len(leader.steps) == MAX_STEPS:
-        return
-    after = cues([picture for picture in _preview(leader, pictures) if picture])
-    suited = [(cue.recipe, f"After the leader's steps, {cue.reason}.") for cue in after]
-    proven = [
-        (recipe, f"Joins the leader with {other}.") for other, recipe in recipes.items() if len(recipe.steps) == 1
-    ]
-    for pair in zip_longest(suited, proven):
-        for step, reason in filter(None, pair):
-            if step.steps[0] not in leader.steps:
-                yield _Idea(leader.then(step), reason, name)
+def _shown_as_it_is(probe: Probe, outcome: Outcome, is_own: bool) -> Iterator[Candidate]:
+    """A tool's result for the reasoner to weigh: where it often holds the gold, or the user gave the tool."""
+    for measurement, values in outcome.measured.items() if not _has_sure(outcome.readings) else ():
+        if len(set(values) - {None}) > 1 and (is_own or holds_gold(values, outcome.samples)):
+            yield handed_over(reading_of(measurement), "hint", outcome.samples)
+            break
+    if outcome.picture:
+        body = textwrap.indent(f"{probe.code}\n{outcome.picture}\ndisplay(value)", "    ")
+        strategy = Strategy(
+            name=probe.name[:90],
+            opening=f"for image in images:\n{body}",
+            # The user's tool may be all that the reasoner needs. A depth map is not.
+            show_inputs=not is_own,
+            toolkits=("edit", probe.toolkit),
+        )
+        yield Candidate(strategy=strategy, rationale=f"Shows what {probe.toolkit} makes of the picture.")
 
 
-def _variations(name: str, leader: Recipe) -> Iterator[_Idea]:
-    """The leader with one parameter drawn again, or with one step fewer."""
-    for _ in range(MAX_STEPS):
-        for step in leader.steps:
-            for parameter in reversed(STEPS[step]):
-                settings = {key: value for key, value in leader.settings.items() if key != f"{step}.{parameter}"}
-                yield _Idea(
-                    replace(leader, settings=settings), f"The leader with another {parameter} for {step}.", name
-                )
-            if others := tuple(other for other in leader.steps if other != step):
-                yield _Idea(replace(leader, steps=others), f"The leader without {step}.", name)
-    yield _Idea(replace(leader, show_inputs=not leader.show_inputs), "The leader with show_inputs switched.", name)
+def _handed_over(found: Sequence[Reading], samples: Sequence[Sample]) -> Iterator[Candidate]:
+    """The best reading in two ways, and the next if it is nearly as good and the best is not perfect."""
+    for best in found[:1]:
+        yield handed_over(best, "card", samples)
+        rivals = (other for other in found[1:2] if best.agreement - 0.1 <= other.agreement and best.agreement < 1)
+        yield from (handed_over(other, "card", samples) for other in rivals)
+        yield handed_over(best, "line", samples)
 
 
-def _preview(recipe: Recipe, pictures: Sequence[Image.Image]) -> Preview:
-    def attempt(picture: Image.Image) -> Image.Image | None:
+def _methods(brief: Brief) -> Iterator[Candidate]:
+    """A reasoner that writes code can use a toolkit by itself, so each round from the second offers it one more."""
+    if brief.setup.writes_code and brief.round > 1:
+        catalogue = brief.setup.catalogue
+        offered = {
+            name for tried in brief.tried if not tried.strategy.opening for name in tried.strategy.toolkits or ()
+        }
+        for name in chain(brief.setup.own_toolkits, catalogue):
+            # A toolkit with stock strategies is a whole method of many turns, which a user starts from by name.
+            if name in catalogue and name not in offered and not catalogue[name].stock_strategies:
+                strategy = Strategy(name=f"with-{name}", toolkits=tuple(dict.fromkeys(["edit", name])))
+                yield Candidate(strategy=strategy, rationale=f"Offers the reasoner the toolkit {name}.")
+                return
+
+
+def _new(candidates: Sequence[Candidate], brief: Brief) -> list[Candidate]:
+    seen, kept = {tried.strategy.identity for tried in brief.tried}, []
+    for candidate in candidates:
         try:
-            result = recipe.apply(picture)
-        except ValueError:
-            return None
-        # A patch of one colour may be just what is asked about; one of a single grey is blank.
-        return result if np.ptp(np.asarray(result)) else None
-
-    return [attempt(picture) for picture in pictures]
-
-
-def _alike(first: Preview, second: Preview) -> bool:
-    def same(one: Image.Image | None, other: Image.Image | None) -> bool:
-        if one is None or other is None or one.size != other.size:
-            return one is other
-        changed = sum(ImageChops.difference(one, other).convert("L").histogram()[_NOTICEABLE_LEVELS:])
-        return changed <= _NOTICEABLE_SHARE * one.width * one.height
-
-    return all(map(same, first, second))
+            identity = pin(candidate.strategy, brief.setup).identity
+        except BadInput:
+            continue
+        if identity not in seen:
+            seen.add(identity)
+            kept.append(candidate)
+    return kept

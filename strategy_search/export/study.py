@@ -15,7 +15,7 @@ from strategy_search.export.folder import searched
 from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.proposers.recipe import SPACE
+from strategy_search.proposers.recipe import distributions
 from strategy_search.reports.summary import LeaderboardLine
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
@@ -29,10 +29,11 @@ def write_study(store: Store, run_id: str, path: Path) -> str:
     candidates, lines = journal.candidates(), {line.name: line for line in run.leaderboard}
     rows = [row for row in candidates.values() if row.name in lines]
     traits = {row.name: _traits(journal.strategy(row)) for row in rows}
-    space = SPACE | {
+    space: dict[str, BaseDistribution] = {
         name: _YES_OR_NO if isinstance(value, bool) else IntDistribution(0, max(1, *(t[name] for t in traits.values())))
         for name, value in traits[rows[0].name].items()
     }
+    space |= distributions([row.parameters for row in rows if row.parameters])
     # The keyless proposer's own parameters say more than the traits, which its candidates all share.
     has_parameters = any(row.parameters for row in rows)
     trials = [

@@ -1,13 +1,18 @@
 import asyncio
 import inspect
+from itertools import product
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
 from strategy_search.executors.toolkits import edit
-from strategy_search.kernel.pictures import flatten
-from strategy_search.proposers.brief import Tried
+from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture, flatten
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Candidate, Trial
+from strategy_search.proposers import tpe
+from strategy_search.proposers.brief import Counts, Tried
 from strategy_search.proposers.cues import cues
 from strategy_search.proposers.recipe import MAX_STEPS, STEPS, Recipe
 from strategy_search.proposers.tpe import propose
@@ -45,45 +50,88 @@ def test_the_space_gives_each_step_its_parameters_in_order():
         assert list(inspect.signature(getattr(edit, step)).parameters)[1 : len(parameters) + 1] == list(parameters)
 
 
-def test_four_rounds_give_twenty_candidates_that_all_change_the_picture_differently(brief_of):
+def without_slow_toolkits(monkeypatch):
+    monkeypatch.setattr(tpe, "_probes", lambda *_, **__: ())
+
+
+def run_opening(candidate, *pictures):
+    shown = []
+    exec(candidate.strategy.opening, vars(edit) | {"images": pictures, "image_1": pictures[0], "display": shown.append})
+    return shown
+
+
+def test_four_rounds_give_candidates_that_all_change_the_picture_differently(brief_of, monkeypatch):
+    without_slow_toolkits(monkeypatch)
     picture = page(mark="red")
     brief = brief_of([picture])
     assert asyncio.run(propose(None, brief)) == asyncio.run(propose(None, brief))
     for number in range(1, 5):
         proposal = asyncio.run(propose(None, brief.model_copy(update={"round": number})))
-        merits = [0.9 if one.strategy.name == "crop-to-red" else 0.2 for one in proposal.candidates]
+        merits = [0.9 if one.name == "crop-to-red" and number == 1 else 0.2 for one in proposal.candidates]
+        named = [one.strategy.model_copy(update={"name": f"{one.name} {number}"}) for one in proposal.candidates]
         tried = [
-            Tried(**dict(candidate), merit=merit, low=0, high=1, episodes=9, cost_usd=0)
-            for candidate, merit in zip(proposal.candidates, merits, strict=True)
+            Tried(**dict(candidate) | {"strategy": strategy}, merit=merit, low=0, high=1, episodes=9, cost_usd=0)
+            for candidate, strategy, merit in zip(proposal.candidates, named, merits, strict=True)
         ]
         brief = brief.model_copy(update={"tried": sorted([*brief.tried, *tried], key=lambda one: -one.merit)})
 
     candidates = [one for one in brief.tried if one.parameters]
-    seen = {(False, picture.tobytes()), (True, picture.tobytes())}
+    seen = {(False, "", picture.tobytes()), (True, "", picture.tobytes())}
     for candidate in candidates:
-        shown = []
-        exec(candidate.strategy.opening, vars(edit) | {"images": [picture], "display": shown.append})
-        assert shown == [Recipe.from_parameters(candidate.parameters).apply(picture)]
+        (shown,) = run_opening(candidate, picture) or [picture]
+        assert shown == Recipe.from_parameters(candidate.parameters).apply(picture)
         assert candidate.parameters["steps"] <= MAX_STEPS
-        seen.add((candidate.strategy.show_inputs, shown[0].tobytes()))
-    assert len({one.strategy.name for one in candidates}) == len(candidates) == len(seen) - 2 == 20
-    assert sum(one.parent == "crop-to-red" for one in candidates) >= 5
+        seen.add((candidate.strategy.show_inputs, candidate.strategy.guidance, shown.tobytes()))
+    assert len(candidates) == len(seen) - 2 == 19
+    # This reasoner writes code, so it is also offered a toolkit.
+    assert [one.name for one in brief.tried if not one.parameters] == ["baseline", "with-read 2"]
+    assert sum(one.parent == "crop-to-red 1" for one in candidates) >= 5
+
+
+def test_a_large_photo_is_cropped_at_full_size_and_edited_small_and_may_lack_the_colour():
+    recipe = Recipe(("crop_to_colour", "invert"), {"crop_to_colour.colour": "red", "crop_to_colour.margin": 0.0})
+    candidate = Candidate(strategy=recipe.strategy(edge=100))
+    assert run_opening(candidate, page(mark="red"))[0].size == (21, 21)
+    assert run_opening(candidate, page())[0].size == (100, 100)
+
+
+def test_recipes_of_the_first_release_still_lead(brief_of, monkeypatch):
+    without_slow_toolkits(monkeypatch)
+    brief = brief_of([page(mark="red")])
+    stored = {"steps": 2, "step_1": "threshold", "step_2": "pad", "pad.margin": 0.1, "show_inputs": False}
+    old = Tried(strategy=Strategy(name="old"), parameters=stored, merit=0.7, low=0, high=1, episodes=9, cost_usd=0)
+    proposal = asyncio.run(propose(None, brief.model_copy(update={"round": 3, "tried": (old, *brief.tried)})))
+    assert len(proposal.candidates) == 5
+    assert "old" in {one.parent for one in proposal.candidates}
+
+
+def test_a_leader_that_is_nearly_always_right_ends_the_rounds(brief_of, monkeypatch):
+    without_slow_toolkits(monkeypatch)
+    brief = brief_of([page()])
+
+    def finishes(episodes, score):
+        counts = Counts(episodes=episodes, mean_score=score, unparsed=0, crashed=0)
+        leader = brief.tried[0].model_copy(update={"counts": counts})
+        return asyncio.run(propose(None, brief.model_copy(update={"round": 2, "tried": (leader,), "wanted": 1}))).finish
+
+    assert [finishes(25, 0.96), finishes(8, 1), finishes(25, 0.9)] == [True, False, False]
 
 
 def test_items_without_pictures_get_no_candidates(brief_of):
     assert asyncio.run(propose(None, brief_of([]))).candidates == ()
 
 
-def test_traces_are_balanced_and_prefer_items_that_were_read_before():
-    merits = {("leader", str(number)): float(number < 4) for number in range(30)}
+def test_traces_are_balanced_and_prefer_items_that_were_not_shown_before():
+    merits = {Trial("leader", str(number)): float(number < 4) for number in range(30)}
     chosen = contrasting(merits, {"3", "20"}, seed=0)
     assert list(chosen.values()) == [False, True] * 3
-    assert list(chosen)[:2] == [("leader", "20"), ("leader", "3")]
+    assert not {"3", "20"} & {trial.item for trial in chosen}
 
 
 def test_under_a_graded_metric_the_better_episodes_are_the_successes():
-    assert contrasting({("a", "1"): 0.7, ("a", "2"): 0.85}, (), 0) == {("a", "1"): False, ("a", "2"): True}
-    assert contrasting({("a", "1"): 0.0, ("a", "2"): 0.0}, (), 0) == {("a", "1"): False, ("a", "2"): False}
+    one, other = Trial("a", "1"), Trial("a", "2")
+    assert contrasting({one: 0.7, other: 0.85}, (), 0) == {one: False, other: True}
+    assert contrasting({one: 0.0, other: 0.0}, (), 0) == {one: False, other: False}
 
 
 @pytest.mark.parametrize("kind", odd_pictures())
@@ -91,3 +139,18 @@ def test_no_picture_breaks_the_cues(kind):
     picture = flatten(odd_pictures()[kind])
     for cue in cues([picture]):
         assert cue.recipe.apply(picture).mode == "RGB"
+
+
+@pytest.mark.slow
+def test_no_picture_ends_a_round_or_crashes_what_it_proposes(brief_of, monkeypatch):
+    without_slow_toolkits(monkeypatch)
+    pictures = [flatten(picture) for picture in odd_pictures().values()]
+    train = [
+        Item(id=str(at), question="How many red or blue?", answer=str(at % 3), images=(Picture.from_image(one),) * 2)
+        for at, one in enumerate(pictures)
+    ]
+    proposal = asyncio.run(propose(None, brief_of([]).model_copy(update={"train": train})))
+    assert proposal.read == tuple(item.id for item in train)
+    assert len(proposal.candidates) == 5
+    for candidate, picture in product(proposal.candidates, pictures):
+        run_opening(candidate, picture, picture)

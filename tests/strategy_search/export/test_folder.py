@@ -147,12 +147,19 @@ def test_the_command_writes_a_runner_up_and_a_study(searched, tmp_path):
     assert study.best_params["has_opening"] is True
 
 
-def test_the_keyless_proposers_parameters_reach_the_study(searched, tmp_path):
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        Recipe(("trim", "rotate"), {"trim.margin": 0.15, "rotate.degrees": 90}).parameters,
+        Recipe(layout="tiles", worded=True).parameters,
+        {"reading": "count-pieces", "agreement": 0.9, "showing": "card"},
+    ],
+)
+def test_the_keyless_proposers_parameters_reach_the_study(searched, tmp_path, parameters):
     def record(parameters):
         with searched.store.writing() as session:
             session.get_one(CandidateRow, (searched.run.run, scenario.WINNER)).parameters = parameters
 
-    parameters = Recipe(("trim", "rotate"), {"trim.margin": 0.15, "rotate.degrees": 90}).parameters
     record(parameters)
     try:
         write_study(searched.store, searched.run.run, tmp_path / "s.db")

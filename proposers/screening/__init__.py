@@ -1,0 +1,1 @@
+"""Tries the keyless proposer's ideas on train items, which costs no model call."""

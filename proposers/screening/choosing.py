@@ -1,0 +1,150 @@
+"""Finds the measurements that give the gold answers, without being taken in by the best of a thousand tries."""
+
+import re
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from strategy_search.proposers.screening.measurements import VARYING_WORDS, Measurement, measure, measurements
+from strategy_search.proposers.screening.rules import Fitter, Value
+from strategy_search.proposers.screening.samples import Sample, template
+
+SURE = 0.9
+"""From this agreement of a reading, no other tool is tried."""
+_NEARLY_PERFECT = 0.95
+_CHECKED = 8
+_FIRST_SAMPLES, _SHORT_LIST, _LONG_LIST = 12, 8, 30
+_FEWEST_FOR_A_QUESTION = 8
+
+Measured = Mapping[Measurement, Sequence[Value]]
+
+
+class Reading(NamedTuple):
+    """An opening that works the answer out by itself."""
+
+    name: str
+    code: str
+    """Sets `answer`, or raises one of `rules.MISFITS`."""
+    toolkit: str
+    agreement: float
+    samples: int
+    """How many the agreement rests on."""
+
+
+def measured_readings(samples: Sequence[Sample]) -> list[Reading]:
+    """A race: measurements get more samples while they are among the best, and a nearly perfect one ends it."""
+    measured: dict[Measurement, list[Value]] = {}
+
+    def up_to(size: int, wanted: Sequence[Measurement]) -> Measured:
+        for done in {len(measured.setdefault(one, [])) for one in wanted}:
+            behind = [one for one in wanted if len(measured[one]) == done]
+            for one, values in measure(behind, samples[done:size]).items():
+                measured[one] += values
+        return {one: measured[one][:size] for one in wanted}
+
+    def best(size: int, wanted: Sequence[Measurement], most: int, least: float = 0) -> list[Measurement]:
+        fitter = Fitter(samples[:size])
+        fits = {one: fitter.fit(values).agreement for values, one in _distinct(up_to(size, wanted)).items()}
+        leaders = sorted((one for one in fits if fits[one] >= least), key=lambda one: -fits[one])[:most]
+        return sorted(leaders, key=lambda one: one.place)
+
+    for wanted in measurements(samples):
+        found = _for_all(up_to(len(samples), best(_FIRST_SAMPLES, wanted, _SHORT_LIST, SURE)), samples)
+        if found and found[0].agreement >= _NEARLY_PERFECT:
+            return found
+    wanted = list(measured)
+    if not (template(samples) or _kinds_of_question(samples)):
+        wanted = best(2 * _FIRST_SAMPLES, wanted, _LONG_LIST)
+    return readings(up_to(len(samples), wanted), samples)
+
+
+def readings(measured: Measured, samples: Sequence[Sample]) -> list[Reading]:
+    """The measurements that convincingly give the golds, best first. No two give the same answers."""
+    found = _for_all(measured, samples)
+    if not found or found[0].agreement < SURE:
+        found += filter(None, [_by_question(measured, samples), _by_part(measured, samples)])
+    return sorted(found, key=lambda reading: -reading.agreement)
+
+
+def is_promising(measured: Measured, samples: Sequence[Sample]) -> bool:
+    """Whether a slow tool has earned more samples."""
+    fitter = Fitter(samples)
+    beats_guessing = any(fitter.checked(values).agreement > fitter.constant + 0.1 for values in _distinct(measured))
+    return beats_guessing or any(holds_gold(values, samples) for values in measured.values())
+
+
+def holds_gold(values: Sequence[Value], samples: Sequence[Sample]) -> bool:
+    """Whether the gold is often somewhere in a tool's text."""
+    pairs = zip(values, samples, strict=True)
+    return sum(len(one.gold) > 1 and one.gold.lower() in str(value).lower() for value, one in pairs) >= len(samples) / 4
+
+
+def _distinct(measured: Measured) -> dict[tuple[Value, ...], Measurement]:
+    """The first measurement to give each run of values, unless they are all the same."""
+    distinct: dict[tuple[Value, ...], Measurement] = {}
+    for measurement, values in measured.items():
+        if len(set(values) - {None}) > 1:
+            distinct.setdefault(tuple(values), measurement)
+    return distinct
+
+
+def _for_all(measured: Measured, samples: Sequence[Sample]) -> list[Reading]:
+    fitter, distinct = Fitter(samples), _distinct(measured)
+    flattered = {values: fitter.surprise(fitter.fit(values).agreement, one.place) for values, one in distinct.items()}
+    promising = sorted((values for values in distinct if flattered[values] > 0), key=lambda one: -flattered[one])
+    fits = {values: fitter.checked(values) for values in promising[:_CHECKED]}
+    found: dict[tuple[str, ...], Reading] = {}
+    for values, fit in sorted(fits.items(), key=lambda pair: (-pair[1].agreement, distinct[pair[0]].place)):
+        if fitter.surprise(fit.agreement, (one := distinct[values]).place) > 0:
+            found.setdefault(fit.answers(values), reading_of(one, fit.rule, fit.agreement, len(samples)))
+    return list(found.values())
+
+
+def reading_of(measurement: Measurement, rule: str = "value", agreement: float = 0, samples: int = 0) -> Reading:
+    answer = f"str({rule})" if measurement.toolkit == "edit" else f'"" if value is None else str({rule})'
+    code = f"{measurement.opening}\nanswer = {answer}"
+    return Reading(measurement.name, code, measurement.toolkit, agreement, samples)
+
+
+def _kinds_of_question(samples: Sequence[Sample]) -> dict[str, list[int]]:
+    """Where a few kinds are mixed: for each a word that only it has, and the places of its samples."""
+    kinds, found = [re.sub(VARYING_WORDS, " ", one.item.question.lower()) for one in samples], {}
+    for kind in dict.fromkeys(kinds):
+        places = [at for at, other in enumerate(kinds) if other == kind]
+        others = "\n".join(one.item.question.lower() for at, one in enumerate(samples) if at not in places)
+        own = [word for word in re.findall(r"\w+", kind) if word not in others]
+        if others and own and len(places) >= _FEWEST_FOR_A_QUESTION:
+            found[max(own, key=len)] = places
+    return found
+
+
+def _by_question(measured: Measured, samples: Sequence[Sample]) -> Reading | None:
+    branches = []
+    for word, places in _kinds_of_question(samples).items():
+        part = {measurement: [values[at] for at in places] for measurement, values in measured.items()}
+        branches += [(word, best, len(places)) for best in _for_all(part, [samples[at] for at in places])[:1]]
+    if not branches:
+        return None
+    cases = (f"if {word!r} in question.lower():\n{textwrap.indent(one.code, '    ')}" for word, one, _ in branches)
+    agreement = sum(one.agreement * count for _, one, count in branches) / len(samples)
+    name = "-or-".join(one.name for _, one, _ in branches)
+    return Reading(name, "\n".join(['answer = ""', *cases]), branches[0][1].toolkit, agreement, len(samples))
+
+
+def _by_part(measured: Measured, samples: Sequence[Sample]) -> Reading | None:
+    """Where a gold is several numbers, each may have a reading."""
+    if not (around := template(samples)):
+        return None
+    lines, parts = [f"answer_so_far = {around[0]!r}"], []
+    columns = zip(*(re.findall(r"[0-9]+", one.gold) for one in samples), strict=True)
+    for golds, after in zip(columns, around[1:], strict=True):
+        apart = [replace(one, gold=gold.lstrip("0") or "0") for one, gold in zip(samples, golds, strict=True)]
+        if not (found := _for_all(measured, apart)):
+            return None
+        width = max((len(gold) for gold in golds if gold[0] == "0"), default=1)
+        padding = f".zfill({width})" if width > 1 else ""
+        lines += [found[0].code, f"answer_so_far += answer{padding} + {after!r}"]
+        parts.append(found[0])
+    name, agreement = "-and-".join(one.name for one in parts), min(one.agreement for one in parts)
+    return Reading(name, "\n".join([*lines, "answer = answer_so_far"]), parts[0].toolkit, agreement, len(samples))

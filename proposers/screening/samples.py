@@ -1,0 +1,105 @@
+"""The train items that ideas are screened on, and what their answers look like."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+from string import ascii_uppercase
+
+from PIL import Image
+
+from strategy_search.kernel.item import Item
+
+EDGE = 640
+"""Larger pictures are scaled to this, in the screening and in the openings that measure them."""
+_MOST_SAMPLES = 40
+MOST_PICTURES = 4
+_MOST_LABELS = 12
+_MOST_PARTS = 4
+_NEAR = 0.05
+# Longer runs of digits, and those with a leading zero, are codes and not amounts.
+_AMOUNT = re.compile(r"-?(0|[1-9][0-9]{0,4})(\.[0-9]{1,6})?")
+
+
+@dataclass(frozen=True)
+class Sample:
+    item: Item
+    pictures: tuple[Image.Image, ...]
+    edge: int
+    """The longest side of any, before they were scaled down."""
+    gold: str
+    """Of a multiple choice, the right option's text."""
+    unit: str
+    """Samples of one unit are near-duplicates, so one of them cannot vouch for another."""
+    slack: float = 0
+    """Under a graded metric, the miss at which an amount is worth nothing."""
+
+    def credit(self, answer: object) -> float:
+        """From 0 to 1. A near miss of a large amount counts half, since many metrics forgive it."""
+        if isinstance(answer, int | float) and _AMOUNT.fullmatch(self.gold):
+            miss = abs(answer - float(self.gold))
+            if self.slack:
+                return max(0, 1 - miss / self.slack)
+            return 1 if miss < 1e-9 else 0.5 * (miss <= _NEAR * abs(float(self.gold)))
+        return str(answer).lower().split() == self.gold.lower().split()
+
+
+def samples_of(items: Sequence[Item], is_graded: bool = False) -> list[Sample]:
+    usable = {item.id: item for item in items if item.images and not item.environment}
+    samples = [_sample(item) for item in list(usable.values())[:_MOST_SAMPLES]]
+    if is_graded and (numbers := amounts(samples)):
+        slack = 2 * median(abs(number - median(numbers)) for number in numbers)
+        return [replace(one, slack=slack) for one in samples]
+    return samples
+
+
+def _sample(item: Item) -> Sample:
+    pictures = item.images[:MOST_PICTURES]
+    edge = max(max(picture.width, picture.height) for picture in pictures)
+    # This way a large photo is never decoded in full, and only once in a search.
+    opened = tuple((picture.for_provider(EDGE) if edge > EDGE else picture).open() for picture in pictures)
+    by_letter = dict(zip(ascii_uppercase, item.choices, strict=False))
+    gold = by_letter.get(item.answer.strip("(). "), item.answer).strip()
+    return Sample(item, opened, edge, gold, item.group or item.images[0].digest)
+
+
+def template(samples: Sequence[Sample]) -> list[str]:
+    """What stands around the numbers, where every gold is a few numbers in one form, such as "3 x 4"."""
+    first, *others = (re.split(r"[0-9]+", one.gold) for one in samples)
+    is_shared = all(other == first for other in others) and not amounts(samples)
+    return first if is_shared and 2 <= len(first) - 1 <= _MOST_PARTS else []
+
+
+def is_text(samples: Sequence[Sample]) -> bool:
+    """Whether the golds are words or codes of which there are many, which are more likely read than worked out."""
+    return not (amounts(samples) or labels(samples)) and median(len(one.gold) for one in samples) > 1
+
+
+def amounts(samples: Sequence[Sample]) -> list[float] | None:
+    """The golds as numbers, if they all are."""
+    return [float(one.gold) for one in samples] if all(_AMOUNT.fullmatch(one.gold) for one in samples) else None
+
+
+def labels(samples: Sequence[Sample]) -> list[str]:
+    """The golds, if they are a few that each recur in other units. Anything else would be a list of train answers."""
+    spelling = {one.gold.lower(): one.gold for one in samples}
+    units = Counter(gold for gold, _ in {(one.gold.lower(), one.unit) for one in samples})
+    recurring = sorted(gold for gold, count in units.items() if count > 1)
+    covered = sum(one.gold.lower() in recurring for one in samples) >= 0.9 * len(samples)
+    return [spelling[gold] for gold in recurring] if covered and 1 < len(recurring) <= _MOST_LABELS else []
+
+
+def wording(samples: Sequence[Sample]) -> str:
+    """Guidance on the form that the answers take; empty if they share none."""
+    golds = [one.gold for one in samples]
+    if any(one.item.choices for one in samples):
+        return ""
+    if numbers := amounts(samples):
+        kind = "a whole number" if all(number.is_integer() for number in numbers) else "a number"
+        return f"The answer is {kind}, usually from {min(numbers):g} to {max(numbers):g}."
+    if known := labels(samples):
+        return f"The answer is one of these: {', '.join(known)}."
+    forms = {r"[^\W\d]": "a single letter", r"\d+": "a run of digits: give all of them", r"[^\W\d]+": "a single word"}
+    fitting = (form for pattern, form in forms.items() if all(re.fullmatch(pattern, gold) for gold in golds))
+    return next((f"The answer is {form}." for form in fitting), "")
