@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 from typing import NamedTuple, Self
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, JsonValue, ValidationError
 
+from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.config import Config
 from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.frozen import Frozen
@@ -29,7 +31,7 @@ class Reading(NamedTuple):
 
 
 class Remembered(Frozen):
-    """The part of a provenance that says what was asked. A strategy that was never exported remembers nothing."""
+    """The part of a provenance that says what was asked, and of whom. A strategy that was never exported remembers nothing."""
 
     model_config = ConfigDict(extra="ignore")
 
@@ -37,6 +39,8 @@ class Remembered(Frozen):
     choices: tuple[str, ...] = ()
     pictures: int | None = None
     metric: str = ""
+    models: dict[str, dict[str, JsonValue]] = {}
+    cost_per_item_usd: Decimal | None = Field(None, ge=0, le=MAX_BUDGET_USD)
 
     @classmethod
     def of(cls, strategy: Strategy) -> Self:
@@ -44,6 +48,12 @@ class Remembered(Frozen):
             return cls.model_validate(strategy.provenance or {})
         except ValidationError:
             return cls()
+
+    def cost_under(self, config: Config) -> Decimal | None:
+        """What an answer was measured to cost, if that was with this config's models."""
+        now = config.models(proposing=False, judging=False)
+        is_same = all(self.models.get(role, {}).get("model") == model.model for role, model in now.items())
+        return self.cost_per_item_usd if is_same else None
 
     def fill_in(self, question: str | None, choices: Sequence[str]) -> tuple[str | None, Sequence[str]]:
         """The question as its user would write it, and those of the choices that `complete` will not supply."""

@@ -83,7 +83,8 @@ def draft_prediction(
 
     spec = spec_for(task, config, inputs=inputs)
     candidate, estimates = Candidate(strategy=pin(strategy, spec.setup), origin="user"), estimate(config, task)
-    cost = count * (estimates.episode if candidate.strategy.toolkits else estimates.plain_episode)
+    typical = estimates.episode if candidate.strategy.toolkits else estimates.plain_episode
+    cost = count * (remembered.cost_under(config) or typical)
     short = [f"The budget may not buy every answer, about {usd(cost)}."] if budget is not None and cost > budget else []
     plan = Plan(
         candidates=1,

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import strategy_search as ss
+from strategy_search.config import load_config
 from strategy_search.reports.results import results
 from strategy_search.running import predicting
 from strategy_search.storage.journal import Journal
@@ -165,6 +166,17 @@ def test_a_stop_before_any_answer_leaves_the_earlier_file(provider):
     with pytest.warns(match="stopped"):
         run = predict(question="Another?")
     assert (run.prediction.file, rows()[0]["answer"]) == (None, "1")
+
+
+def test_the_estimate_is_the_exports_own_cost_under_the_same_model(provider):
+    write_shades("photos", range(4))
+
+    def estimated(model):
+        provenance = {"question": "Red?", "cost_per_item_usd": 0.25, "models": {"reasoner": {"model": model}}}
+        strategy = ss.Strategy(name="x", provenance=provenance)
+        return predicting.draft_prediction(strategy, ["photos"], load_config("config.toml")).plan.estimated_usd
+
+    assert estimated("open-reasoner") == 1 != estimated("another")
 
 
 def test_an_opening_that_raises_is_noted(provider):
