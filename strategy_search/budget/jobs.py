@@ -28,6 +28,7 @@ LISTED_WITHIN_SECONDS = 60.0
 _MOST_REFUSALS, _MOST_SPOILT_JOBS = 8, 3
 _FEW = 0.1
 """When no more of a job's requests than this fail, another job for them is not worth its hours."""
+_CUT_SHORT = "the run ended while the job was being submitted"
 _REFUSED, _SPOILT = ("unsent", "crowded"), ("failed", "expired")
 
 
@@ -91,11 +92,13 @@ class Jobs:
         self._keys[job.tag] = set(keys)
         api, lines = self._api_of(job), list(map(line_of, keys))
         try:
-            file = await api.upload(job.tag, lines)
-            self._ledger.check_running()
-            batches.change(self._store, job, file=file, sent_at=now())
-            job_id = await api.create(job.tag, route, file, lines)
-            batches.change(self._store, job, job_id=job_id, checked_at=now())
+            batches.change(self._store, job, file=await api.upload(job.tag, lines))
+            if self._ledger.stopped:
+                await self._end(job, "interrupted", _CUT_SHORT, {}, Decimal(0))
+            else:
+                batches.change(self._store, job, sent_at=now())
+                job_id = await api.create(job.tag, route, job.file, lines)
+                batches.change(self._store, job, job_id=job_id, checked_at=now())
         except Fault as fault:
             if job.sent_at and fault.kind == "transient":
                 # It may have been made all the same. The wait for it to be listed starts now.
@@ -138,14 +141,14 @@ class Jobs:
         try:
             if not (job_id := job.job_id or await self._find(job)):
                 return False
-            status = await api.status(job_id)
+            status, lines = await api.fetch(job_id)
             if status.ending == "lost" and not gives_up_lost:
                 if job.sent_at and now() - job.sent_at < timedelta(seconds=LISTED_WITHIN_SECONDS):
                     return False
                 cure = "Use the key that it was submitted with, or cancel the run to write the job off, then resume"
-                raise Fault("fatal", f"the provider does not know the batch job {job_id}. {cure}")
+                raise Fault("fatal", f"the provider does not have the batch job {job_id}. {cure}")
             if status.ending:
-                await self._settle(job, status, await api.results(status))
+                await self._settle(job, status, lines)
             elif job.problem:
                 batches.change(self._store, job, problem="")
             return status.ending is None
@@ -166,8 +169,12 @@ class Jobs:
             batches.change(self._store, job, job_id=found.id)
         elif found:
             self._looked_for.add(job.tag)
+        elif job.sent_at and not job.problem:
+            # The request may have been on its way until just now.
+            batches.change(self._store, job, sent_at=now(), problem=_CUT_SHORT)
         elif not job.sent_at or asked_at - job.sent_at > timedelta(seconds=LISTED_WITHIN_SECONDS):
-            await self._refuse(job, Fault("transient", job.problem or "the run ended before the job was submitted"))
+            problem = job.problem or _CUT_SHORT
+            await self._end(job, "interrupted" if problem == _CUT_SHORT else "unsent", problem, {}, Decimal(0))
         return job.job_id
 
     async def _refuse(self, job: BatchRow, fault: Fault) -> None:
@@ -186,6 +193,9 @@ class Jobs:
                 continue
             # Prices need no more of a request than this, once its usage is known.
             request = Request(role=job.role, model=self._model_of(job), messages=(), tier="batch")
+            if isinstance(outcome, Reply) and outcome.was_turned_away:
+                # It would leave no record, and so be asked for by one job after another.
+                outcome = Fault("rejected", outcome.text, False)
             if isinstance(outcome, Fault):
                 faults[key] = Unanswered(outcome.message, billed(request, outcome))
                 cost = faults[key].billed_usd
@@ -226,7 +236,7 @@ class Jobs:
         if job.ending in _REFUSED:
             if len(self._refusals(name)) % _MOST_REFUSALS == 0:
                 self._ledger.stop(RunStopped(f"{_MOST_REFUSALS} batch jobs in a row were not taken{why}"))
-        elif unanswered:
+        elif unanswered and job.ending != "interrupted":
             note = f"A batch job of {name} ({job.ending}) left {len(unanswered)} of {job.calls} calls unanswered{why}."
             if any(call.billed_usd is None for call in unanswered):
                 note += " The provider does not say what it billed, so their reservations count as spent."

@@ -3,10 +3,10 @@
 import asyncio
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Collection, Sequence
 from datetime import datetime
 from pkgutil import resolve_name
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 import httpx2
@@ -18,8 +18,9 @@ from strategy_search.executors.backends.rejections import Rejection
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Role
 from strategy_search.kernel.frozen import Frozen
 
+T = TypeVar("T")
 Ending = Literal["completed", "failed", "expired", "cancelled", "crowded", "lost"]
-"""`crowded`: the account's queue had no room for it. `lost`: the provider does not know it."""
+"""`crowded`: the account's queue had no room for it. `lost`: the provider has neither it nor its results."""
 
 _ASKING_SECONDS, _TRANSFER_SECONDS = 60, 1800
 
@@ -68,21 +69,17 @@ class BatchApi(ABC):
         """The job whose creation was never confirmed. It is none of the `known`."""
         return await self._hosted.attempt(self._find(tag, keys, sent_at, known), _TRANSFER_SECONDS)
 
-    async def status(self, job_id: str) -> Job:
-        async def ask() -> Job:
-            try:
-                return await self._status(job_id)
-            except Exception as error:
-                if any(isinstance(cause, Rejection) and cause.status == 404 for cause in (error, error.__cause__)):
-                    return Job(id=job_id, ending="lost", problem="the provider does not know it")
-                raise
-
-        return await self._hosted.attempt(ask(), _ASKING_SECONDS)
-
-    async def results(self, job: Job) -> list[bytes]:
-        """Lines for `read`, in any order."""
-        files = [await self._hosted.attempt(self._download(name), _TRANSFER_SECONDS) for name in job.files]
-        return [line for file in files for line in file.splitlines() if line.strip()]
+    async def fetch(self, job_id: str) -> tuple[Job, list[bytes]]:
+        """The job, and once it has ended its lines for `read`, in any order."""
+        try:
+            job = await self._hosted.attempt(_unless_gone(self._status(job_id)), _ASKING_SECONDS)
+            names = job.files if job.ending else ()
+            files = [
+                await self._hosted.attempt(_unless_gone(self._download(name)), _TRANSFER_SECONDS) for name in names
+            ]
+        except _Gone:
+            return Job(id=job_id, ending="lost", problem="the provider does not have it"), []
+        return job, [line for file in files for line in file.splitlines() if line.strip()]
 
     async def read(self, line: bytes) -> tuple[str, Reply | Fault] | None:
         """None for a line that names no request."""
@@ -152,6 +149,19 @@ def connect(model: Model, role: Role) -> BatchApi:
 
 def json_line(fields: Json) -> bytes:
     return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+
+
+class _Gone(Exception):
+    pass
+
+
+async def _unless_gone(asking: Awaitable[T]) -> T:
+    try:
+        return await asking
+    except Exception as error:
+        if not any(isinstance(cause, Rejection) and cause.status == 404 for cause in (error, error.__cause__)):
+            raise
+    raise _Gone
 
 
 async def _raise_if_failed(response: httpx2.Response) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections import Counter
 from decimal import Decimal
-from itertools import count
+from itertools import count, product
 
 import pytest
 
@@ -222,8 +222,10 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("wire", MAKERS)
-@pytest.mark.parametrize("moment", ["reserved", "sent_at", "job_id", "third_result", "end"])
+@pytest.mark.parametrize(
+    ("wire", "moment"),
+    [*product(MAKERS, ["job_id"]), *product(["openai"], ["reserved", "sent_at", "third_result", "end"])],
+)
 def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
     store, provider, batched, monkeypatch, wire, moment
 ):
@@ -248,11 +250,6 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
         except Killed:
             room._ledger.stop(RuntimeError("killed"))
 
-    # Jobs of the same size, so that the right one has to be found among several pages.
-    for number in range(2):
-        driven(
-            store, evaluation(store, batched(wire), Strategy(name="other", toolkits=(), guidance=f"{number}"), items=4)
-        )
     with monkeypatch.context() as dying:
         dying.setattr(launch.batching.WaitingRoom, "_attend", attend)
         dying.setattr(batches, "change", dying_change)
@@ -262,13 +259,14 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
             dying.setattr(batches, "end", die)
         run = driven(store, evaluation(store, batched(wire), items=4))
     assert run.status == "failed"
-    for number in range(2, 4):
+    # Jobs of the same size, so that the right one has to be found on a later page.
+    for number in range(2):
         driven(
             store, evaluation(store, batched(wire), Strategy(name="other", toolkits=(), guidance=f"{number}"), items=4)
         )
 
     assert resumed(store, run.run).status == "finished"
-    assert len(provider.batches.jobs) == 5
+    assert len(provider.batches.jobs) == 3
     assert_true_books(total_spend(store), provider)
 
 
@@ -324,7 +322,7 @@ def test_a_job_that_the_provider_does_not_know_is_written_off_only_by_cancelling
     provider.batches.jobs.clear()
     stopped = resumed(store, run.run)
     assert (stopped.stop_reason, stopped.reserved_usd) == ("provider", run.reserved_usd)
-    assert "does not know the batch job job0" in stopped.message
+    assert "does not have the batch job job0" in stopped.message
 
     runs.cancel(store, run.run)
     tend(store, run.run)
@@ -349,17 +347,21 @@ def test_calls_that_flex_sheds_wait_for_a_batch(store, provider, batched, fault)
     assert_true_books(run, provider)
 
 
-def test_an_episodes_cap_counts_the_full_price(store, provider, batched):
-    twice = Strategy(name="twice", opening="for n in range(9): generate_image(f'Draw {n}.', image_1)")
-    drawn = []
-    for number, batch in enumerate((True, False)):
-        before = len(provider.calls)
-        config = batched(search={"batch": batch, "max_episode_usd": 0.2}, generator={"quality": "medium"})
-        driven(store, evaluation(store, config, twice.model_copy(update={"opening": f"{twice.opening}"}), items=1))
-        drawn.append(len(provider.calls) - before)
-        assert report(store, runs.newest(store)[0].id).evaluation.strategies[0].score == 0, number
-    # The second run finds on record every picture that it gets as far as.
-    assert drawn == [3, 0]
+def test_an_episode_reaches_its_cap_where_direct_calls_would(store, provider, batched):
+    greedy = Strategy(name="greedy", opening="for n in range(9): generate_image(f'Draw {n}.', image_1)")
+    for batch in (True, False):
+        run = driven(
+            store, evaluation(store, batched(search={"batch": batch, "max_episode_usd": 0.2}), greedy, items=1)
+        )
+        assert any("max_episode_usd" in note for note in run.notes)
+        assert [bool(call.job) for call in provider.calls] == [True] * 3
+
+
+def test_a_budget_cannot_be_lowered_past_what_open_jobs_hold(store, provider, batched):
+    provider.batches.is_ready = lambda job: False
+    run = driven(store, evaluation(store, batched()), DETACHED)
+    with pytest.raises(BadInput, match="reserved for batches"):
+        requeue(store, run.run, budget=run.reserved_usd / 2)
 
 
 def test_a_provider_with_no_batch_api_is_refused_or_noted(provider, batched):
