@@ -18,6 +18,8 @@ class Unanswered(NamedTuple):
     problem: str
     billed_usd: Decimal | None
     """None where nobody knows."""
+    is_final: bool = False
+    """Whether another job would turn it down too."""
 
 
 def reserve(
@@ -59,8 +61,8 @@ def end(store: Store, job: BatchRow, unanswered: Mapping[int, Unanswered], **fie
     """Settle the calls that got no reply, by their ids, and close the job in the same transaction."""
     fields["ended_at"] = now()
     with store.transaction() as connection:
-        for call_id, (problem, billed_usd) in unanswered.items():
-            calls.write_fault(connection, call_id, problem, billed_usd)
+        for call_id, call in unanswered.items():
+            calls.write_fault(connection, call_id, call.problem, call.billed_usd)
         connection.execute(update(BatchRow).where(BatchRow.tag == job.tag).values(**fields))
     _mirror(job, fields)
 

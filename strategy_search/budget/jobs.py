@@ -47,13 +47,12 @@ class Jobs:
         return [job for job in self.all if job.ended_at is None]
 
     @property
-    def open_keys(self) -> set[str]:
-        return set().union(*self._keys.values())
-
-    @property
     def are_with_the_provider(self) -> bool:
         """Whether there are open jobs, and nothing to do for them but wait."""
         return bool(self._keys) and all(job.job_id or job.tag in self._looked_for for job in self.open)
+
+    def has_open(self, key: str) -> bool:
+        return any(key in keys for keys in self._keys.values())
 
     def has_given_up(self, request: Request) -> bool:
         return any(
@@ -197,7 +196,7 @@ class Jobs:
                 # It would leave no record, and so be asked for by one job after another.
                 outcome = Fault("rejected", outcome.text, False)
             if isinstance(outcome, Fault):
-                faults[key] = Unanswered(outcome.message, billed(request, outcome))
+                faults[key] = Unanswered(outcome.message, billed(request, outcome), outcome.kind == "rejected")
                 cost = faults[key].billed_usd
             else:
                 cost = _cost(request, outcome, call)
@@ -216,7 +215,8 @@ class Jobs:
         fields: dict[str, object] = {}
         if ending == "completed":
             before = batches.misses(self._store, self._run_id, ["completed"])
-            fields["given_up"] = [key for key in left if key in before or len(left) <= _FEW * job.calls]
+            are_few = len(left) <= _FEW * job.calls
+            fields["given_up"] = [key for key in left if are_few or key in before or faults.get(key, rest).is_final]
         elif ending == "crowded":
             fields["room"] = max(self._open_calls(name) - job.calls, job.calls // 2, 1)
         elif ending in _SPOILT:

@@ -78,7 +78,7 @@ class WaitingRoom:
             return future
         tickets = [Ticket.of(request, purpose) for request in deferred.requests]
         for request, ticket in zip(deferred.requests, tickets, strict=True):
-            if ticket.key not in self._queue and ticket.key not in self._jobs.open_keys:
+            if not self._is_pending(ticket.key):
                 route, line = await asyncio.to_thread(self._jobs.api(request.model, request.role).line, request)
                 self._queue.setdefault(ticket.key, _Queued(ticket, route, self._put_by(line), len(line)))
         self._waiters[purpose] = _Waiter(frozenset(ticket.key for ticket in tickets), deferred.asked, future)
@@ -117,10 +117,12 @@ class WaitingRoom:
         except Exception as error:
             self._ledger.stop(error)
 
+    def _is_pending(self, key: str) -> bool:
+        return key in self._queue or self._jobs.has_open(key)
+
     def _let_go(self) -> None:
-        open_keys = self._jobs.open_keys
         for purpose, waiter in list(self._waiters.items()):
-            if not any(key in self._queue or key in open_keys for key in waiter.keys):
+            if not any(map(self._is_pending, waiter.keys)):
                 self._dismiss(purpose, True)
 
     def _dismiss(self, purpose: str, may_wait_again: bool) -> None:
@@ -160,7 +162,7 @@ class WaitingRoom:
             if purpose in self._waiters and key not in self._waiters[purpose].asked:
                 self._dismiss(purpose, False)
                 runs.add_note(self._store, self._run_id, _STRAYED)
-        wanted = {key for waiter in self._waiters.values() for key in waiter.keys} - self._jobs.open_keys
+        wanted = {key for waiter in self._waiters.values() for key in waiter.keys if not self._jobs.has_open(key)}
         self._drop((self._queue.keys() - wanted) | batches.recorded(self._store, list(self._queue)))
 
     def _put_by(self, line: bytes) -> int:

@@ -58,8 +58,12 @@ def requeue(
         spec = RunSpec.model_validate(row.spec)
         settings = _mended(store, row, spec.config, config) if config else spec.config
         spec = spec.model_copy(update={"config": settings.steered(proposer, hints)})
-        if budget is not None and budget < (spent := total_spend(store, run_id).spent_usd):
-            raise BadInput(f"the budget is the cap for the whole run, which has already spent {usd(spent)}")
+        spend = total_spend(store, run_id)
+        if budget is not None and budget < spend.spent_usd + spend.reserved_usd:
+            held = f", and has {usd(spend.reserved_usd)} reserved for batches" if spend.reserved_usd else ""
+            raise BadInput(
+                f"the budget is the cap for the whole run, which has already spent {usd(spend.spent_usd)}{held}"
+            )
         is_new_budget, budget = budget not in (None, row.budget_usd), row.budget_usd if budget is None else budget
         if budget is None and not all(map(prices.is_free, spec.models(row.kind).values())):
             raise BadInput("this config costs money, so the run needs a budget")

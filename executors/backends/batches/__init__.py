@@ -129,10 +129,11 @@ class BatchApi(ABC):
     @abstractmethod
     async def _delete(self, file: str) -> None: ...
 
-    def _unanswered(self, error: object) -> Fault:
+    def _unanswered(self, error: object, is_invalid: bool) -> Fault:
         """A request that a job failed or never reached, which no provider bills."""
         words = error.get("message", error) if isinstance(error, dict) else error
-        return Fault("transient", f"the batch gave no reply ({self._hosted.quote(words or 'no reason')})", False)
+        said = f"the batch gave no reply ({self._hosted.quote(words or 'no reason')})"
+        return Fault("rejected" if is_invalid else "transient", said, False)
 
     async def _keep_the_key_at_home(self, request: httpx2.Request) -> None:
         if request.url.host != urlsplit(self._hosted.url).hostname:

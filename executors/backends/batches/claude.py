@@ -34,7 +34,9 @@ class ClaudeBatches(BatchApi):
         async for job in self._jobs.list(limit=100):
             counts = job.request_counts
             size = counts.processing + counts.succeeded + counts.errored + counts.canceled + counts.expired
-            if job.id in known or size != len(keys) or job.created_at < sent_at - _CLOCKS_DIFFER:
+            if job.created_at < sent_at - _CLOCKS_DIFFER:
+                break
+            if job.id in known or size != len(keys):
                 continue
             if job.processing_status != "ended":
                 found = Job(id=None)
@@ -58,7 +60,8 @@ class ClaudeBatches(BatchApi):
 
     def _read(self, result: Json) -> Reply:
         if (outcome := result["result"])["type"] != "succeeded":
-            raise self._unanswered((outcome.get("error") or {}).get("error") or outcome["type"])
+            error = (outcome.get("error") or {}).get("error") or {}
+            raise self._unanswered(error or outcome["type"], error.get("type") == "invalid_request_error")
         return self._claude.read(outcome["message"])
 
     async def _cancel(self, job_id: str) -> None:

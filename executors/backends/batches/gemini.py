@@ -19,6 +19,8 @@ _ENDINGS: dict[str, Ending] = {
     "JOB_STATE_CANCELLED": "cancelled",
     "JOB_STATE_EXPIRED": "expired",
 }
+# As gRPC and HTTP number it.
+_INVALID_ARGUMENT = (3, 400)
 _GENERATION = {"max_output_tokens", "thinking_config", "media_resolution", "response_modalities", "image_config"}
 
 
@@ -70,7 +72,7 @@ class GeminiBatches(BatchApi):
 
     def _read(self, result: Json) -> Reply:
         if error := result.get("error") or result.get("status") or result["response"].get("error"):
-            raise self._unanswered(error)
+            raise self._unanswered(error, isinstance(error, dict) and error.get("code") in _INVALID_ARGUMENT)
         response = types.GenerateContentResponse.model_validate_json(json.dumps(result["response"]), extra="ignore")
         return self._gemini.read(response, drawing=self._role == "generator")
 

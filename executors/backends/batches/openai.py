@@ -69,7 +69,8 @@ class OpenAIBatches(BatchApi):
     def _read(self, result: Json) -> Reply:
         response = result.get("response") or {}
         if response.get("status_code") != 200:
-            raise self._unanswered(result.get("error") or (response.get("body") or {}).get("error"))
+            error = result.get("error") or (response.get("body") or {}).get("error")
+            raise self._unanswered(error, response.get("status_code") == 400)
         return self._backend.read(response["body"])
 
     async def _cancel(self, job_id: str) -> None:

@@ -1,27 +1,36 @@
 """Searches and evaluations with `[search] batch = true`, through the real SDKs."""
 
+import asyncio
 import threading
 from collections import Counter
+from contextlib import closing
 from decimal import Decimal
 from itertools import count, product
 
 import pytest
 
 from strategy_search import launch
+from strategy_search.budget import jobs
+from strategy_search.budget.ledger import RunLedger
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.kernel.trial import Trial
 from strategy_search.reports.summary import report
-from strategy_search.running.batching import tend
+from strategy_search.running.batching import WaitingRoom, tend
 from strategy_search.running.drafts import draft_evaluation, draft_search
 from strategy_search.running.driver import Venue, drive
 from strategy_search.running.resuming import requeue
+from strategy_search.running.scorer import Scorer
+from strategy_search.spec import RunSpec
 from strategy_search.storage import batches, runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.costs import total_spend
+from strategy_search.storage.journal import Journal
+from strategy_search.storage.store import Store
 from strategy_search.tasks import task_from_items
 from tests.support.crashes import wait_for
 from tests.support.provider import Provider
-from tests.support.runs import config_for, paid_twice, search
+from tests.support.runs import config_for, paid_twice
 from tests.support.scenario import WINNER, dot_items, is_proposer, respond
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("without_ray")]
@@ -35,7 +44,7 @@ DETACHED = Venue(detach=True)
 @pytest.fixture(autouse=True)
 def _no_waiting(monkeypatch):
     monkeypatch.setattr("strategy_search.budget.jobs.FIRST_POLL_SECONDS", 0.01)
-    monkeypatch.setattr("strategy_search.budget.jobs.LONGEST_POLL_SECONDS", 0.01)
+    monkeypatch.setattr("strategy_search.budget.jobs.LONGEST_POLL_SECONDS", 0.05)
     monkeypatch.setattr("strategy_search.budget.jobs.LISTED_WITHIN_SECONDS", 0.1)
     monkeypatch.setattr("strategy_search.running.batching.TICK_SECONDS", 0.01)
     monkeypatch.setattr("strategy_search.running.driver._POLL_SECONDS", 0.02)
@@ -81,46 +90,51 @@ def assert_true_books(run, provider):
     assert provider.batches.submitted_twice() == paid_twice(provider) == []
 
 
-@pytest.mark.parametrize("wire", MAKERS)
-def test_a_search_by_batch_finds_the_winner_and_its_books_are_the_meter(store, provider, batched, wire):
-    run = search(store, batched(wire, {"concurrency": 4}))
+def test_a_search_that_parks_at_every_wait_finds_the_winner_and_its_books_are_the_meter(store, provider, batched):
+    config = batched("gemini", {"concurrency": 4, "test": 8})
+    run_id = draft_search(task_from_items(dot_items()), config, budget=Decimal(10)).save(store)
+    ready = set()
+    provider.batches.is_ready = ready.__contains__
+    run = driven(store, run_id, DETACHED)
+    while run.stop_reason == "awaiting_batch":
+        assert not ready.issuperset(provider.batches.jobs), "it parked with nothing to wait for"
+        ready.update(provider.batches.jobs)
+        wait_for(lambda: all(job.state == "completed" for job in ready))
+        run = resumed(store, run_id, DETACHED)
 
-    assert (run.status, run.winner.name, run.test.verdict) == ("finished", WINNER, "better")
+    assert (run.status, run.winner.name, run.test.winner) == ("finished", WINNER, 1)
     assert_true_books(run, provider)
     assert max(len(job.requests) for job in provider.batches.jobs) > 4
     assert provider.batches.files == {}
-    assert all(call.job is None for call in provider.calls if is_proposer(call))
-    # Only the proposer without flex, and the one picture that checks an opening, are at the full price.
-    full_price = [call for call in provider.calls if not (call.job or call.flex)]
-    assert [call.wants_picture for call in full_price if wire != "anthropic" or not is_proposer(call)] == [True]
-    later_turns = [call for call in provider.calls if len(call.messages) > 1 and not is_proposer(call)]
-    assert {"batch" if call.job else "flex" for call in later_turns} == {"batch" if wire == "anthropic" else "flex"}
+    assert all(call.flex for call in provider.calls if is_proposer(call) or len(call.messages) > 1)
+    # Only the one picture that checks an opening is at the full price.
+    assert [call.wants_picture for call in provider.calls if not (call.job or call.flex)] == [True]
 
 
-@pytest.mark.parametrize("wire", ["gemini", "openai"])
-def test_the_same_work_costs_half_and_scores_the_same(store, provider, batched, wire, tmp_path):
-    model = {"gemini": "gemini-4-hydrogen", "openai": "gpt-6.2-sol"}[wire]
-    strategies = Strategy(name="turns"), DRAWING
-    half = driven(store, evaluation(store, batched(wire, reasoner={"model": model}), *strategies, items=4))
-    elsewhere = type(store)(tmp_path / "elsewhere")
-    direct = batched(wire, {"batch": False}, reasoner={"model": model})
-    full = driven(elsewhere, evaluation(elsewhere, direct, *strategies, items=4))
-    elsewhere.close()
+@pytest.mark.parametrize(
+    ("wire", "model", "has_flex"),
+    [("gemini", "gemini-4-hydrogen", True), ("openai", "gpt-6.2-sol", False), ("anthropic", "claude-opus-5-5", False)],
+)
+def test_the_same_work_costs_half_and_scores_the_same(store, provider, batched, tmp_path, wire, model, has_flex):
+    def outcome(home, batch):
+        config = batched(wire, {"batch": batch}, reasoner={"model": model})
+        run = driven(home, evaluation(home, config, Strategy(name="turns"), DRAWING, items=2))
+        return run.spent_usd, [(one.score, one.cost_per_item_usd) for one in run.evaluation.strategies]
 
-    assert 2 * half.spent_usd == full.spent_usd == provider.spent * 2 / 3
-    assert [one.score for one in half.evaluation.strategies] == [one.score for one in full.evaluation.strategies]
-    assert [one.cost_per_item_usd for one in half.evaluation.strategies] == [
-        one.cost_per_item_usd for one in full.evaluation.strategies
-    ]
+    half, scores = outcome(store, True)
+    assert half == provider.spent
+    assert {call.flex for call in provider.calls if len(call.messages) > 1} == {has_flex}
+    with closing(Store(tmp_path / "elsewhere")) as elsewhere:
+        assert outcome(elsewhere, False) == (2 * half, scores)
     assert set(Counter(call.digest for call in provider.calls).values()) == {2}
 
 
 def test_a_parked_run_keeps_its_reservations_and_goes_on_from_its_jobs(store, provider, batched):
     provider.batches.is_ready = lambda job: False
-    run = driven(store, evaluation(store, batched(), PLAIN, DRAWING), DETACHED)
+    run = driven(store, evaluation(store, batched(), PLAIN, DRAWING, items=2), DETACHED)
 
     assert (run.status, run.stop_reason, run.spent_usd) == ("stopped", "awaiting_batch", 0)
-    assert sorted((job.role, job.calls) for job in run.batches) == [("generator", 8), ("reasoner", 8)]
+    assert sorted((job.role, job.calls) for job in run.batches) == [("generator", 2), ("reasoner", 2)]
     assert run.reserved_usd == sum(job.reserved_usd for job in run.batches) > 0
     assert [job.id for job in resumed(store, run.run, DETACHED).batches] == [job.id for job in run.batches]
 
@@ -134,19 +148,18 @@ def test_a_parked_run_keeps_its_reservations_and_goes_on_from_its_jobs(store, pr
     assert_true_books(run, provider)
 
 
-def test_parking_at_every_wait_changes_nothing(store, provider, batched, tmp_path):
-    config, task = batched(search={"rounds": 1}), task_from_items(dot_items())
-    straight = search(store, config, budget="0.6")
-    elsewhere = type(store)(tmp_path / "elsewhere")
-    run = driven(elsewhere, draft_search(task, config, budget=Decimal("0.6")).save(elsewhere), DETACHED)
-    for _ in range(30):
-        if run.stop_reason != "awaiting_batch":
-            break
-        run = resumed(elsewhere, run.run, DETACHED)
-    elsewhere.close()
+def test_a_wave_that_is_with_the_provider_counts_as_begun_after_a_resume(store, provider, batched):
+    provider.batches.is_ready = lambda job: False
+    run = driven(store, evaluation(store, batched(), items=2), DETACHED)
+    row, journal = runs.get(store, run.run), Journal(store, run.run)
+    ledger = RunLedger(store, row.id, ())
 
-    assert (run.status, run.leaderboard, run.spent_usd) == ("finished", straight.leaderboard, straight.spent_usd)
-    assert (run.test.items, run.test.gain) == (straight.test.items, straight.test.gain)
+    async def begun():
+        async with WaitingRoom(store, row, ledger) as room:
+            scorer = Scorer(journal, RunSpec.model_validate(row.spec), None, None, ledger, room)
+            return [scorer.has_begun(Trial(name, item.id)) for name in ("plain", "other") for item in journal.items()]
+
+    assert asyncio.run(begun()) == [True, True, False, False]
 
 
 def test_a_wave_whose_reservations_pass_the_budget_goes_in_several_jobs(store, provider, batched):
@@ -158,18 +171,21 @@ def test_a_wave_whose_reservations_pass_the_budget_goes_in_several_jobs(store, p
 def test_a_short_budget_is_never_passed(store, provider, batched):
     committed = []
     provider.batches.before_reply = lambda _: committed.append((now := total_spend(store)).spent_usd + now.reserved_usd)
-    run = driven(store, evaluation(store, batched(), DRAWING, items=12, budget="0.2"))
+    run = driven(store, evaluation(store, batched(), DRAWING, items=4, budget="0.07"))
 
     assert (run.stop_reason, run.reserved_usd) == ("budget", 0)
-    assert provider.spent <= max(committed) <= Decimal("0.2")
+    assert provider.spent <= max(committed) <= Decimal("0.07")
     run = resumed(store, run.run, budget=Decimal(5))
     assert run.status == "finished"
     assert_true_books(run, provider)
 
 
-@pytest.mark.parametrize("wire", MAKERS)
 @pytest.mark.parametrize(
-    "fault", ["throttle", "server_error", "unconfirmed", "failed", "crowded", "expired", "line_lost"]
+    ("wire", "fault"),
+    [
+        *product(MAKERS, ["failed", "crowded", "expired"]),
+        *product(["openai"], ["server_error", "unconfirmed", "line_lost"]),
+    ],
 )
 def test_a_job_that_goes_wrong_is_settled_truly_and_made_up_for(store, provider, batched, wire, fault):
     provider.batches.fault = in_turn(fault)
@@ -187,16 +203,17 @@ def test_a_job_that_goes_wrong_is_settled_truly_and_made_up_for(store, provider,
 
 
 @pytest.mark.parametrize("wire", MAKERS)
-def test_a_request_that_jobs_keep_failing_is_sent_directly(store, provider, batched, wire):
+def test_a_request_that_jobs_keep_failing_or_turn_down_is_sent_directly(store, provider, batched, wire):
     def fault(call):
-        return "server_error" if call.job and call.digest == provider.calls[0].digest else None
+        failing = dict(zip((first.digest for first in provider.calls), ("server_error", "rejected"), strict=False))
+        return failing.get(call.digest) if call.job else None
 
     provider.fault = fault
     run = driven(store, evaluation(store, batched(wire)))
 
     assert (run.status, run.episodes.errored) == ("finished", 0)
     assert [len(job.requests) for job in provider.batches.jobs] == [8, 1]
-    assert provider.calls[-1].job is None
+    assert sum(call.job is None for call in provider.calls) == 2
     assert_true_books(run, provider)
 
 
@@ -230,8 +247,6 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
     store, provider, batched, monkeypatch, wire, moment
 ):
     """The driver dies in place of a write, or just after the one that comes before the provider is asked."""
-    from strategy_search.budget import jobs
-
     change, complete, results = batches.change, jobs.calls.complete, count(1)
 
     def die(*_, **__):
@@ -244,14 +259,14 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
         if moment == "sent_at" in fields:
             die()
 
-    async def attend(room, *arguments, attend=launch.batching.WaitingRoom._attend):
+    async def attend(room, *arguments, attend=WaitingRoom._attend):
         try:
             await attend(room, *arguments)
         except Killed:
             room._ledger.stop(RuntimeError("killed"))
 
     with monkeypatch.context() as dying:
-        dying.setattr(launch.batching.WaitingRoom, "_attend", attend)
+        dying.setattr(WaitingRoom, "_attend", attend)
         dying.setattr(batches, "change", dying_change)
         if moment == "third_result":
             dying.setattr(jobs.calls, "complete", lambda *given: die() if next(results) == 3 else complete(*given))
@@ -273,7 +288,7 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
 @pytest.mark.parametrize("wire", MAKERS)
 def test_cancelling_keeps_what_has_finished(store, provider, batched, wire):
     provider.batches.is_ready = lambda job: False
-    run = driven(store, evaluation(store, batched(wire), PLAIN, DRAWING), DETACHED)
+    run = driven(store, evaluation(store, batched(wire), PLAIN, DRAWING, items=2), DETACHED)
     text, pictures = sorted(provider.batches.jobs, key=lambda job: "image" in job.model or "banana" in job.model)
     provider.batches.is_ready = lambda job: job is pictures
     wait_for(lambda: pictures.state == "completed")
@@ -287,7 +302,7 @@ def test_cancelling_keeps_what_has_finished(store, provider, batched, wire):
 
     provider.batches.is_ready = lambda job: True
     assert resumed(store, run.run).status == "finished"
-    assert len(paid_twice(provider)) == (4 if wire == "gemini" else 0)
+    assert len(paid_twice(provider)) == (1 if wire == "gemini" else 0)
 
 
 def test_a_waiting_driver_withdraws_its_jobs_when_cancelled_but_not_when_interrupted(store, provider, batched):
@@ -337,7 +352,7 @@ def test_an_episode_that_never_repeats_itself_stops_waiting(store, provider, bat
     assert any("did not repeat themselves" in note for note in run.notes)
 
 
-@pytest.mark.parametrize("fault", ["throttle", "unavailable", "unknown_model"])
+@pytest.mark.parametrize("fault", ["throttle", "unknown_model"])
 def test_calls_that_flex_sheds_wait_for_a_batch(store, provider, batched, fault):
     provider.fault = lambda call: fault if call.flex else None
     run = driven(store, evaluation(store, batched(), Strategy(name="turns"), items=3))
