@@ -6,11 +6,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from benchmarks.world import models, prepare
 from tests.support.crashes import kill_in_batch_step, query, survivors
 from tests.support.provider import Provider
-from tests.support.scenario import SMALL, Cli, respond, write_items
 
 KILLS = 20
+SEARCH = {"batch": True, "rounds": 2, "train": 6, "dev": 10, "test": 12, "concurrency": 8}
 
 
 def moments():
@@ -26,11 +27,8 @@ def moments():
 def main(wire="gemini"):
     outcomes = []
     for kills in ([], list(moments())):
-        with Provider(respond) as provider, tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            config = provider.write_config(folder / "config.toml", wire, search=SMALL | {"batch": True})
-            cli = Cli(folder, provider.env)
-            arguments = ["search", "--task", write_items(folder / "items"), "--config", config, "--budget", 100]
+        with Provider(models("turn")) as provider, tempfile.TemporaryDirectory() as folder:
+            cli, (*arguments, _) = prepare(Path(folder), provider, 40, wire, search=SEARCH)
             for moment in kills:
                 survivors(kill_in_batch_step(cli.start(*arguments), provider, *moment), seconds=0)
                 arguments = ["resume", query(cli.home, "select id from runs")[0][0]]
