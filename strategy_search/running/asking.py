@@ -31,7 +31,7 @@ class Reading(NamedTuple):
 
 
 class Remembered(Frozen):
-    """The part of a provenance that says what was asked, and of whom. A strategy that was never exported remembers nothing."""
+    """The part of a provenance that says what was asked, and of whom. It is empty unless a search exported it."""
 
     model_config = ConfigDict(extra="ignore")
 
