@@ -52,6 +52,7 @@ async def search_async(
     strategies: Sequence[StrategySource] = (),
     proposer: ProposerFunction | str | None = None,
     hints: Sequence[str] = (),
+    max_item_usd: Budget = None,
     question: str | None = None,
     seed: int = 0,
     out: str | Path | None = None,
@@ -66,10 +67,12 @@ async def search_async(
     is returned too, with its `status` and `message`; `resume` carries it on.
 
     `proposer` is "reflect", "optuna", "external", or a function from a `Brief` to the next round's strategies.
+    `max_item_usd` caps what the winner may cost an item.
     """
 
     def prepare() -> Draft:
         settings = load_config(config).steered(_kind(proposer), _listed(hints, "hints")).asking(question)
+        settings = settings.capped(max_item_usd)
         task, starts = _task(items, metric, settings, seed), _strategies(strategies)
         return draft_search(task, settings, budget=parse_budget(budget), seed=seed, strategies=starts)
 

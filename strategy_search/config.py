@@ -50,6 +50,8 @@ class SearchSettings(Frozen):
     dev: int = Field(50, ge=1)
     test: int | Literal["auto"] = "auto"
     selection: Literal["race", "paper"] = "race"
+    effort: float = Field(1, ge=0.1, le=5, exclude_if=lambda effort: effort == 1)
+    """Multiplies the episodes of a race."""
     concurrency: int = Field(32, ge=1, le=4096)
     batch: bool = False
     """Whether waves wait for the providers' batch APIs, at half price."""
@@ -178,7 +180,7 @@ class Config(Frozen):
         if max_item_usd is None:
             return self
         with _blamed_on("the cap on an item's cost"):
-            search = SearchSettings(**dict(self.search) | {"max_item_usd": str(max_item_usd).removeprefix("$")})
+            search = SearchSettings(**dict(self.search) | {"max_item_usd": str(max_item_usd)})
         return self.model_copy(update={"search": search})
 
     def asking(self, question: str | None, skip_bad_rows: bool = False) -> Self:

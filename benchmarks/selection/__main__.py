@@ -1,12 +1,23 @@
-"""Print the tables of docs/selection.md and draw its plot."""
+"""Print the simulated tables of docs/benchmarks.md and draw their plot."""
 
 import argparse
+import os
 import sys
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from benchmarks.selection.measure import measure
+# The matrices are tiny, so threads would only spin. This has to come before NumPy is imported.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import numpy as np
+
+from benchmarks.selection.measure import as_runs, measure
 from benchmarks.selection.report import plot, tables
 from benchmarks.selection.worlds import SETTINGS
+from strategy_search.selection.scoreboard import Floats
+
+SEEDS_A_JOB = 50
 
 
 def main() -> None:
@@ -16,18 +27,33 @@ def main() -> None:
         "--first-seed", type=int, default=0, help="tune on seeds from 10000, so the report's stay unseen"
     )
     parser.add_argument("--worlds", nargs="+", choices=SETTINGS, default=list(SETTINGS))
+    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="a folder of finished jobs, from which a stopped run goes on")
     parser.add_argument("--plot", type=Path, help="a PNG file to write")
     options = parser.parse_args()
-    if options.seeds < 2 or options.first_seed < 0:
-        parser.error("a standard error needs at least 2 seeds, and seeds start at 0")
+    if options.seeds < 2 or options.first_seed < 0 or options.processes < 1:
+        parser.error("a standard error needs at least 2 seeds, seeds start at 0, and the work needs a process")
 
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    parts = [seeds[start : start + SEEDS_A_JOB] for start in range(0, len(seeds), SEEDS_A_JOB)]
     measurements = {}
-    for name in options.worlds:
-        print(f"Simulating {name}", file=sys.stderr)
-        measurements[name] = measure(name, range(options.first_seed, options.first_seed + options.seeds))
+    with ProcessPoolExecutor(options.processes) as pool:
+        for world in options.worlds:
+            print(f"Simulating {world}", file=sys.stderr)
+            figures = np.concatenate(list(pool.map(partial(_job, world, options.keep), parts)), axis=2)
+            measurements[world] = as_runs(world, figures)
     print(tables(measurements))
     if options.plot:
         plot(measurements, options.plot)
+
+
+def _job(world: str, folder: Path | None, seeds: range) -> Floats:
+    if folder is None:
+        return measure(world, seeds)
+    if not (path := folder / f"{world}-{seeds.start}-{seeds.stop}.npy").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        np.save(path, measure(world, seeds))
+    return np.asarray(np.load(path))
 
 
 if __name__ == "__main__":

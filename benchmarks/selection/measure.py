@@ -3,41 +3,67 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.selection.rivals import run_gepa, wilcoxon
-from benchmarks.selection.search import Outcome, search
-from benchmarks.selection.worlds import SETTINGS, World
+from benchmarks.selection.search import Outcome, held_out, search
+from benchmarks.selection.worlds import SECOND, SETTINGS, World
+from strategy_search.selection.paper import Paper
+from strategy_search.selection.race import Race, Tactics
 from strategy_search.selection.scoreboard import Floats
-from strategy_search.selection.verdict import compare
 
-Method = Callable[[World], Outcome]
+PLAIN_TACTICS = Tactics(follow_up_share=0.16, reach=1, last_reach=1, leap_chance=0, counts_traces=False)
+"""With no parents named either, this is how release 0.1.0 races."""
+SAME_DOLLARS = 0.454
+"""The effort at which a race without drafts spends what one with drafts does."""
 
-METHODS: dict[str, Method] = {
-    "paper": partial(search, kind="paper"),
-    "race": partial(search, kind="race"),
-    "WilcoxonPruner": wilcoxon,
-    "GEPA": run_gepa,
+
+class Method(NamedTuple):
+    run: Callable[[World], Outcome]
+    draft_agreement: float | None = None
+
+
+CHOICES = {
+    "paper": Method(partial(search, selector=Paper)),
+    "race": Method(search),
+    "plain race": Method(partial(search, selector=partial(Race, tactics=PLAIN_TACTICS), names_parents=False)),
+    "GEPA": Method(run_gepa),
+    "WilcoxonPruner": Method(wilcoxon),
 }
-REDUCED: dict[str, Method] = {
-    "paper, a third": partial(search, kind="paper", effort=1 / 3),
-    "race, a quarter": partial(search, kind="race", effort=0.751),
-    "race, a fifth": partial(search, kind="race", effort=0.601),
+DRAFTS = {
+    "drafts, 0.8": Method(search, 0.8),
+    "drafts, 0.8, by batch": Method(partial(search, batch=True), 0.8),
+    "drafts, 0.4": Method(search, 0.4),
+    "drafts, 0": Method(search, 0.0),
+    "no drafts, same dollars": Method(partial(search, effort=SAME_DOLLARS)),
+}
+TRANSFER = {
+    "first reasoner alone": Method(search),
+    "both reasoners": Method(partial(search, reasoners=2)),
 }
 LOGISTIC = "narrow", "medium", "wide"
-"""The worlds in which the reduced efforts run too."""
+"""The worlds in which drafts run too."""
 
 
 @dataclass(frozen=True)
 class Runs:
-    """One value a seed. NaN where a method has no such figure."""
+    """One value a seed. NaN where a method or a world has no such figure."""
 
     regret: Floats
     """In points of accuracy."""
     gain: Floats
     """The winner's true lead over the baseline, in points."""
+    second_gain: Floats
+    """The same with the second reasoner."""
     episodes: Floats
+    drafts: Floats
+    usd: Floats
+    shared_usd: Floats
+    """The search's dollars if the reasoners share their pictures."""
+    test_usd: Floats
+    waves: Floats
     slots: Floats
     better: Floats
     """1 where the held-out verdict was "better"."""
@@ -45,20 +71,36 @@ class Runs:
     """1 where the winner's interval in the standings held its true accuracy."""
 
 
-def measure(world: str, seeds: range) -> dict[str, Runs]:
-    methods = METHODS | REDUCED if world in LOGISTIC else METHODS
-    return {
-        name: Runs(*np.array([_run(method, World(SETTINGS[world], seed)) for seed in seeds], dtype=float).T)
-        for name, method in methods.items()
-    }
+def methods_in(world: str) -> dict[str, Method]:
+    if SETTINGS[world].second:
+        return TRANSFER
+    if world == "no-gain":
+        return {name: CHOICES[name] for name in ("paper", "race")}
+    return CHOICES | DRAFTS if world in LOGISTIC else CHOICES
+
+
+def measure(world: str, seeds: range) -> Floats:
+    """By method, field of `Runs`, and seed."""
+    figures = [
+        [_run(method, World(SETTINGS[world], seed, method.draft_agreement)) for seed in seeds]
+        for method in methods_in(world).values()
+    ]
+    return np.array(figures, dtype=float).transpose(0, 2, 1)
+
+
+def as_runs(world: str, figures: Floats) -> dict[str, Runs]:
+    return {name: Runs(*own) for name, own in zip(methods_in(world), figures, strict=True)}
 
 
 def _run(method: Method, world: World) -> list[float | None]:
-    outcome = method(world)
-    accuracies = world.accuracies()
-    accuracy, standing = accuracies[outcome.winner], outcome.standing
-    baseline, winner = ([world.scores[row][item] for item in world.test] for row in (0, outcome.winner))
-    verdict = compare(baseline, winner, list(map(str, world.test)), higher_is_better=True).verdict
-    covered = standing.low <= accuracy <= standing.high if standing else None
-    regret, gain = 100 * (accuracies.max() - accuracy), 100 * (accuracy - accuracies[0])
-    return [regret, gain, outcome.episodes, outcome.slots, verdict == "better", covered]
+    outcome = method.run(world)
+    accuracies, standing = 100 * world.accuracies(), outcome.standing
+    accuracy, second = accuracies[outcome.winner], 100 * world.accuracies(SECOND) if world.setting.second else None
+    better, test_usd = held_out(world, outcome)
+    return [
+        *(accuracies.max() - accuracy, accuracy - accuracies[0]),
+        None if second is None else second[outcome.winner] - second[0],
+        *(outcome.episodes, outcome.drafts, outcome.usd, outcome.usd - outcome.shareable_usd, test_usd),
+        *(outcome.waves, outcome.slots, better),
+        standing.low <= accuracy / 100 <= standing.high if standing else None,
+    ]

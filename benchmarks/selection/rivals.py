@@ -10,8 +10,9 @@ from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 from gepa.core.result import GEPAResult
 
-from benchmarks.selection.search import Outcome
+from benchmarks.selection.search import EPISODE_USD, Outcome
 from benchmarks.selection.worlds import World
+from strategy_search.kernel.trial import REAL
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 _decisions: dict[tuple[int, int, int], bool] = {}
@@ -24,12 +25,12 @@ def wilcoxon(world: World, rounds: int = 4) -> Outcome:
     for _ in range(rounds):
         for candidate in [world.propose(best) for _ in range(world.proposals // rounds)]:
             order = rng.permutation(world.dev).tolist()
-            leader, scores = ([world.scores[row][item] for item in order] for row in (best, candidate))
+            leader, scores = ([world.scores[REAL][row][item] for item in order] for row in (best, candidate))
             steps = _steps_until_pruned(leader, scores)
             episodes += steps
             if steps == len(order) and sum(scores) > sum(leader):
                 best = candidate
-    return Outcome(best, episodes)
+    return Outcome(best, episodes, episodes * EPISODE_USD)
 
 
 def _steps_until_pruned(leader: list[float], scores: list[float]) -> int:
@@ -70,7 +71,7 @@ class GepaAdapter:
         self, batch: list[int], candidate: dict[str, str], capture_traces: bool = False
     ) -> EvaluationBatch[int, float]:
         self.episodes += len(batch)
-        scores = [self.world.scores[int(candidate["number"])][item] for item in batch]
+        scores = [self.world.scores[REAL][int(candidate["number"])][item] for item in batch]
         return EvaluationBatch(outputs=scores, scores=scores, trajectories=batch if capture_traces else None)
 
     def make_reflective_dataset(
@@ -98,10 +99,10 @@ def run_gepa(world: World) -> Outcome:
         trainset=list(world.train),
         valset=list(world.dev),
         adapter=adapter,  # type: ignore[arg-type]  # Its protocol types the proposal hook as a settable field.
-        stop_callbacks=lambda gepa_state: len(world.scores) > world.proposals,
+        stop_callbacks=lambda gepa_state: len(world.scores[REAL]) > world.proposals,
         max_metric_calls=5000,  # A parent that is right on all of train would be drawn and skipped for ever.
         cache_evaluation=False,
         logger=adapter,
         seed=world.seed,
     )
-    return Outcome(int(result.candidates[result.best_idx]["number"]), adapter.episodes)
+    return Outcome(int(result.candidates[result.best_idx]["number"]), adapter.episodes, adapter.episodes * EPISODE_USD)

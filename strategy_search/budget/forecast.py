@@ -11,8 +11,9 @@ from strategy_search.config import Config
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Model, Request
 from strategy_search.kernel.frozen import Dollars, Frozen
-from strategy_search.kernel.trial import BASELINE
+from strategy_search.kernel.trial import BASELINE, REAL
 from strategy_search.proposers.traces import TRACES_A_ROUND
+from strategy_search.selection.purse import drafts_an_episode
 from strategy_search.storage import tallies
 from strategy_search.storage.costs import Spend, spend_by
 from strategy_search.storage.store import Store
@@ -33,8 +34,17 @@ class Estimates(Frozen):
     proposal: Dollars
     other_episodes: tuple[Dollars, ...] = ()
     """An episode of each of `[[other_reasoners]]`."""
+    draft_episode: Dollars | None = None
+    """An episode with a draft picture, where the search has drafts."""
     paid_share: Dollars = Decimal(1)
     """Episodes are recorded at the full price. A run that uses batches pays about this much for each such dollar."""
+
+    @property
+    def draft_price(self) -> float | None:
+        """As a share of a real episode's. Where both are free, a draft is taken to save half the time."""
+        if self.draft_episode is None:
+            return None
+        return float(self.draft_episode / self.episode) if self.episode else 0.5
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,8 @@ class Forecast:
     plain_items: int = 0
     """The most test items that the model is also asked without tools."""
     paid_share: Decimal = Decimal(1)
+    reasoners: int = 1
+    drafts_an_episode: float = 1
 
     @classmethod
     def beforehand(cls, estimates: Estimates, plain_items: int) -> Self:
@@ -64,11 +76,13 @@ class Forecast:
             others,
             plain_items,
             estimates.paid_share,
+            1 + len(estimates.other_episodes),
+            drafts_an_episode(estimates.draft_price),
         )
 
     def corrected(self, store: Store, run_id: str) -> Self:
         """By the run's own episodes. The baseline alone says little about candidates that draw pictures."""
-        tally = tallies.by_candidate(store, run_id, "search")
+        tally = tallies.by_candidate(store, run_id, "search", REAL)
         if not (rivals := [counts for name, counts in tally.items() if name != BASELINE]):
             return self
         spends = spend_by(store, "role", runs=[run_id])
@@ -92,7 +106,9 @@ class Forecast:
         )
 
     def search(self, episodes: int, rounds: int = 0) -> Decimal:
-        return episodes * self.episode + rounds * self.proposal
+        """The episodes are spread over the reasoners. With drafts they are counted in drafts, as a race counts them."""
+        episode = (self.episode + self.others) / self.reasoners / Decimal(self.drafts_an_episode)
+        return episodes * episode + rounds * self.proposal
 
     def test(self, items: int) -> Decimal:
         """At most: a test may stop early, but money is kept for one that does not."""
@@ -104,6 +120,9 @@ def estimate(config: Config, task: Task) -> Estimates:
     if config.search.batch and first.episode:
         direct = config.model_copy(update={"search": config.search.model_copy(update={"batch": False})})
         first = first.model_copy(update={"paid_share": first.episode / _estimate(direct, task, 0).episode})
+    if config.draft:
+        drafting = config.model_copy(update={"generator": config.draft})
+        first = first.model_copy(update={"draft_episode": _estimate(drafting, task, 0).episode})
     return first.model_copy(update={"other_episodes": tuple(other.episode for other in others)})
 
 

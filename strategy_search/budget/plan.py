@@ -37,6 +37,7 @@ class Plan(Frozen):
     """After how many items the test may stop short of `test`."""
     plain_items: int | None = None
     search_episodes: int = 0
+    """At most. With drafts, one with a real picture counts as several."""
     test_episodes: int
     paper_episodes: int = 0
     """What the paper's schedule would take on these splits."""
@@ -66,6 +67,24 @@ class Plan(Frozen):
         return Forecast.beforehand(self.estimates, self.tested_plain)
 
 
+def schedule_for(
+    config: Config, train: Sequence[str], dev: Sequence[str], rounds: int, estimates: Estimates
+) -> Schedule:
+    """What the selector is told, before any budget."""
+    settings = config.search
+    return Schedule(
+        train,
+        dev,
+        rounds,
+        settings.candidates,
+        effort=settings.effort if settings.selection == "race" else 1,
+        reasoners=len(config.reasoners),
+        draft_price=estimates.draft_price,
+        batch=settings.batch,
+        max_item_usd=None if settings.max_item_usd is None else float(settings.max_item_usd),
+    )
+
+
 def plan_search(
     config: Config, splits: Splits, estimates: Estimates, budget: Decimal | None, test: int | None = None
 ) -> Plan:
@@ -76,7 +95,7 @@ def plan_search(
     test_item = forecast.test(1)
 
     def schedule(rounds: int) -> Schedule:
-        return Schedule(splits.train, splits.dev, rounds, settings.candidates)
+        return schedule_for(config, splits.train, splits.dev, rounds, estimates)
 
     def cost(rounds: int, episodes: int, test: int) -> Decimal:
         return forecast.search(episodes, rounds) + forecast.test(test)
@@ -89,7 +108,7 @@ def plan_search(
     sizes = AUTO_TEST_ITEMS if settings.test == "auto" else (settings.test, settings.test)
     fewest, most = (min(size, len(splits.test)) for size in sizes)
     effort, search_usd, notes = 1.0, None, []
-    if budget is None or not estimates.episode:
+    if budget is None or not forecast.search(1):
         test = test or most
     else:
         test = test or _test_size(budget, whole_search, test_item, fewest, most)
@@ -99,7 +118,7 @@ def plan_search(
             least_round = forecast.search(_FEWEST_EPISODES_A_CANDIDATE * settings.candidates, rounds=1)
             rounds = min(max(int(available / least_round), 1), rounds)
         search_usd = max(available - forecast.search(0, rounds), available / 2)
-        effort = min(max(float(search_usd / estimates.episode) / usual_episodes(rounds), _LEAST_EFFORT), 1)
+        effort = min(max(float(search_usd / forecast.search(1)) / usual_episodes(rounds), _LEAST_EFFORT), 1)
         episodes = int(usual_episodes(rounds) * effort)
         whole = whole_search + forecast.test(max(fewest, test))
         if (

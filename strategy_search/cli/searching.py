@@ -22,6 +22,9 @@ def search(
     ] = None,
     proposer: options.ProposerKind = None,
     hint: options.Hints = None,
+    max_item_usd: Annotated[
+        str | None, Option(metavar="USD", help="The most that the winner may cost an item, on average.")
+    ] = None,
     metric: options.MetricName = None,
     question: options.Question = None,
     skip_bad_rows: options.SkipBadRows = False,
@@ -42,7 +45,11 @@ def search(
 
         client = Client(server)
         asked = {"metric": metric, "seed": seed, "proposer": proposer, "hints": hint or []}
-        asked |= {"question": question, "skip_bad_rows": skip_bad_rows}
+        asked |= {
+            "question": question,
+            "skip_bad_rows": skip_bad_rows,
+            "max_item_usd": max_item_usd,
+        }
         submission = remote.prepare(client, task, data, config, budget, strategy or (), asked)
         remote.search(client, submission, dry_run=dry_run, detach=detach, out=out, force=force, as_json=as_json)
         return
@@ -52,6 +59,7 @@ def search(
     from strategy_search.running.drafts import draft_search
 
     settings = chosen_config(config, metric).steered(proposer, hint or ()).asking(question, skip_bad_rows)
+    settings = settings.capped(max_item_usd)
     starts = [load_strategy(name) for name in strategy or ()]
     draft = partial(draft_search, chosen_task(task, data, settings.task, seed), settings, seed=seed, strategies=starts)
     start(

@@ -7,12 +7,14 @@ from pathlib import Path
 from strategy_search.budget.plan import Plan
 from strategy_search.kernel.errors import StopReason
 from strategy_search.kernel.frozen import Dollars, Frozen
-from strategy_search.kernel.trial import BASELINE, Origin
+from strategy_search.kernel.trial import BASELINE, DRAFT, Origin, on_reasoner
 from strategy_search.reports.batches import OpenBatch, open_batches
+from strategy_search.reports.draft_pictures import Drafts, drafts_of, tallies_in_use
 from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.held_out import HeldOut, in_words
 from strategy_search.reports.prediction import Prediction
 from strategy_search.reports.transfer import Transfer, transfer_in, transfer_in_words
+from strategy_search.selection.selector import Bar
 from strategy_search.spec import MetricFacts
 from strategy_search.storage import calls, runs, tallies
 from strategy_search.storage.costs import Spend, spend_by
@@ -99,12 +101,18 @@ class LeaderboardLine(Frozen):
     dropped: bool
     seconds_per_item: float | None = None
     """The time that an item's model calls take."""
+    barred: Bar = ""
+    """Why it may not win: it costs more than `max_item_usd`, or is shown to harm one of the reasoners."""
 
 
 class Report(Summary):
     leaderboard: list[LeaderboardLine]
     frontier: list[LeaderboardLine] = []
     """The candidates that no other beats on both merit and cost an item, cheapest first. Only the winner is tested."""
+    drafts: Drafts | None = None
+    """None unless the search screens with `[draft_generator]`."""
+    reasoner_agreement: float | None = None
+    """How far the candidates' abilities correlate between the reasoners, as the search has learnt it."""
 
     def _repr_html_(self) -> str:
         from strategy_search.reports.showcase import in_a_notebook
@@ -118,7 +126,19 @@ def report(store: Store, run_id: str) -> Report:
     if row.kind == "apply":
         raise runs.NoSuchRun(f"{run_id} only applied a strategy; `strategy-search costs` shows what it spent")
     lines = leaderboard(store, run_id)
-    return Report(**dict(_summaries(store, [row], dead)[0]), leaderboard=lines, frontier=frontier(lines))
+    summary, journal = _summaries(store, [row], dead)[0], Journal(store, run_id)
+    baseline = journal.candidates().get(BASELINE)
+    agreement = baseline.standing.get("agreement", {}) if baseline and baseline.standing else {}
+    drafts = None
+    if row.kind == "search" and summary.plan.estimates.draft_episode is not None:
+        drafts = drafts_of(journal, row.spec["config"]["draft_generator"], agreement.get(DRAFT))
+    return Report(
+        **dict(summary),
+        leaderboard=lines,
+        frontier=frontier(lines),
+        drafts=drafts,
+        reasoner_agreement=agreement.get(on_reasoner(1)),
+    )
 
 
 def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summary]:
@@ -127,23 +147,26 @@ def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summ
 
 
 def leaderboard(store: Store, run_id: str) -> list[LeaderboardLine]:
-    """Best first, then those that are waiting for their first score."""
+    """Best first, then those that are waiting for their first score. Costs and times are the first reasoner's."""
+    journal = Journal(store, run_id)
     tally = tallies.by_candidate(store, run_id, "search")
-    candidates = [row for row in Journal(store, run_id).candidates().values() if row.origin != "plain"]
+    in_use = tallies_in_use(journal)
+    candidates = [row for row in journal.candidates().values() if row.origin != "plain"]
     lines = []
     for row in sorted(candidates, key=lambda row: row.rank or len(candidates) + 1):
         standing = row.standing if row.standing and row.standing["episodes"] else None
-        counts = tally.get(row.name)
+        counts, own = tally.get(row.name), in_use.get(row.name)
         lines.append(
             LeaderboardLine(
                 **{field: getattr(row, field) for field in ("name", "round", "origin", "parent", "rationale")},
                 merit=standing["merit"] if standing else None,
                 interval=(standing["low"], standing["high"]) if standing else None,
                 episodes=counts.episodes if counts else 0,
-                cost_per_item_usd=counts.cost_usd / counts.episodes if counts else None,
-                seconds_per_item=counts.seconds if counts else None,
+                cost_per_item_usd=own.cost_usd / own.episodes if own else None,
+                seconds_per_item=own.seconds if own else None,
                 unparsed=counts.unparsed if counts else 0,
                 dropped=bool(row.standing and row.standing["dropped"]),
+                barred=standing.get("barred", "") if standing else "",
             )
         )
     return lines

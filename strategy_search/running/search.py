@@ -1,20 +1,23 @@
 """Performs what a search's state asks for, stores each wave first, and keeps money back for the test."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from decimal import Decimal
 
 from strategy_search.budget.forecast import least_bound
 from strategy_search.budget.money import usd
+from strategy_search.budget.plan import schedule_for
 from strategy_search.kernel.errors import RunStopped
-from strategy_search.kernel.trial import BASELINE, Trial, Wave
+from strategy_search.kernel.trial import BASELINE, DRAFT, Trial, Wave
 from strategy_search.running.briefing import open_round
 from strategy_search.running.held_out import held_out_plan, test_winner
 from strategy_search.running.proposing import propose, proposed_in
 from strategy_search.running.run import Run
 from strategy_search.selection import make_selector
-from strategy_search.selection.selector import Result, Schedule
+from strategy_search.selection.purse import drafts_an_episode
+from strategy_search.selection.selector import Result
 from strategy_search.selection.state import Propose, Score, SearchState
+from strategy_search.storage import trial_costs
 
 _TEST_MARGIN = Decimal("1.15")
 _ENDED_EARLY = "The search ended early, to keep money for the held-out test."
@@ -30,17 +33,14 @@ class _Search:
         self._items = {item.id: item for split in ("train", "dev") for item in run.journal.items_of(split)}
         train, dev = ([item.id for item in run.journal.items_of(split)] for split in ("train", "dev"))
         is_fixed = plan.selection == "paper"
-        schedule = Schedule(
-            train=train,
-            dev=dev,
-            rounds=plan.rounds,
-            candidates=plan.candidates,
+        self._schedule = replace(
+            schedule_for(run.spec.config, train, dev, plan.rounds, plan.estimates),
             seed=run.spec.seed,
             # A race paces itself by what episodes really cost; the fixed schedule has only the estimate to go by.
-            effort=plan.effort if is_fixed else 1,
-            dollars=None if plan.search_usd is None or is_fixed else float(plan.search_usd),
+            effort=plan.effort if is_fixed else run.spec.config.search.effort,
+            dollars=None if plan.search_usd is None or is_fixed else float(plan.search_usd / plan.estimates.paid_share),
         )
-        self._selector = make_selector(run.spec.config.search.selection, schedule)
+        self._selector = make_selector(run.spec.config.search.selection, self._schedule)
         rounds = plan.rounds if run.spec.last_round is None else min(plan.rounds, run.spec.last_round)
         decided = self._still_standing(run.journal.waves(), rounds)
         run.scorer.let_errors_stand(t for wave in decided[:-1] if wave.kind != "proposal" for t in wave.trials)
@@ -63,8 +63,9 @@ class _Search:
     async def _score(self, action: Score) -> None:
         run, wave = self._run, action.wave
         run.update(stage=self._stage(wave))
-        new = sum(not run.scorer.has_begun(trial) for trial in wave.trials)
-        goes_on = not new or self._affords(episodes=new)
+        real = drafts_an_episode(self._schedule.draft_price)
+        new = sum(1 if trial.condition == DRAFT else real for trial in wave.trials if not run.scorer.has_begun(trial))
+        goes_on = not new or self._affords(episodes=round(new))
         trials = wave.trials if goes_on else tuple(filter(run.scorer.has_begun, wave.trials))
         self._state.tell(await self._results(trials))
         if not goes_on:
@@ -95,11 +96,15 @@ class _Search:
         if rows and all((trial.candidate, row.outcome) == (BASELINE, "failed") for trial, row in rows.items()):
             problem = rows[trials[0]].problem
             run.note(f"The baseline gave no answer in a whole wave, so any gain may only mend this: {problem}")
+        drawn = trial_costs.pictures_drawn(run.journal.store, run.row.id)
+        openings = trial_costs.opening_costs(run.journal.store, run.row.id)
         return {
             trial: Result(
                 None if row.score is None else run.metric.merit(self._items[trial.item], row.score),
                 float(row.cost_usd),
                 row.opening_crashed,
+                drew=trial in drawn,
+                opening_usd=float(openings.get(row.id, 0)),
             )
             for trial, row in rows.items()
         }
@@ -109,9 +114,21 @@ class _Search:
         self._record_standings()
         if self._state.round < self._state.rounds and self._selector.exhausted():
             self._run.note(f"The search ended after round {self._state.round}: the leader left nothing to gain.")
+        self._note_bars()
+
+    def _note_bars(self) -> None:
+        winner, *others = self._selector.standings()
+        cap = f"${self._run.spec.config.search.max_item_usd or 0:f}"
+        if winner.barred == "cost":
+            self._run.note(f"No candidate costs {cap} an item or less, not even the baseline, which is kept.")
+        for bar, reason in {"cost": f"cost more than {cap} an item", "harm": "harm one of the reasoners"}.items():
+            if passed_over := [one.name for one in others if one.barred == bar and one.merit > winner.merit]:
+                self._run.note(f"These scored above the winner, but {reason}: {', '.join(passed_over)}.")
 
     def _record_standings(self) -> None:
-        self._run.journal.record_standings({one.name: asdict(one) for one in self._selector.standings()})
+        standings = {one.name: asdict(one) for one in self._selector.standings()}
+        standings[BASELINE]["agreement"] = self._selector.agreement()
+        self._run.journal.record_standings(standings)
 
     def _affords(self, episodes: int, rounds: int = 0) -> bool:
         """Until some candidate has a score there is nothing to test, so nothing is kept back."""

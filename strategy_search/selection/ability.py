@@ -1,7 +1,7 @@
-"""One ability a candidate and one difficulty an item, which makes candidates comparable across different items.
+"""One ability a candidate and layer, and one difficulty an item, which makes candidates comparable across items.
 
-The expected merit is logistic(ability - difficulty), as in a Rasch model. Both have normal priors, and the posterior is
-approximated by a normal. How far candidates differ, and how far items do, is learnt from the results.
+The expected merit is logistic(ability - difficulty), as in a Rasch model. The posterior is approximated by a normal.
+How far items differ is learnt from the results, and so is the abilities' prior.
 """
 
 from dataclasses import dataclass
@@ -9,44 +9,56 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from strategy_search.selection.prior import Prior
 from strategy_search.selection.scoreboard import Floats
 
-FIELD_SD = 2.0
-"""The prior doubt about the ability that the candidates have in common."""
-ABILITY_SDS = np.geomspace(0.15, 2.4, 7)
 DIFFICULTY_SDS = np.geomspace(0.5, 5, 7)
+DIFFICULTY_LOG_ODDS = -(np.linspace(-1.5, 1.5, 7) ** 2)
 """The standard deviations that are weighed. Those in the middle are the likeliest beforehand."""
-PRIOR_LOG_ODDS = -(np.linspace(-1.5, 1.5, 7) ** 2)
 TAILS = 5
 """Degrees of freedom. With a normal prior, duds would drag the estimate of one excellent candidate down."""
 LEAST_NOISE = 0.1
-LEARNING_STEPS = 1, 2
+LEARNING_STEP = 1
 
 
 @dataclass(frozen=True)
 class Fit:
     ability: Floats
+    """By candidate and layer."""
     covariance: Floats
+    """Of the flattened abilities."""
     difficulty: Floats
     difficulty_precision: Floats
     noise: float
     """A merit's variance as a share of a right-or-wrong score's. Graded merits say more, so theirs is under 1."""
+    prior: Prior
+    information: Floats
+    """The precision that the episodes alone give the flattened abilities."""
+    pull: Floats
+    """The slope of their log likelihood at the fitted abilities."""
 
     def expected(self, shift: Floats | float = 0) -> Floats:
-        """Each candidate's expected merit on each item, were its ability higher by `shift`."""
-        lead = (self.ability + shift)[:, None] - self.difficulty
-        return np.asarray(expit(lead * _slope(self.difficulty_precision)))
+        """Each candidate's expected merit in each layer on each item, were its abilities higher by `shift`."""
+        lead = (self.ability.T + shift).T[..., None] - self.difficulty
+        return np.asarray(0.5 + 0.5 * np.tanh(lead * (_slope(self.difficulty_precision) / 2)))
+
+    def targets(self) -> Floats:
+        """The matrix that takes the flattened abilities to each candidate's mean over the reasoners."""
+        candidates, layers = self.ability.shape
+        shares = (np.arange(layers) < self.prior.reasoners) / self.prior.reasoners
+        return (np.eye(candidates)[..., None] * shares).reshape(candidates, -1)
 
 
-def fit(merit: Floats) -> Fit:
-    """Fit a table of candidates by items, with NaN where there is no score."""
-    candidates, items = merit.shape
-    rows, columns = np.nonzero(~np.isnan(merit))
-    seen = merit[rows, columns]
+def fit(merit: Floats, prior: Prior, tails: float = TAILS) -> Fit:
+    """Fit a table of candidates by layers by items, with NaN where there is no score."""
+    candidates, layers, items = merit.shape
+    table = merit.reshape(candidates * layers, items)
+    rows, columns = np.nonzero(~np.isnan(table))
+    seen = table[rows, columns]
     gradedness = seen @ (1 - seen)
-    ability, difficulty = np.zeros(candidates), np.zeros(items)
-    weights = np.zeros(merit.shape)
-    ability_sd, difficulty_sd, noise = 1.0, 1.6, 1.0
+    ability, difficulty = np.zeros(len(table)), np.zeros(items)
+    weights, identity = np.zeros(table.shape), np.eye(len(table))
+    difficulty_sd, noise, stretches = 1.6, 1.0, np.ones(candidates)
     precision = np.bincount(columns, minlength=items) / 6 + difficulty_sd**-2
 
     for step in range(30):
@@ -57,30 +69,40 @@ def fit(merit: Floats) -> Fit:
             noise = max(misses @ misses / (misses @ misses + gradedness), LEAST_NOISE)
         weights[rows, columns] = slope * chance * (1 - chance) / noise
         item_weights, item_misses = weights.sum(axis=0), np.bincount(columns, misses, items) / noise
-        if step in LEARNING_STEPS:
-            difficulty_sd = _likely_sd(DIFFICULTY_SDS, item_weights, item_weights * difficulty - item_misses)
+        if step in (LEARNING_STEP, LEARNING_STEP + 1):
+            difficulty_sd = _likely_sd(item_weights, item_weights * difficulty - item_misses)
         precision = item_weights + difficulty_sd**-2
-        pull = -item_misses - difficulty / difficulty_sd**2
+        item_pull = -item_misses - difficulty / difficulty_sd**2
 
         # Newton's step with the difficulties eliminated, so that the work is linear in the items.
         coupling = weights / precision
         information = np.diag(weights.sum(axis=1)) - coupling @ weights.T
-        evidence = information @ ability + np.bincount(rows, misses, candidates) / noise + coupling @ pull
-        if step in LEARNING_STEPS:
-            ability_sd = _spread(information, evidence)
-        # Student's t as a normal whose variance widens for a candidate that is far from the rest.
-        distance = (ability - ability.mean()) ** 2 + 1 / (information.diagonal() + ability_sd**-2)
-        tightness = (TAILS + 1) / (TAILS * ability_sd**2 + distance)
-        prior = np.diag(tightness) - np.outer(tightness, tightness) / (tightness.sum() + FIELD_SD**-2)
-        covariance = np.linalg.inv(information + prior)
-        change = covariance @ evidence - ability
-        item_change = pull / precision + change @ coupling
+        evidence = information @ ability + np.bincount(rows, misses, len(table)) / noise + coupling @ item_pull
+        if step == LEARNING_STEP:
+            prior = prior.learnt(information, evidence)
+        before = prior.covariance(stretches)
+        growth = identity + information @ before
+        pull = np.linalg.solve(growth, evidence)
+        change = before @ pull - ability
+        item_change = item_pull / precision + change @ coupling
         largest = max(np.abs(change).max(), np.abs(item_change).max(initial=0))
         damping = 2 / max(largest, 2)
         ability, difficulty = ability + damping * change, difficulty + damping * item_change
-        if step >= 2 and largest < 0.1:
+        if step > LEARNING_STEP and largest < 0.1:
             break
-    return Fit(ability, covariance, difficulty, precision, noise)
+        if step >= LEARNING_STEP:
+            stretches = _stretches(prior, stretches, information, pull, tails)
+    covariance = np.linalg.solve(growth.T, before)
+    return Fit(ability.reshape(candidates, layers), covariance, difficulty, precision, noise, prior, information, pull)
+
+
+def _stretches(prior: Prior, stretches: Floats, information: Floats, pull: Floats, tails: float) -> Floats:
+    """Student's t as a normal whose variance widens for a candidate that has taken a long step."""
+    variances = stretches * prior.spread**2
+    pulls = prior.descent.T @ pull.reshape(len(stretches), -1)
+    lengths = variances * ((pulls @ prior.correlations) * pulls).sum(axis=1)
+    doubts = 1 / (1 + variances * information.diagonal().reshape(len(stretches), -1).sum(axis=1))
+    return np.asarray((tails + stretches * (lengths + doubts)) / (tails + 1))
 
 
 def _slope(difficulty_precision: Floats) -> Floats:
@@ -88,19 +110,10 @@ def _slope(difficulty_precision: Floats) -> Floats:
     return np.asarray((1 + np.pi / 8 / difficulty_precision) ** -0.5)
 
 
-def _spread(information: Floats, evidence: Floats) -> float:
-    """The posterior mean of how far abilities differ, with the ability that they have in common integrated out."""
-    common = information.sum(axis=1)
-    common_precision = common.sum() + FIELD_SD**-2
-    strengths, directions = np.linalg.eigh(information - np.outer(common, common) / common_precision)
-    signals = (evidence - common * evidence.sum() / common_precision) @ directions
-    return _likely_sd(ABILITY_SDS, strengths, signals)
-
-
-def _likely_sd(sds: Floats, strengths: Floats, signals: Floats) -> float:
-    """The posterior mean spread of independent effects, each measured as signal / strength with that precision."""
-    variances = sds[:, None] ** 2
+def _likely_sd(strengths: Floats, signals: Floats) -> float:
+    """The posterior mean spread of the difficulties, each measured as signal / strength with that precision."""
+    variances = DIFFICULTY_SDS[:, None] ** 2
     growth = 1 + variances * strengths
-    log_odds = (variances * signals**2 / growth - np.log(growth)).sum(axis=1) / 2 + PRIOR_LOG_ODDS
+    log_odds = (variances * signals**2 / growth - np.log(growth)).sum(axis=1) / 2 + DIFFICULTY_LOG_ODDS
     odds = np.exp(log_odds - log_odds.max())
-    return float(odds @ sds / odds.sum())
+    return float(odds @ DIFFICULTY_SDS / odds.sum())

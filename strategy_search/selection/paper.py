@@ -6,15 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from strategy_search.kernel.trial import Candidate, Trial, Wave
-from strategy_search.selection.ability import fit
-from strategy_search.selection.ranking import rank, standings, wilson
-from strategy_search.selection.scoreboard import BASELINE_ROW, Cell, Floats, Scoreboard
-from strategy_search.selection.selector import Result, Schedule, Standing
+from strategy_search.selection.ability import Fit, fit
+from strategy_search.selection.prior import Prior
+from strategy_search.selection.purse import Purse
+from strategy_search.selection.ranking import bars, rank, standings, wilson
+from strategy_search.selection.scoreboard import BASELINE_ROW, FIRST_LAYER, Cell, Floats, Scoreboard
+from strategy_search.selection.selector import Bar, Result, Schedule, Standing
 
 
 def full_episodes(schedule: Schedule) -> int:
     """What the fixed schedule takes on these splits, whatever the effort."""
-    return (schedule.rounds * schedule.candidates + 1) * len(schedule.dev) + (schedule.rounds + 1) * len(schedule.train)
+    on_dev = (schedule.rounds * schedule.candidates + 1) * len(schedule.dev)
+    return schedule.reasoners * on_dev + (schedule.rounds + 1) * len(schedule.train)
 
 
 class Paper:
@@ -24,7 +27,8 @@ class Paper:
 
         self._schedule = replace(schedule, train=shortened(schedule.train), dev=shortened(schedule.dev))
         # The board holds every item, since an earlier and larger budget may have run those that are now left out.
-        self._board = Scoreboard(schedule)
+        self._board = Scoreboard(replace(schedule, draft_price=None))
+        self._purse = Purse(self._board, replace(schedule, draft_price=None))
         self._dev = np.isin(self._board.items, self._schedule.dev)
         self._train = [self._board.columns[item] for item in self._schedule.train]
         self._round, self._newest = 0, [BASELINE_ROW]
@@ -33,17 +37,17 @@ class Paper:
         return full_episodes(self._schedule)
 
     def trace_wave(self) -> list[Trial]:
-        dropped = self._board.dropped()
-        order = list(self._order(self._merit()))
-        best = next((row for row in order if row in self._newest and not dropped[row]), order[0])
-        return self._board.trials(self._board.affordable((best, item) for item in self._train))
+        dropped, barred = self._board.dropped(), self._barred()
+        order = list(self._order(self._merit(), barred))
+        best = next((row for row in order if row in self._newest and not (dropped[row] or barred[row])), order[0])
+        return self._board.trials(self._purse.affordable((best, FIRST_LAYER, item) for item in self._train))
 
     def mark_read(self, items: Collection[str]) -> None:
         """Train never counts towards a rank here."""
 
     def ahead(self) -> list[Trial]:
-        share = self._board.dollars_left() / (self._schedule.rounds * self._schedule.candidates + 1)
-        return self._board.trials(self._board.affordable(self._missing([BASELINE_ROW]), share))
+        share = self._purse.dollars_left() / (self._schedule.rounds * self._schedule.candidates + 1)
+        return self._board.trials(self._purse.affordable(self._missing([BASELINE_ROW]), share))
 
     def enter(self, candidates: Sequence[Candidate]) -> None:
         self._round, self._newest = self._round + 1, self._board.enter(candidates)
@@ -62,7 +66,7 @@ class Paper:
         pass
 
     def affords(self, newcomers: int) -> bool:
-        return self._board.affords(newcomers)
+        return self._purse.affords(newcomers)
 
     def observe(self, results: Mapping[Trial, Result]) -> None:
         self._board.record(results)
@@ -70,30 +74,41 @@ class Paper:
     def exhausted(self) -> bool:
         return False
 
+    def agreement(self) -> dict[str, float]:
+        return {condition: self._fit().prior.reasoner_agreement for condition in self._board.conditions[1:]}
+
     def standings(self) -> list[Standing]:
-        merit = self._merit()
-        interval = wilson(merit, self._board.scored[:, self._dev].sum(axis=1))
-        return standings(self._board, self._dev, self._order(merit), merit, *interval)
+        merit, barred, counted = self._merit(), self._barred(), self._board.scored & self._dev
+        interval = wilson(merit, counted.any(axis=1).sum(axis=1))
+        return standings(self._board, counted, self._order(merit, barred), barred, merit, *interval)
 
     def _on_dev(self) -> list[Trial]:
         board = self._board
-        started = [board.cell(trial) for trial in self.ahead()]
-        return board.trials(board.affordable(dict.fromkeys(started + self._missing(range(len(board.candidates))))))
+        cells = [board.cell(trial) for trial in self.ahead()] + self._missing(range(len(board.candidates)))
+        return board.trials(self._purse.affordable(dict.fromkeys(cells)))
 
     def _missing(self, rows: Iterable[int]) -> list[Cell]:
         """Dev episodes yet to run. Item by item, so that a wave which the money cuts short has still tried everyone."""
         wanted = np.zeros_like(self._board.heard)
         wanted[list(rows)] = self._dev
-        items, candidates = np.nonzero((wanted & ~self._board.heard).T)
-        return list(zip(candidates.tolist(), items.tolist(), strict=True))
+        return [(row, layer, item) for item, layer, row in np.argwhere((wanted & ~self._board.heard).T).tolist()]
+
+    def _on_tried_dev(self) -> Floats:
+        return self._board.merit[..., self._dev & self._board.scored.any(axis=(0, 1))]
+
+    def _fit(self) -> Fit:
+        strangers = [None] * len(self._board.candidates)
+        return fit(self._on_tried_dev(), Prior.beforehand(strangers, self._schedule.reasoners))
 
     def _merit(self) -> Floats:
         """The mean on dev. A missing score is predicted, since leaving out a hard item would flatter a candidate."""
-        merit = self._board.merit[:, self._dev]
-        merit = merit[:, ~np.isnan(merit).all(axis=0)]
+        merit = self._on_tried_dev()
         if np.isnan(merit).any():
-            merit = np.where(np.isnan(merit), fit(merit).expected(), merit)
-        return np.asarray(merit.sum(axis=1) / max(merit.shape[1], 1))
+            merit = np.where(np.isnan(merit), self._fit().expected(), merit)
+        return np.asarray(merit.mean(axis=1).sum(axis=1) / max(merit.shape[2], 1))
 
-    def _order(self, merit: Floats) -> Iterator[int]:
-        return rank(self._board, self._dev, merit, lambda best: merit > merit[best] - 1e-9)
+    def _barred(self) -> list[Bar]:
+        return bars(self._board, self._schedule.max_item_usd, self._fit)
+
+    def _order(self, merit: Floats, barred: list[Bar]) -> Iterator[int]:
+        return rank(self._board, self._board.scored & self._dev, merit, barred, lambda best: merit > merit[best] - 1e-9)

@@ -1,53 +1,67 @@
 """A third of the fixed schedule's episodes, each spent where it best decides the winner.
 
 Newcomers get a few items each. After that a wave goes to whoever may still be the best, from any round, on the items
-that tell most about them. Nobody is out for good, unless their opening crashes.
+and in the layer that tell most about them. Nobody is out for good, unless their opening crashes.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from strategy_search.kernel.trial import Candidate, Trial, Wave
-from strategy_search.selection.ability import Fit, fit
+from strategy_search.selection.belief import Belief
 from strategy_search.selection.paper import full_episodes
-from strategy_search.selection.ranking import Z95, rank, standings
-from strategy_search.selection.scoreboard import BASELINE_ROW, Cell, Flags, Floats, Indices, Scoreboard
+from strategy_search.selection.purse import Purse, drafts_an_episode
+from strategy_search.selection.scoreboard import BASELINE_ROW, FIRST_LAYER, Cell, Flags, Floats, Indices, Scoreboard
 from strategy_search.selection.selector import Result, Schedule, Standing
-from strategy_search.selection.worth import contest, falls_in_variance, information
+from strategy_search.selection.worth import contest, information, most_telling
 
 FEWEST_PER_CANDIDATE = 10
 """On small splits a third would be too few episodes to notice a good candidate."""
-MOST_FOR_TRACES, OPENER_SHARE, FOLLOW_UP_SHARE = 0.14, 0.3, 0.16
-"""Shares of the search's episodes and dollars, over all rounds. The final waves get the rest."""
+MORE_WITH_DRAFTS, MORE_IN_BATCHES = 1.07, 1.17
+"""Cheaper episodes buy back some of what is lost by screening with drafts, or by looking at the results less often."""
+MOST_FOR_TRACES = 0.14
 WAVES_A_ROUND = 4
 """As many as the fixed schedule waits for its dev episodes at 64 in flight. What a round leaves goes to the final."""
-MOST_FINAL_WAVES = 8
+MOST_FINAL_WAVES, FINAL_BATCHES = 8, 3
 SMALLEST_WAVE = 4
 FEWEST_TRACES = 2
 TRIES_A_SCORE = 5
 """A candidate is left alone once it takes more episodes than this to get one that does not error."""
+AGREEMENT_IN_DOUBT = 0.7
 SETTLED = 0.005
 """The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
-CAUTION = 1.1
-"""Widens the intervals, since the fit treats the spreads of ability and difficulty as known."""
-SAME_MERIT = 0.002
-TWIN_ITEMS = 12
-"""A candidate ties with one that has not beaten it once on this many shared items."""
 FLAWLESS = 0.98
 PROMISING_RUN = 12
 CONVINCING_RUN = 20, 40
 """Forty flawless items end the search, or all the ranking items if there are at least twenty."""
 
 
+@dataclass(frozen=True)
+class Tactics:
+    """The settings that were tuned in simulation. The benchmark also runs a race with the refinements turned off."""
+
+    opener_share: float = 0.3
+    follow_up_share: float = 0.3
+    """Shares of the search's episodes and dollars, over all rounds. The final waves get what is left."""
+    parent_share: float = 0
+    """More for the follow-ups, as far as children are seen to inherit: the choice of a parent then pays again."""
+    reach: float = 0.6
+    leap_chance: float = 0.05
+    counts_traces: bool = True
+    tails: float = 5
+    draft_discount: float = 1
+    last_reach: float = 0.2
+
+
 class Race:
-    def __init__(self, schedule: Schedule) -> None:
-        self._schedule = schedule
+    def __init__(self, schedule: Schedule, tactics: Tactics | None = None) -> None:
+        self._schedule, self._tactics = schedule, tactics or Tactics()
         self._board = Scoreboard(schedule)
-        full = full_episodes(schedule)
-        usual = max(full // 3, min(full, FEWEST_PER_CANDIDATE * (schedule.rounds * schedule.candidates + 1)))
-        self._planned = int(usual * schedule.effort)
+        self._planned = _planned_episodes(schedule)
+        self._purse = Purse(self._board, schedule, self._planned)
 
         # Racing starts on dev and traces come from the far end of train, so the two seldom want the same item.
         shuffle = np.random.default_rng(abs(schedule.seed)).permutation
@@ -55,13 +69,15 @@ class Race:
         self._racing_order: Indices = np.concatenate([dev, train])
         self._tracing_order: list[int] = train[::-1].tolist()
         self._ranked: Flags = np.ones(len(self._board.items), dtype=bool)
+        self._counts: Flags = self._ranked[None].copy()
 
         self._round = 0
         self._newcomers: list[int] = []
+        self._opening: tuple[list[int], Indices] = [], self._racing_order
         self._step = 0
-        self._waves_left = WAVES_A_ROUND * schedule.rounds
+        self._waves_left = FINAL_BATCHES + 1 if schedule.batch else WAVES_A_ROUND * schedule.rounds
         self._closed = False
-        self._fitted: Fit | None = None
+        self._reconsider()
 
     def planned_episodes(self) -> int:
         return self._planned
@@ -72,39 +88,26 @@ class Race:
         Every item offered leaves the ranking, read or not: the reader picks by outcome, so what it leaves over would
         be a biased sample.
         """
-        board = self._board
-        merit = self._merit()
-        leader = next(self._order(merit))
-        strong = merit[leader] >= 0.5
-        rarer = min(merit[leader], 1 - merit[leader]) if self._round else 1 / 4
-        wanted = min(round(2 / np.clip(rarer, 1 / 6, 1 / 3)), max(self._a_round(MOST_FOR_TRACES), FEWEST_TRACES))
-
-        offered = [item for item in self._tracing_order if not self._ranked[item]]
-        finished = [item for item in offered if board.scored[leader, item]]
-        untried = [item for item in offered if not board.heard[leader, item]]
-        # A strong leader is short of failures, so it starts on what its forerunners failed; a weak one the reverse.
-        untried.sort(key=lambda item: float(np.nansum(board.merit[:, item] - 0.5)), reverse=not strong)
-        fresh = [item for item in self._tracing_order if self._ranked[item]]
-        items = (fresh + untried)[: min(wanted, self._episodes_left())]
-        dollars = max(self._dollars_a_round(MOST_FOR_TRACES), FEWEST_TRACES * board.prices()[leader])
-        cells = board.affordable([(leader, item) for item in items], dollars)
-        if len(cells) == wanted:
-            finished = [item for item in finished if (board.merit[leader, item] < 0.5) == strong]
-        return board.trials(cells + [(leader, item) for item in finished])
+        board, fresh = self._board, self._fresh()
+        if self._schedule.batch and fresh:
+            # The follow-up has run them, and a new leader is not worth hours of waiting.
+            ready = (self._traces_of(row) for row in self._belief.order() if board.scored[row, FIRST_LAYER, fresh[0]])
+            if len(cells := [cell for cell in next(ready, []) if board.heard[cell]]) >= FEWEST_TRACES:
+                return board.trials(cells)
+        return board.trials(self._traces_of(self._belief.leader))
 
     def mark_read(self, items: Collection[str]) -> None:
-        columns = [self._board.columns[item] for item in items]
-        if self._ranked[columns].any():
-            self._ranked[columns] = False
-            self._fitted = None
+        self._retire([self._board.columns[item] for item in items], for_all=True)
 
     def ahead(self) -> list[Trial]:
-        return self._board.trials(self._baseline_opener())
+        return [] if self._schedule.batch else self._board.trials(self._baseline_opener())
 
     def enter(self, candidates: Sequence[Candidate]) -> None:
+        self._opening = self._plan_opening()
         self._newcomers = self._board.enter(candidates)
+        self._counts = np.vstack([self._counts, *[self._ranked] * len(self._newcomers)])
         self._round, self._step = self._round + 1, 0
-        self._fitted = None
+        self._reconsider()
 
     def round_wave(self) -> Wave | None:
         steps = [self._price_check, self._opener, self._follow_up, self._check_flawless]
@@ -117,20 +120,23 @@ class Race:
     def final_wave(self) -> list[Trial]:
         if self.exhausted():
             return []
-        cells = self._check_baseline()
+        purse, cells = self._purse, self._check_leader()
         # One small wave is kept back, for a leader that comes to the front at the very end.
         if (waves := self._final_waves_left()) > 0:
-            spare = self._episodes_left() - SMALLEST_WAVE
-            episodes = min(max(math.ceil(spare / waves), SMALLEST_WAVE), spare)
-            dollars = max(self._board.dollars_left() / waves, SMALLEST_WAVE * self._board.prices().max())
-            cells += self._most_telling(episodes - len(cells), dollars)
-        return self._board.trials(self._board.affordable(list(dict.fromkeys(cells))[: self._episodes_left()]))
+            weights = purse.weights()
+            smallest = SMALLEST_WAVE * weights[self._belief.leader, FIRST_LAYER]
+            spare = purse.episodes_left() - smallest
+            episodes = min(max(math.ceil(spare / waves), smallest), spare) - sum(weights[cell[:2]] for cell in cells)
+            dollars = max(purse.dollars_left() / waves, SMALLEST_WAVE * purse.prices().max())
+            cells += self._most_telling(episodes, dollars)
+        return self._board.trials(purse.affordable(dict.fromkeys(cells)))
 
     def begin(self, wave: Wave) -> None:
         if wave.kind == "traces":
-            self.mark_read([trial.item for trial in wave.trials])
+            self._retire([self._board.columns[trial.item] for trial in wave.trials], not self._tactics.counts_traces)
         elif wave.kind == "round":
-            self._step, self._waves_left = wave.step + 1, max(self._waves_left - 1, 2)
+            self._step = wave.step + 1
+            self._waves_left = self._waves_left if self._schedule.batch else max(self._waves_left - 1, 2)
         elif wave.kind == "final":
             self._waves_left = self._final_waves_left()
 
@@ -138,30 +144,83 @@ class Race:
         self._closed = True
 
     def affords(self, newcomers: int) -> bool:
-        return self._board.affords(newcomers)
+        return self._purse.affords(newcomers)
 
     def observe(self, results: Mapping[Trial, Result]) -> None:
         self._board.record(results)
-        self._fitted = None
+        self._reconsider()
 
     def exhausted(self) -> bool:
-        leader = next(self._order(self._merit()))
-        return self._flawless_run(leader) >= self._convincing_run()
+        leader, board = self._belief.leader, self._board
+        done = (board.scored[leader, board.real] & self._ranked).sum(axis=1).min()
+        return self._is_flawless(board.merit[leader, board.real]) and bool(done >= self._convincing_run())
+
+    def agreement(self) -> dict[str, float]:
+        with_first = self._belief.fit.prior.correlations[FIRST_LAYER].tolist()
+        return dict(zip(self._board.conditions[1:], with_first[1:], strict=True))
 
     def standings(self) -> list[Standing]:
-        fitted, merit = self._fit(), self._merit()
-        margin = CAUTION * Z95 * np.sqrt(np.diag(fitted.covariance))
-        return standings(
-            self._board, self._ranked, self._order(merit), merit, self._merit(-margin), self._merit(margin)
-        )
+        return self._belief.standings(is_final=self._closed)
+
+    def _reconsider(self) -> None:
+        self._belief = Belief(self._board, self._ranked, self._counts, self._schedule.max_item_usd, self._tactics.tails)
+
+    def _retire(self, columns: list[int], for_all: bool) -> None:
+        """A whole wave of traces still counts for the candidates that were written before it was read."""
+        if columns := [column for column in columns if self._ranked[column]]:
+            self._ranked[columns] = False
+            self._counts[:, columns] = not for_all
+            self._reconsider()
+
+    def _fresh(self) -> list[int]:
+        return [item for item in self._tracing_order if self._ranked[item]]
+
+    def _traces_of(self, row: int) -> list[Cell]:
+        """With real pictures, which are what the proposer has to improve on. Other reasoners get half of the items."""
+        board, purse, merit = self._board, self._purse, self._belief.merit[row]
+        strong = merit >= 0.5
+        rarer = min(merit, 1 - merit) if self._round else 1 / 4
+        most = max(int(self._a_round(MOST_FOR_TRACES) / purse.weights()[row, FIRST_LAYER]), FEWEST_TRACES)
+        wanted = min(round(2 / min(max(rarer, 1 / 6), 1 / 3)), most)
+
+        offered = [item for item in self._tracing_order if not self._ranked[item]]
+        finished = [item for item in offered if board.scored[row, FIRST_LAYER, item]]
+        untried = [item for item in offered if not board.heard[row, FIRST_LAYER, item]]
+        # A strong leader is short of failures, so it starts on what its forerunners failed; a weak one the reverse.
+        ease = np.nansum(board.merit[:, FIRST_LAYER] - 0.5, axis=0).tolist()
+        untried.sort(key=ease.__getitem__, reverse=not strong)
+        items = (self._fresh() + untried)[:wanted]
+        cells = [(row, FIRST_LAYER, item) for item in items]
+        cells += [(row, layer, item) for item in items[: wanted // 2] for layer in range(1, board.real.stop)]
+        dollars = max(self._dollars_a_round(MOST_FOR_TRACES), FEWEST_TRACES * purse.prices()[row, FIRST_LAYER])
+        if len(cells := purse.affordable(cells, dollars)) >= wanted:
+            finished = [item for item in finished if (board.merit[row, FIRST_LAYER, item] < 0.5) == strong]
+        return cells + [(row, FIRST_LAYER, item) for item in finished]
+
+    def _screening_layers(self) -> list[int]:
+        """Drafts, for as long as they tell more for their price than real pictures do."""
+        board = self._board
+        if board.draft is not None:
+            agreement = self._belief.fit.prior.draft_agreement
+            worth = agreement**2 * drafts_an_episode(self._schedule.draft_price)
+            if worth * self._tactics.draft_discount > 1 or agreement > AGREEMENT_IN_DOUBT:
+                return [board.draft, *range(1, board.real.stop)]
+        return list(range(board.real.stop))
+
+    def _plan_opening(self) -> tuple[list[int], Indices]:
+        """The layers in which newcomers start, and the items in the order of what they tell of a typical candidate."""
+        layers = self._screening_layers()
+        told = information(self._belief.fit)[:, layers[0]].mean(axis=0)
+        return layers, self._racing_order[np.argsort(-told[self._racing_order], kind="stable")]
 
     def _baseline_opener(self) -> list[Cell]:
-        if self._board.heard[BASELINE_ROW, self._ranked].any():
+        if self._board.heard[BASELINE_ROW][:, self._ranked].any():
             return []
-        items = self._racing_order[: min(self._opener_size(), len(self._schedule.dev), self._episodes_left())]
-        share = OPENER_SHARE / max(self._schedule.candidates, 1)
-        dollars = max(self._dollars_a_round(share), self._board.prices()[BASELINE_ROW])
-        return self._board.affordable([(BASELINE_ROW, item) for item in items.tolist()], dollars)
+        layers = self._screening_layers()
+        items = self._racing_order[: min(self._opener_size(), len(self._schedule.dev))].tolist()
+        share = self._tactics.opener_share / max(self._schedule.candidates, 1)
+        dollars = max(self._dollars_a_round(share), self._purse.prices()[BASELINE_ROW, layers].sum())
+        return self._purse.affordable([(BASELINE_ROW, layer, item) for item in items for layer in layers], dollars)
 
     def _price_check(self) -> list[Cell]:
         """One item each for the first candidates under a budget: they may cost many times what the baseline does."""
@@ -171,116 +230,126 @@ class Race:
 
     def _opener(self, most_items: float = math.inf) -> list[Cell]:
         """All newcomers on the same few items: as many as the round's share buys, and at least one."""
-        board, newcomers = self._board, self._newcomers
+        newcomers, purse, share = self._newcomers, self._purse, self._tactics.opener_share
         cells = self._baseline_opener()
         if newcomers:
-            size = min(self._a_round(OPENER_SHARE) // len(newcomers), most_items)
-            if price := board.prices()[newcomers].sum():
-                size = min(size, self._dollars_a_round(OPENER_SHARE) / price)
-            wanted = int(min(max(size, 1), self._ranked.sum())) - board.heard[newcomers[0]].sum()
-            items = self._by_information()[0][newcomers[0], : max(wanted, 0)].tolist()
-            cells += [(row, item) for item in items for row in newcomers]
-        return board.affordable(cells[: self._episodes_left()])
+            layers, items = self._opening
+            size = min(round(self._a_round(share) / purse.weights()[newcomers][:, layers].sum()), most_items)
+            if price := purse.prices()[newcomers][:, layers].sum():
+                size = min(size, self._dollars_a_round(share) / price)
+            done = self._board.heard[newcomers[0]].any(axis=0)
+            items = items[(self._ranked & ~done)[items]][: max(int(max(size, 1)) - done.sum(), 0)].tolist()
+            cells += [self._as_news(row, layer, item) for item in items for layer in layers for row in newcomers]
+        return purse.affordable(cells)
+
+    def _as_news(self, row: int, layer: int, item: int) -> Cell:
+        never_draws = layer == self._board.draft and self._board.scored[row].any() and not self._board.drew[row].any()
+        return row, FIRST_LAYER if never_draws else layer, item
 
     def _passed_over(self) -> list[Cell]:
         """Candidates that a smaller budget never reached."""
-        rows = np.flatnonzero(~self._board.heard.any(axis=1)).tolist()
-        items = self._racing_order[self._ranked[self._racing_order]][: self._opener_size()].tolist()
-        return self._board.affordable([(row, item) for item in items for row in rows][: self._episodes_left()])
+        if not (rows := np.flatnonzero(~self._board.heard.any(axis=(1, 2))).tolist()):
+            return []
+        items, layers = self._rankable()[: self._opener_size()], self._screening_layers()
+        return self._purse.affordable([(row, layer, item) for item in items for layer in layers for row in rows])
 
     def _follow_up(self) -> list[Cell]:
-        return self._most_telling(self._a_round(FOLLOW_UP_SHARE), self._dollars_a_round(FOLLOW_UP_SHARE))
+        tactics, is_last = self._tactics, self._round >= self._schedule.rounds
+        share = tactics.follow_up_share + (not is_last) * tactics.parent_share * self._belief.fit.prior.inheritance
+        cells = self._most_telling(self._a_round(share), self._dollars_a_round(share))
+        if self._schedule.batch and not is_last and self._fresh():
+            cells += [cell for cell in self._traces_of(self._belief.leader) if self._ranked[cell[2]]]
+        return self._purse.affordable(dict.fromkeys(cells))
 
     def _check_flawless(self) -> list[Cell]:
         """Give a leader that has yet to fail enough items to end the search, which saves the remaining rounds."""
-        leader = next(self._order(self._merit()))
-        run = self._flawless_run(leader)
-        if not run or self._board.scored[leader].sum() < PROMISING_RUN or self._round >= self._schedule.rounds:
+        board, leader = self._board, self._belief.leader
+        merits = board.merit[leader]
+        promising = self._is_flawless(merits, PROMISING_RUN) or self._is_flawless(merits[board.real], PROMISING_RUN)
+        if not promising or self._round >= self._schedule.rounds:
             return []
-        items = self._racing_order[(self._ranked & ~self._board.heard[leader])[self._racing_order]]
-        wanted = min(max(self._convincing_run() - run, 0), self._episodes_left())
-        return self._board.affordable([(leader, item) for item in items[:wanted].tolist()], self._dollars_a_round(1))
+        cells = []
+        for layer in range(board.real.stop):
+            wanted = max(self._convincing_run() - (board.scored[leader, layer] & self._ranked).sum(), 0)
+            items = [item for item in self._rankable() if not board.heard[leader, layer, item]]
+            cells += [(leader, layer, item) for item in items[:wanted]]
+        return self._purse.affordable(cells, self._dollars_a_round(1))
 
-    def _check_baseline(self) -> list[Cell]:
-        """Try the baseline where the leader did best, until it is beaten once or has shown that they tie."""
-        board = self._board
-        leader = next(self._order(self._merit()))
-        lead = (board.merit[leader] - board.merit[BASELINE_ROW])[self._ranked]
-        if leader == BASELINE_ROW or (lead > 0).any():
+    def _check_leader(self) -> list[Cell]:
+        """It needs real pictures. Then the baseline is tried where it did best, until beaten once or shown to tie."""
+        board, leader = self._board, self._belief.leader
+        if leader == BASELINE_ROW:
             return []
-        items = np.flatnonzero(self._ranked & board.scored[leader] & ~board.heard[BASELINE_ROW]).tolist()
-        items.sort(key=lambda item: -board.merit[leader, item])
-        return [(BASELINE_ROW, item) for item in items[:SMALLEST_WAVE]]
+        if (wanted := SMALLEST_WAVE - (board.heard[leader, FIRST_LAYER] & self._ranked).sum()) > 0 and board.draft:
+            items = [item for item in self._rankable() if not board.heard[leader, FIRST_LAYER, item]]
+            return [(leader, FIRST_LAYER, item) for item in items[:wanted]]
+        merits = board.merit[leader, board.real]
+        if ((merits > board.merit[BASELINE_ROW, board.real]) & self._ranked).any():
+            return []
+        untried = self._ranked & board.scored[leader, board.real] & ~board.heard[BASELINE_ROW, board.real]
+        places = sorted(np.argwhere(untried).tolist(), key=lambda place: -merits[*place])
+        return [(BASELINE_ROW, layer, item) for layer, item in places[:SMALLEST_WAVE]]
 
-    def _most_telling(self, episodes: int, dollars: float) -> list[Cell]:
+    def _most_telling(self, episodes: float, dollars: float) -> list[Cell]:
         """The episodes that take most off the expected regret; most a dollar, if the dollars would not buy those."""
-        board = self._board
-        episodes = min(episodes, self._episodes_left())
-        variance, stake, regret = contest(self._fit(), ~board.dropped())
-        if regret < SETTLED or episodes <= 0:
+        board, purse, fitted, tactics = self._board, self._purse, self._belief.fit, self._tactics
+        episodes, dollars = min(episodes, purse.episodes_left()), min(dollars, purse.dollars_left())
+        left = purse.episodes_left() / max(self._planned, 1)
+        reach = tactics.last_reach + (tactics.reach - tactics.last_reach) * min(2 * left, 1)
+        stakes, regret = contest(fitted, self._belief.running(), reach, tactics.leap_chance)
+        if regret < SETTLED * reach or episodes < 1 or not board.items:
             return []
-        items, informations = self._by_information()
-        worth = stake[:, None] * falls_in_variance(variance, informations[:, :episodes])
-        # A candidate whose episodes keep erroring never gets surer, and would otherwise draw them all.
-        patience = 3 * self._opener_size() + TRIES_A_SCORE * board.scored.sum(axis=1) - board.heard.sum(axis=1)
-        worth[np.arange(worth.shape[1]) >= patience[:, None]] = 0
+        items, informations = self._by_information(int(episodes))
+        layers = len(board.conditions)
 
-        def best(values: Floats) -> list[Cell]:
-            top = np.argsort(-values, axis=None, kind="stable")[:episodes]
-            rows, places = np.unravel_index(top[values.flat[top] > 0], values.shape)
-            return list(zip(rows.tolist(), items[rows, places].tolist(), strict=True))
+        def best(prices: Floats, allowance: float) -> list[Cell]:
+            cells: list[Cell] = []
+            prices = prices.copy()
+            if board.draft is not None:
+                prices[:, board.draft] /= tactics.draft_discount
+            for row, place in most_telling(fitted, stakes, informations, prices.ravel()):
+                if (allowance := allowance - weights.flat[row]) < 0:
+                    break
+                cells.append((*divmod(row, layers), int(items[row, place])))
+            return cells
 
-        cells, prices = best(worth), board.prices()
-        if prices[[row for row, _ in cells]].sum() > min(dollars, board.dollars_left()):
-            cells = best(worth / np.maximum(prices, prices.max() / 100)[:, None])
-        return board.affordable(cells, dollars)
+        weights = purse.weights()
+        cells = best(weights, episodes)
+        if dollars < math.inf:
+            prices = purse.prices()
+            if sum(prices[cell[:2]] for cell in cells) > dollars:
+                cells = best(np.maximum(prices, prices.max() / 100), episodes)
+        return purse.affordable(cells, dollars)
 
-    def _by_information(self) -> tuple[Indices, Floats]:
-        """Each candidate's items, most telling first, and what each would tell: nothing if it cannot be run."""
-        told = (information(self._fit()) * (self._ranked & ~self._board.heard))[:, self._racing_order]
-        places = np.argsort(-told, axis=1, kind="stable")
-        return self._racing_order[places], np.take_along_axis(told, places, axis=1)
+    def _by_information(self, most: int) -> tuple[Indices, Floats]:
+        """Each ability's items, most telling first, and what each would tell: nothing if it cannot be run."""
+        board = self._board
+        told = (information(self._belief.fit) * (self._ranked & board.open_cells()))[..., self._racing_order]
+        told[board.dropped()] = 0
+        places = np.argsort(-told, axis=2, kind="stable")[..., :most]
+        told = np.take_along_axis(told, places, axis=2)
+        # What keeps erroring never gets surer, and would otherwise draw all the episodes.
+        patience = 3 * self._opener_size() + TRIES_A_SCORE * board.scored.sum(axis=2) - board.heard.sum(axis=2)
+        told[np.arange(told.shape[2]) >= patience[..., None]] = 0
+        return self._racing_order[places].reshape(-1, told.shape[2]), told.reshape(-1, told.shape[2])
 
-    def _fit(self) -> Fit:
-        if self._fitted is None:
-            counts = self._ranked & ~self._board.dropped()[:, None]
-            self._fitted = fit(np.where(counts, self._board.merit, np.nan))
-        return self._fitted
+    def _rankable(self) -> list[int]:
+        return list(self._racing_order[self._ranked[self._racing_order]].tolist())
 
-    def _merit(self, shift: Floats | float = 0) -> Floats:
-        return np.asarray(self._fit().expected(shift) @ self._ranked / max(self._ranked.sum(), 1))
-
-    def _order(self, merit: Floats) -> Iterator[int]:
-        scores = self._board.merit[:, self._ranked]
-        enough = np.full(len(merit), np.clip(scores.shape[1] // 2, 1, TWIN_ITEMS))
-        if self._closed:
-            enough[BASELINE_ROW] = min(enough[BASELINE_ROW], SMALLEST_WAVE)
-
-        def ties_with(best: int) -> Flags:
-            # Estimates of two candidates that behave alike drift apart on the items that only one of them has run.
-            lead = scores[best] - scores
-            twins = ((lead <= 0).sum(axis=1) >= enough) & ~(lead > 0).any(axis=1)
-            return np.asarray(twins | (merit > merit[best] - SAME_MERIT))
-
-        return rank(self._board, self._ranked, merit, ties_with)
-
-    def _flawless_run(self, row: int) -> int:
-        """How many ranking items a candidate has done, if it is right on essentially everything, traces included."""
-        scored = self._board.scored[row]
-        flawless = self._board.merit[row, scored].sum() >= FLAWLESS * scored.sum()
-        return int((scored & self._ranked).sum()) if flawless else 0
+    def _is_flawless(self, merits: Floats, fewest: int = 1) -> bool:
+        """Whether they are right on essentially everything, traces included."""
+        scores = merits[~np.isnan(merits)]
+        return bool(len(scores) >= fewest and scores.mean() >= FLAWLESS)
 
     def _convincing_run(self) -> int:
-        return int(np.clip(self._ranked.sum(), *CONVINCING_RUN))
+        return min(max(int(self._ranked.sum()), CONVINCING_RUN[0]), CONVINCING_RUN[1])
 
     def _final_waves_left(self) -> int:
         return min(self._waves_left - 1, MOST_FINAL_WAVES)
 
-    def _episodes_left(self) -> int:
-        return max(self._planned - int(self._board.heard.sum()), 0)
-
     def _opener_size(self) -> int:
-        return max(self._a_round(OPENER_SHARE) // max(self._schedule.candidates, 1), 1)
+        entrants = max(self._schedule.candidates, 1) * self._schedule.reasoners
+        return max(self._a_round(self._tactics.opener_share) // entrants, 1)
 
     def _a_round(self, share: float) -> int:
         return int(self._planned * share / max(self._schedule.rounds, 1))
@@ -289,3 +358,11 @@ class Race:
         if self._schedule.dollars is None:
             return math.inf
         return self._schedule.dollars * share / max(self._schedule.rounds, 1)
+
+
+def _planned_episodes(schedule: Schedule) -> int:
+    """Reasoners tell of each other and share their pictures, so each further one adds less than the one before."""
+    full = full_episodes(replace(schedule, reasoners=1))
+    usual = max(full // 3, min(full, FEWEST_PER_CANDIDATE * (schedule.rounds * schedule.candidates + 1)))
+    more = MORE_WITH_DRAFTS ** (schedule.draft_price is not None) * MORE_IN_BATCHES**schedule.batch
+    return int(usual * schedule.effort * more * math.sqrt(schedule.reasoners))

@@ -1,15 +1,19 @@
-"""From estimates to standings: who is ahead, and who takes a tie."""
+"""From estimates to standings: who is ahead, who may not win, and who takes a tie."""
 
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from strategy_search.selection.ability import Fit
 from strategy_search.selection.scoreboard import BASELINE_ROW, Flags, Floats, Scoreboard
-from strategy_search.selection.selector import Standing
+from strategy_search.selection.selector import Bar, Standing
+from strategy_search.selection.worth import chance_of_harm
 
 Z95 = 1.96
 SAME_COST = 1.05
 """Mean costs within this ratio differ by chance: the candidates ran on different items."""
+HARM_SHOWN = 0.9
+"""A candidate is shown to harm a reasoner once that is this likely."""
 
 
 def wilson(merit: Floats, episodes: Floats) -> tuple[Floats, Floats]:
@@ -19,13 +23,28 @@ def wilson(merit: Floats, episodes: Floats) -> tuple[Floats, Floats]:
     return np.clip(centre - margin, 0, merit), np.clip(centre + margin, merit, 1)
 
 
-def rank(board: Scoreboard, ranked: Flags, merit: Floats, ties_with: Callable[[int], Flags]) -> Iterator[int]:
-    """Rows, best first. Those with no score on a ranking item, and the dropped, come last."""
-    costs = board.mean_costs().tolist()
+def bars(board: Scoreboard, max_item_usd: float | None, fitted: Callable[[], Fit]) -> list[Bar]:
+    dear = harmful = np.zeros(len(board.candidates), dtype=bool)
+    if max_item_usd is not None:
+        dear = board.item_costs() > max_item_usd * (1 + 1e-9)
+    if board.real.stop > 1:
+        harmful = chance_of_harm(fitted()) > HARM_SHOWN
+    return ["cost" if is_dear else "harm" if harms else "" for is_dear, harms in zip(dear, harmful, strict=True)]
+
+
+def rank(
+    board: Scoreboard, counted: Flags, merit: Floats, barred: list[Bar], ties_with: Callable[[int], Flags]
+) -> Iterator[int]:
+    """Rows, best first. Then come the barred, those with no score that counts, and the dropped.
+
+    The baseline is the winner of last resort, so it leads the barred when it is one of them.
+    """
+    costs = board.item_costs().tolist()
     dropped = board.dropped()
-    placed = board.scored[:, ranked].any(axis=1) & ~dropped
+    placed = counted.any(axis=(1, 2)) & ~dropped
     placed[BASELINE_ROW] = True
-    waiting = [row for row in np.argsort(-merit, kind="stable").tolist() if placed[row]]
+    ordered = [row for row in np.argsort(-merit, kind="stable").tolist() if placed[row]]
+    waiting = [row for row in ordered if not barred[row]]
     while waiting:
         ties = ties_with(waiting[0])
         tied = [row for row in waiting if ties[row]]
@@ -38,18 +57,18 @@ def rank(board: Scoreboard, ranked: Flags, merit: Floats, ties_with: Callable[[i
         )
         yield best
         waiting.remove(best)
+    yield from sorted((row for row in ordered if barred[row]), key=lambda row: row != BASELINE_ROW)
     yield from sorted(np.flatnonzero(~placed).tolist(), key=lambda row: bool(dropped[row]))
 
 
 def standings(
-    board: Scoreboard, ranked: Flags, order: Iterable[int], merit: Floats, low: Floats, high: Floats
+    board: Scoreboard, counted: Flags, order: Iterable[int], barred: list[Bar], *estimates: Floats
 ) -> list[Standing]:
-    """Where there is no estimate, as for the baseline before the first round, the plain mean stands in."""
-    scored, dropped, costs = board.scored, board.dropped(), board.mean_costs()
-    episodes = scored.sum(axis=1)
-    plain = np.nansum(board.merit, axis=1) / np.maximum(episodes, 1)
-    estimated = scored[:, ranked].any(axis=1) & ~dropped
-    figures = np.where(estimated, [merit, low, high], [plain, *wilson(plain, episodes)]).T.tolist()
+    """`estimates` are the merits and their intervals' ends. Where there is none, the plain mean stands in."""
+    episodes, dropped, costs = board.episodes(), board.dropped(), board.item_costs()
+    plain = np.nansum(board.merit, axis=(1, 2)) / np.maximum(episodes, 1)
+    estimated = counted.any(axis=(1, 2)) & ~dropped
+    figures = np.where(estimated, estimates, [plain, *wilson(plain, episodes.astype(float))]).T.tolist()
     return [
         Standing(
             name=board.candidates[row].name,
@@ -59,6 +78,7 @@ def standings(
             episodes=int(episodes[row]),
             cost_usd=float(costs[row]),
             dropped=bool(dropped[row]),
+            barred=barred[row],
         )
         for row in order
     ]

@@ -1,22 +1,24 @@
-"""What a selector has heard so far, as tables of candidates by items."""
+"""What a selector has heard so far, as tables of candidates by layers by items.
 
-import math
+A layer is one way of measuring a candidate: there is one for each reasoner, and then one for draft pictures.
+"""
+
 from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.kernel.trial import BASELINE, Candidate, Trial
+from strategy_search.kernel.trial import BASELINE, DRAFT, Candidate, Trial, on_reasoner
 from strategy_search.selection.selector import Result, Schedule
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Indices = NDArray[np.intp]
-Cell = tuple[int, int]
-"""A candidate's row and an item's column."""
+Cell = tuple[int, int, int]
+"""A candidate's row, a layer, and an item's column."""
 
-BASELINE_ROW = 0
+BASELINE_ROW = FIRST_LAYER = 0
 CRASHES_TO_DROP = 3
 
 
@@ -24,14 +26,22 @@ class Scoreboard:
     def __init__(self, schedule: Schedule) -> None:
         self.items = [*schedule.dev, *schedule.train]
         self.columns = {item: column for column, item in enumerate(self.items)}
+        self.conditions = [on_reasoner(number) for number in range(schedule.reasoners)]
+        self.real = slice(schedule.reasoners)
+        """The layers that decide the winner."""
+        self.draft = None if schedule.draft_price is None else schedule.reasoners
+        self.conditions += [] if self.draft is None else [DRAFT]
         self.candidates: list[Candidate] = []
         self.rows: dict[str, int] = {}
-        self.merit: Floats = np.empty((0, len(self.items)))
+        self.merit: Floats = np.empty((0, len(self.conditions), len(self.items)))
         """NaN where the episode has not run, or has errored."""
         self.cost: Floats = self.merit.copy()
-        self.heard: Flags = self.merit.astype(bool)
-        self.crashed: Flags = self.merit.astype(bool)
-        self._dollars = math.inf if schedule.dollars is None else schedule.dollars
+        self.heard, self.scored, self.crashed, self.drew = (self.merit.astype(bool) for _ in range(4))
+        self.shared_usd = 0.0
+        """The part of all the costs that was not paid, since the same opening had run on the same item."""
+        self._draft_price = schedule.draft_price or 0
+        self._trials: set[Trial] = set()
+        self._openings: set[tuple[object, ...]] = set()
         self.enter([Candidate(strategy=Strategy(name=BASELINE), origin="baseline")])
 
     def enter(self, candidates: Sequence[Candidate]) -> list[int]:
@@ -41,75 +51,86 @@ class Scoreboard:
             if candidate.name not in self.rows:
                 self.rows[candidate.name] = len(self.candidates)
                 self.candidates.append(candidate)
-        blank = np.zeros((len(self.candidates) - first, len(self.items)), dtype=bool)
-        self.merit = np.vstack([self.merit, blank + np.nan])
-        self.cost = np.vstack([self.cost, blank])
-        self.heard = np.vstack([self.heard, blank])
-        self.crashed = np.vstack([self.crashed, blank])
+        blank = np.zeros((len(self.candidates) - first, *self.merit.shape[1:]), dtype=bool)
+        self.merit, self.cost = np.vstack([self.merit, blank + np.nan]), np.vstack([self.cost, blank])
+        self.heard, self.scored, self.crashed, self.drew = (
+            np.vstack([flags, blank]) for flags in (self.heard, self.scored, self.crashed, self.drew)
+        )
         return list(range(first, len(self.candidates)))
 
     def record(self, results: Mapping[Trial, Result]) -> None:
-        for trial, result in results.items():
-            cell = self.cell(trial)
-            if not self.heard[cell]:
-                self.heard[cell] = True
-                self.cost[cell] = result.cost_usd
-                if result.merit is not None:
-                    self.merit[cell] = result.merit
-                    self.crashed[cell] = result.opening_crashed
+        """The draft episodes of a candidate that has never drawn are its real ones, and are kept as those."""
+        drawing = {*np.flatnonzero(self.drew.any(axis=(1, 2))).tolist()}
+        drawing.update(self.rows[trial.candidate] for trial, result in results.items() if result.drew)
+        for trial in sorted(results.keys() - self._trials):
+            result, (row, layer, column) = results[trial], self.cell(trial)
+            is_real = layer == self.draft and row not in drawing and result.merit is not None
+            if not self.heard[cell := (row, FIRST_LAYER if is_real else layer, column)]:
+                self._record(cell, result)
+        self._trials.update(results)
 
     def cell(self, trial: Trial) -> Cell:
-        return self.rows[trial.candidate], self.columns[trial.item]
+        return self.rows[trial.candidate], self.conditions.index(trial.condition), self.columns[trial.item]
 
     def trials(self, cells: Iterable[Cell]) -> list[Trial]:
-        return [Trial(self.candidates[row].name, self.items[column]) for row, column in cells]
+        return [
+            Trial(self.candidates[row].name, self.items[column], self.conditions[layer]) for row, layer, column in cells
+        ]
 
-    @property
-    def scored(self) -> Flags:
-        return ~np.isnan(self.merit)
+    def parents(self) -> list[int | None]:
+        rows = (self.rows.get(candidate.parent or "") for candidate in self.candidates)
+        return [parent if parent is not None and parent < row else None for row, parent in enumerate(rows)]
+
+    def episodes(self) -> Indices:
+        """How many scores each candidate has."""
+        return np.asarray(self.scored.sum(axis=(1, 2)))
+
+    def drawing_rates(self) -> Floats:
+        """The share of a candidate's episodes that call the generator. All, for one that has not run."""
+        episodes = self.episodes()
+        return np.where(episodes, self.drew.sum(axis=(1, 2)) / np.maximum(episodes, 1), 1)
+
+    def open_cells(self) -> Flags:
+        """Those that would be news. Drafts are none for a candidate that never draws."""
+        unheard = ~self.heard
+        if self.draft is not None:
+            unheard[self.drawing_rates() == 0, self.draft] = False
+        return unheard
+
+    def repeats(self) -> Flags:
+        """Draft episodes that drew nothing, where the real one has run too: both are the same calls."""
+        repeats = np.zeros_like(self.heard)
+        if self.draft is not None:
+            repeats[:, self.draft] = ~self.drew[:, self.draft] & self.scored[:, FIRST_LAYER]
+        return repeats
 
     def dropped(self) -> Flags:
         """Candidates whose opening crashes as a rule, not just on an odd item."""
-        crashes = self.crashed.sum(axis=1)
-        dropped: Flags = (crashes >= CRASHES_TO_DROP) & (crashes > self.scored.sum(axis=1) / 2)
+        crashes = self.crashed.any(axis=1).sum(axis=1)
+        dropped: Flags = (crashes >= CRASHES_TO_DROP) & (crashes > self.scored.any(axis=1).sum(axis=1) / 2)
         dropped[BASELINE_ROW] = False
         return dropped
 
     def mean_costs(self) -> Floats:
-        scored = self.scored
-        return np.asarray((self.cost * scored).sum(axis=1) / np.maximum(scored.sum(axis=1), 1))
+        """By candidate and layer."""
+        return np.asarray((self.cost * self.scored).sum(axis=2) / np.maximum(self.scored.sum(axis=2), 1))
 
-    def prices(self) -> Floats:
-        """What a candidate's next episode will likely cost. The average candidate counts as one of its episodes."""
-        means, episodes = self.mean_costs(), self.scored.sum(axis=1)
-        average = means.sum() / max(np.count_nonzero(episodes), 1)
-        return np.asarray((means * episodes + average) / (episodes + 1))
+    def item_costs(self) -> Floats:
+        """What a candidate costs in use. Until it has had real pictures, that is estimated from its drafts."""
+        costs = self.mean_costs()
+        if self.draft is None:
+            return costs[:, FIRST_LAYER]
+        from_drafts = costs[:, self.draft] * (1 + self.drawing_rates() * (1 / max(self._draft_price, 0.01) - 1))
+        return np.where(self.scored[:, FIRST_LAYER].any(axis=1), costs[:, FIRST_LAYER], from_drafts)
 
-    def dollars_left(self) -> float:
-        return max(self._dollars - float(self.cost.sum()), 0)
-
-    def affordable(self, cells: Iterable[Cell], dollars: float = math.inf) -> list[Cell]:
-        """As many of the cells, in order, as these dollars will likely buy. Finished ones are free.
-
-        The search's own limit must hold in a bad case too, so there an episode counts as its candidate's dearest so
-        far (anyone's, for a newcomer), and as more while that rests on few episodes. One dear episode is kept spare.
-        """
-        left = self._spendable()
-        if left == math.inf:
-            return list(cells)
-        episodes, prices = self.scored.sum(axis=1), self.prices()
-        dearest = np.maximum(self.cost.max(axis=1, initial=0), prices)
-        ceilings = np.where(episodes, dearest, dearest.max()) * (1 + 1 / np.maximum(episodes, 1))
-        bought = []
-        for cell in cells:
-            price, ceiling = (0, 0) if self.heard[cell] else (prices[cell[0]], ceilings[cell[0]])
-            if price <= dollars and ceiling <= left:
-                dollars, left = dollars - price, left - ceiling
-                bought.append(cell)
-        return bought
-
-    def affords(self, newcomers: int) -> bool:
-        return bool(2 * newcomers * self.cost.max(initial=0) <= self._spendable())
-
-    def _spendable(self) -> float:
-        return max(self.dollars_left() - float(self.cost.max(initial=0)), 0)
+    def _record(self, cell: Cell, result: Result) -> None:
+        self.heard[cell], self.cost[cell] = True, result.cost_usd
+        if result.merit is not None:
+            self.merit[cell], self.scored[cell] = result.merit, True
+            self.crashed[cell], self.drew[cell] = result.opening_crashed, result.drew
+        if result.opening_usd:
+            row, layer, column = cell
+            strategy = self.candidates[row].strategy
+            opening = strategy.opening, strategy.image_samples, layer == self.draft, column
+            self.shared_usd += result.opening_usd if opening in self._openings else 0
+            self._openings.add(opening)

@@ -7,9 +7,12 @@ resumed run makes the same choices again from its records.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from strategy_search.kernel.trial import Candidate, Trial, Wave
+
+Bar = Literal["", "cost", "harm"]
+"""Why a candidate may not win: it costs more an item than the cap, or it is shown to harm one of the reasoners."""
 
 
 @dataclass(frozen=True)
@@ -18,19 +21,24 @@ class Result:
     """From 0 (worst) to 1 (best) whatever the metric. None for an errored episode."""
     cost_usd: float = 0
     opening_crashed: bool = False
+    drew: bool = False
+    """Whether the generator was called. A draft episode that did not is the very same as the real one."""
+    opening_usd: float = 0
+    """The part of the cost that is not paid again when the same opening runs on the same item."""
 
 
 @dataclass(frozen=True)
 class Standing:
     name: str
     merit: float
-    """The estimated mean merit over the ranking items, with its 95% interval in `low` and `high`."""
+    """The estimated mean merit over the ranking items and the reasoners, with its 95% interval in `low` and `high`."""
     low: float
     high: float
     episodes: int
     cost_usd: float
-    """The mean cost of an episode."""
+    """The mean cost of an episode of the first reasoner, with real pictures."""
     dropped: bool = False
+    barred: Bar = ""
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,13 @@ class Schedule:
     """The share of its usual episodes that the selector may use, where the budget cannot buy them all."""
     dollars: float | None = None
     """What all the search's episodes may cost together."""
+    reasoners: int = 1
+    draft_price: float | None = None
+    """What an episode with a draft picture costs, as a share of one with a real picture. None without drafts."""
+    batch: bool = False
+    """Whether a wave takes hours, so that there should be few."""
+    max_item_usd: float | None = None
+    """The most that the winner may cost an item."""
 
 
 class Selector(Protocol):
@@ -84,6 +99,9 @@ class Selector(Protocol):
 
     def affords(self, newcomers: int) -> bool:
         """Whether the search's dollars would buy one episode each for this many more candidates."""
+
+    def agreement(self) -> dict[str, float]:
+        """For each other condition, the learnt correlation of the candidates' abilities with those under the first."""
 
     def standings(self) -> list[Standing]:
         """Best first: the first wins if the search ends now. Ties go to the cheaper, then the simpler."""

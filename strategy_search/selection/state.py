@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from strategy_search.kernel.trial import Candidate, Trial, Wave
+from strategy_search.kernel.trial import REAL, Candidate, Trial, Wave
 from strategy_search.selection.selector import Result, Selector
 from strategy_search.selection.sequential import HeldOutPlan, HeldOutTest
 
@@ -99,7 +99,8 @@ class SearchState:
             self.selector.enter(outcome.candidates)
         else:
             self.selector.observe(outcome)
-            self._traces = {trial: result.merit for trial, result in outcome.items() if result.merit is not None}
+            merits = {trial: result.merit for trial, result in outcome.items() if trial.condition == REAL}
+            self._traces = {trial: merit for trial, merit in merits.items() if merit is not None}
 
     def stop_proposing(self) -> None:
         """Drop the proposal that is wanted, and all later ones. The winner is still raced for."""

@@ -1,43 +1,121 @@
 """What one more episode is worth to the choice of a winner."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import expit, ndtr
 
 from strategy_search.selection.ability import Fit
-from strategy_search.selection.scoreboard import Flags, Floats
+from strategy_search.selection.scoreboard import BASELINE_ROW, Flags, Floats
 
 COMPANY = 0.6
 """The precision that an item's difficulty is expected to gain from rivals who will run on it too."""
+LEAP_SD = 1.2
+"""A rare candidate is a leap from the rest, of about this many logits."""
+_LEVELS = np.linspace(0, 1, 48)
+
+
+class Contest(NamedTuple):
+    stakes: Floats
+    """The rate at which the expected regret falls with each entry of the abilities' covariance."""
+    regret: float
+    """In logits."""
 
 
 def information(fit: Fit) -> Floats:
     """How much each item would tell about each ability: most where the outcome is open and the difficulty known."""
     chance = fit.expected()
     weight = chance * (1 - chance) / fit.noise
-    return np.asarray(1 / (1 / weight + 1 / (fit.difficulty_precision + COMPANY)))
+    return np.asarray(weight / (1 + weight / (fit.difficulty_precision + COMPANY)))
 
 
-def contest(fit: Fit, running: Flags) -> tuple[Floats, Floats, float]:
-    """Each candidate's variance against the others, the stake that rides on it, and the expected regret, in logits.
+def contest(fit: Fit, running: Flags, reach: float = 1, leap_chance: float = 0) -> Contest:
+    """What rides on a pair of candidates is proportional to the density of a dead heat between them for first place.
 
-    The stake is the rate at which the expected regret falls with the candidate's variance. That is proportional to
-    the density of a dead heat between it and the best of the rest.
+    `reach` is the share of the doubt that the remaining episodes can hope to settle.
     """
-    share = running / running.sum()
-    with_field = fit.covariance @ share
-    variance = np.maximum(np.diag(fit.covariance) - 2 * with_field + share @ with_field, 1e-6)
-    mean, sd = fit.ability[running, None], np.sqrt(variance[running, None])
-    levels, width = np.linspace((mean - 4 * sd).max(), (mean + 4 * sd).max(), 48, retstep=True)
-    z = (levels - mean) / sd
+    targets = fit.targets()[running]
+    leads = targets - targets.mean(axis=0)
+    mean = leads @ fit.ability.ravel()
+    variance = np.maximum(((leads @ fit.covariance) * leads).sum(axis=1), 1e-6)
+    sd = np.sqrt(variance * reach)
+    low, high = (mean - 4 * sd).max(), (mean + 4 * sd).max()
+    levels, width = low + (high - low) * _LEVELS, (high - low) * _LEVELS[1]
+    z = (levels - mean[:, None]) / sd[:, None]
     below = ndtr(z)
-    hazard = np.exp(-(z**2) / 2) / (sd * np.sqrt(2 * np.pi) * below)
+    hazard = _normal(z) / (sd[:, None] * below)
     on_top = hazard * below.prod(axis=0) * width
-    stake = np.zeros(len(running))
-    stake[running] = (on_top * (hazard.sum(axis=0) - hazard)).sum(axis=1)
-    return variance, stake, float(on_top.sum(axis=0) @ (levels - mean.max()))
+    heats = on_top @ hazard.T
+    stakes = targets.T @ (np.diag(heats.sum(axis=1)) - heats) @ targets
+    best = float(on_top.sum(axis=0) @ levels)
+    regret = best - float(mean.max())
+    if leap_chance:
+        rates, upside = _leaps(fit, running, leads, best, leap_chance)
+        stakes += (leads.T * rates / variance**2) @ leads
+        regret += upside
+    if fit.prior.reasoners > 1:
+        gains, z, sd = _gains(fit)
+        rates = on_top.sum(axis=1)[:, None] * (_normal(z) / sd)[running]
+        gains = gains[running].reshape(rates.size, -1)
+        stakes += (gains.T * rates.ravel()) @ gains
+    return Contest(stakes, regret)
 
 
-def falls_in_variance(variance: Floats, information: Floats) -> Floats:
-    """What each further episode takes off a candidate's variance, when they come in the order of the columns."""
-    after = 1 / (1 / variance[:, None] + information.cumsum(axis=1))
-    return np.asarray(information * after**2 / (1 - information * after))
+def chance_of_harm(fit: Fit) -> Floats:
+    """For each candidate, the chance that it is below the baseline with the reasoner that it suits least."""
+    return np.asarray(ndtr(-_gains(fit)[1].min(axis=1)))
+
+
+def most_telling(fit: Fit, stakes: Floats, informations: Floats, prices: Floats) -> Iterator[tuple[int, int]]:
+    """Episodes in the order of their worth for their price, each counting on those before it.
+
+    `informations` has a row for each flattened ability, with what its next episodes would tell. These are places
+    in that table.
+    """
+    covariance = fit.covariance.copy()
+    variances = covariance.diagonal()
+    rates = ((covariance @ stakes) * covariance).sum(axis=1)
+    queues = [iter(enumerate(row)) for row in informations[:, 1:].tolist()]
+    places, told = [0] * len(informations), informations[:, 0].copy()
+    while True:
+        gains = told / (1 + told * variances)
+        worth = rates * gains / prices
+        if worth[row := int(worth.argmax())] <= 0:
+            return
+        yield row, places[row]
+        places[row], told[row] = places[row] + 1, next(queues[row], (0, 0))[1]
+        moved = covariance[row] * gains[row] ** 0.5
+        staked = stakes @ moved
+        rates += moved * (moved * (moved @ staked) - 2 * (covariance @ staked))
+        covariance -= moved[:, None] * moved
+
+
+def _leaps(fit: Fit, running: Flags, leads: Floats, best: float, chance: float) -> tuple[Floats, float]:
+    """A normal posterior soon forgets that a candidate with few episodes may be far better than all the others.
+
+    This gives the worth of a unit of information in finding that out, and the regret that such leaps add.
+    """
+    jumps = np.repeat(fit.prior.descent, fit.ability.shape[1], axis=0)[:, running]
+    felt = fit.information @ jumps
+    unexplained = jumps - fit.covariance @ felt
+    doubt = 1 / ((felt * unexplained).sum(axis=0) + LEAP_SD**-2)
+    size = doubt * (fit.pull @ jumps)
+    odds = np.log(chance / (1 - chance)) + np.log(doubt / LEAP_SD**2) / 2 + size**2 / doubt / 2
+    own = (leads * unexplained.T).sum(axis=1)
+    mean, sd = leads @ fit.ability.ravel(), np.maximum(np.abs(own) * np.sqrt(doubt), 1e-6)
+    z = (mean + own * size - best) / sd
+    upside = expit(odds) * sd * (z * ndtr(z) + _normal(z))
+    return upside * (best - mean + sd) ** 2, float(upside.sum())
+
+
+def _gains(fit: Fit) -> tuple[Floats, Floats, Floats]:
+    """By candidate and reasoner: the contrast with the baseline, its estimate in standard errors, and that error."""
+    abilities = np.eye(fit.ability.size).reshape(*fit.ability.shape, -1)[:, : fit.prior.reasoners]
+    gains = abilities - abilities[BASELINE_ROW]
+    sd = np.sqrt(np.maximum(((gains @ fit.covariance) * gains).sum(axis=2), 1e-6))
+    return gains, gains @ fit.ability.ravel() / sd, sd
+
+
+def _normal(z: Floats) -> Floats:
+    return np.asarray(np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi))

@@ -184,6 +184,7 @@ class Desk:
     def _drafted(self, submission: Submission) -> Iterator[Draft]:
         parcel.check_metric(submission.metric)
         config = self.settings.profile(submission.profile).steered(submission.proposer, submission.hints)
+        config = config.capped(submission.max_item_usd)
         # A hint can tell the proposer what code to write.
         if submission.strategies or submission.hints or submission.proposer == "external":
             _check_confined(config)

@@ -61,6 +61,8 @@ class Submission(Frozen):
     proposer: ProposerKind | None = Field(None, examples=[None])
     """Left out: the profile's. With `external`, the run stops for your candidates in each round."""
     hints: list[str] = Field([], examples=[[]])
+    max_item_usd: float | None = Field(None, gt=0, allow_inf_nan=False, examples=[None])
+    """The most that the winner may cost an item. Left out: the profile's cap, if it has one."""
     seed: int = Field(0, ge=0, le=2**31)
     strategies: list[StrategyFields] = Field([], max_length=20, examples=[[]])
     """Starting points, each as in a strategy file. Their pictures are paths inside `upload`."""
