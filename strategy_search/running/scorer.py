@@ -1,7 +1,6 @@
 """Runs, grades and records a run's trials, each of them once."""
 
 import asyncio
-import json
 import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -74,7 +73,7 @@ class Scorer:
                 self._started[trial] = asyncio.create_task(self._score(trial, phase))
 
     def has_begun(self, trial: Trial) -> bool:
-        is_in_a_batch = self.room is not None and _purpose(trial) in self.room.begun
+        is_in_a_batch = self.room is not None and trial.purpose in self.room.begun
         return trial in self.settled or trial in self._started or is_in_a_batch
 
     def is_held_up(self) -> bool:
@@ -104,7 +103,7 @@ class Scorer:
 
     def was_rejected(self, trial: Trial) -> bool:
         """Whether a server turned the request itself down, so that waiting would not help."""
-        return _purpose(trial) in self._ledger.rejected
+        return trial.purpose in self._ledger.rejected
 
     def accept(self, wave: Mapping[Trial, EpisodeRow]) -> None:
         """What fails for one item while others succeed is that item's error. What fails for all stops the run."""
@@ -115,7 +114,7 @@ class Scorer:
             _stop_if_several(news.values(), "every episode of a wave failed")
         for role in set(self._ledger.rejected.values()):
             if not calls.has_reply(self._journal.store, self._journal.run_id, role):
-                turned_down = [row for trial, row in news.items() if self._ledger.rejected.get(_purpose(trial)) == role]
+                turned_down = [row for trial, row in news.items() if self._ledger.rejected.get(trial.purpose) == role]
                 _stop_if_several(turned_down, f"the {role} has turned down every request")
         for reasoner in sorted({trial.reasoner for trial in news}) if self._spec.config.other_reasoners else ():
             if not any(trial.reasoner == reasoner for trial in self.settled):
@@ -181,7 +180,7 @@ class Scorer:
                 strategy=self._strategy(trial.candidate, trial.condition),
                 item=item,
                 sample=trial.sample,
-                purpose=_purpose(trial),
+                purpose=trial.purpose,
                 opening_only=trial.condition == OPENING_ONLY,
                 may_wait=trial in self._patient,
             )
@@ -208,7 +207,7 @@ class Scorer:
         async def ask_judge(prompt: str) -> str:
             message = Message(role="user", parts=(prompt,))
             request = Request(role="judge", model=self._spec.config.judge, messages=(message,), sample=next(draws))
-            reply = (await self._executor.run(call_model, request, _purpose(trial))).reply
+            reply = (await self._executor.run(call_model, request, trial.purpose)).reply
             return reply.text if reply.finish == "complete" else ""
 
         for _ in range(_JUDGE_DRAWS):
@@ -220,10 +219,6 @@ class Scorer:
                 raise RunStopped(str(error), "metric") from error
         self._unretried.add(trial)
         return episode.model_copy(update={"outcome": "errored", "problem": problem})
-
-
-def _purpose(trial: Trial) -> str:
-    return json.dumps([trial.candidate, trial.item, trial.sample, *filter(None, [trial.condition])])
 
 
 def _stop_if_several(errored: Collection[EpisodeRow], what: str) -> None:

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from strategy_search.export.provenance import without_places
 from strategy_search.reports.cures import with_cure
-from strategy_search.reports.summary import Summary
+from strategy_search.reports.summary import Report, Summary
 
 S = TypeVar("S", bound=Summary)
 
@@ -37,6 +37,9 @@ def for_clients(text: str) -> str:
 
 def public(run: S) -> S:
     run = with_cure(run, "service")
+    if isinstance(run, Report) and run.drafts:
+        drafts = run.drafts.model_copy(update={"model": without_places(run.drafts.model)})
+        run = run.model_copy(update={"drafts": drafts})
     return run.model_copy(
         update={
             "message": for_clients(run.message),
