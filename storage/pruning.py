@@ -45,11 +45,11 @@ def retire(store: Store, run: RunRow, spec: Json) -> None:
         for table in reversed(Table.metadata.sorted_tables):
             if "run_id" in table.c and table.name not in _OUTLIVE_A_RUN:
                 connection.execute(delete(table).where(table.c.run_id == run.id))
-        # Later runs count the earlier looks at their test items by these hashes.
-        looked_at = (ItemRow.split == "test") & (run.result is not None)
+        # Later runs count the earlier looks at their test items by the hashes of those that have an answer.
+        looked_at = (ItemRow.split == "test") & (ItemRow.item["answer"].as_string() != "") & (run.result is not None)
         connection.execute(delete(ItemRow).where(ItemRow.run_id == run.id, ~looked_at))
-        connection.execute(update(ItemRow).where(ItemRow.run_id == run.id).values(item={}))
-        gone = {"message": "", "notes": [], "export_path": None, "idempotency_key": None, "served": False}
+        connection.execute(update(ItemRow).where(ItemRow.run_id == run.id).values(item={"answer": "(pruned)"}))
+        gone: Json = {"message": "", "notes": [], "export_path": None, "idempotency_key": None, "served": False}
         connection.execute(update(RunRow).where(RunRow.id == run.id).values(kind="pruned", spec=spec, **gone))
     shutil.rmtree(store.pages(run.id), ignore_errors=True)
 

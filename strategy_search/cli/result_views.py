@@ -193,7 +193,7 @@ def _in_words(found: Results) -> str:
     if totals.unparsed:
         said.append(f"Items with no readable answer: {totals.unparsed}.")
     if totals.errored:
-        said.append(f"Items that errored, and have no score: {totals.errored}.")
+        said.append(f"Items with a problem and no score: {totals.errored}.")
     return " ".join(said)
 
 
