@@ -1,5 +1,6 @@
 """kill -9 a batch search 20 times, in each step of its jobs: python -m benchmarks.batch_crashes [PROVIDER]"""
 
+import json
 import random
 import sys
 import tempfile
@@ -26,18 +27,16 @@ def moments():
 
 def main(wire="gemini"):
     outcomes = []
-    for kills in ([], list(moments())):
+    for kills in (list(moments()), []):
         with Provider(models("turn")) as provider, tempfile.TemporaryDirectory() as folder:
-            cli, (*arguments, _) = prepare(Path(folder), provider, 40, wire, search=SEARCH)
+            cli, arguments = prepare(Path(folder), provider, 40, wire, search=SEARCH)
             for moment in kills:
                 survivors(kill_in_batch_step(cli.start(*arguments), provider, *moment), seconds=0)
-                arguments = ["resume", query(cli.home, "select id from runs")[0][0]]
-            run = cli.json(*arguments)
+                arguments = ["resume", query(cli.home, "select id from runs")[0][0], "--json"]
+            run = json.loads(cli.start(*arguments).communicate()[0])
             known = {job for (job,) in query(cli.home, "select replace(job_id, 'batches/', '') from batches")}
-        jobs, ways = (
-            provider.batches.jobs,
-            Counter("batch" if c.job else "flex" if c.flex else "direct" for c in provider.calls),
-        )
+        jobs = provider.batches.jobs
+        ways = Counter("batch" if call.job else "flex" if call.flex else "direct" for call in provider.calls)
         outcomes.append((run["leaderboard"], run["test"]["gain"], run["test"]["items"]))
         print(
             f"{len(kills)} kills: {len(jobs)} jobs, {sum(job.id not in known for job in jobs)} lost, "
