@@ -39,6 +39,16 @@ def right_or_wrong(gain: float, sizes: tuple[int, ...] = (1,)) -> Callable[[Gene
     return draw
 
 
+def independent(gain: float) -> Callable[[Generator, int], Sample]:
+    """No item is harder than another, so pairing the scores gains nothing."""
+
+    def draw(rng: Generator, items: int) -> Sample:
+        before, after = ((rng.random(items) < 0.5 + side * gain / 2).astype(float) for side in (-1, 1))
+        return before, after, list(range(items))
+
+    return draw
+
+
 def skewed_errors(gain: float) -> Callable[[Generator, int], Sample]:
     """Errors of a count, with a mean of 1 for the baseline. The winner's are usually smaller, and now and then huge."""
 
@@ -65,6 +75,7 @@ CASES = [
     Case("By batch", right_or_wrong, by_batch=True),
     Case("Groups of 1 to 12", partial(right_or_wrong, sizes=(1, 2, 5, 12))),
     Case("Skewed errors", skewed_errors),
+    Case("Independent", independent),
 ]
 
 

@@ -1,6 +1,7 @@
 """The sequential test and other reasoners, through a whole run."""
 
 import json
+import re
 from collections import Counter
 from decimal import Decimal
 
@@ -12,8 +13,10 @@ from strategy_search.export.provenance import departures
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy, strategy_from
 from strategy_search.reports.summary import report
+from strategy_search.running.briefing import brief_of
 from strategy_search.running.drafts import draft_evaluation
 from strategy_search.running.driver import drive
+from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
 from tests.support.runs import paid_twice, resume, search
 from tests.support.scenario import is_proposer, respond
@@ -105,3 +108,15 @@ def test_a_reasoner_that_turns_everything_down_stops_the_run_and_can_be_mended(s
         resume(store, stopped, config=config)
     provider.fault = lambda call: None
     assert [other.items for other in resume(store, stopped, config=with_other(config, image_edge=99)).transfer] == [14]
+
+
+def test_the_brief_shows_where_reasoners_disagree(store, provider, one_turn):
+    provider.respond = takes_the_hint
+    run = search(store, with_other(one_turn(proposer={"kind": "external"})), task=task_from_items(HINTED))
+    text = brief_of(Journal(store, run.run), 1).text
+    assert f"- {OTHER} sees up to 1536 pixels, and " in text
+    first = text.partition("## Trace 1: ")[2].partition("## Trace 2")[0]
+    assert first.startswith("FAILURE") and f"The reasoners DISAGREE here. Result on {OTHER}: " in first
+    assert re.search(
+        rf"\n0 of \d+ right.*\nOn {OTHER}: (\d+) of \1 right. Of the \1 items that both ran, it did \1 b", text
+    )
