@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from strategy_search.budget.money import usd
 from strategy_search.cli.output import line, print_json, print_table, say, table
+from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.spreadsheet import csv_bytes
@@ -124,7 +125,7 @@ def _item_cells(row: ItemResult, found: Results) -> dict[str, object]:
         "Id": row.id,
         "Gold": _short(row.gold),
         "Baseline": row.baseline_episode and _short(row.baseline_answer or "(no answer)"),
-        "Answer": _short(row.answer or f"({row.problem or 'no answer'})"),
+        "Answer": _short(row.answer or f"({without_places(row.problem) or 'no answer'})"),
         "Result": row.change if row.change in ("fixed", "broken") else "missed" if missed else None,
         "Score": None if row.score is None else f"{row.score:.3g}",
         "Cost": usd(row.cost_usd) if found.totals.cost_per_item_usd else None,

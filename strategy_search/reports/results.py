@@ -279,7 +279,7 @@ def _row(stored: ItemRow, own: _Merged, before: _Merged | None, metric: MetricFa
         score=own.score,
         change=change_of(before.score if before else None, own.score, metric),
         cost_usd=mean(row.cost_usd for row in own.episodes),
-        seconds=mean(row.seconds for row in own.episodes),
+        seconds=round(mean(row.seconds for row in own.episodes), 3),
         problem=own.shown.problem,
         images=item["images"],
         episode=own.shown.id,
