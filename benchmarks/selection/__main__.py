@@ -12,8 +12,8 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 
-from benchmarks.selection.measure import as_runs, measure
-from benchmarks.selection.report import plot, tables
+from benchmarks.selection.measure import Runs, measure, methods_in
+from benchmarks.selection.report import Measurements, plot, tables
 from benchmarks.selection.worlds import SETTINGS
 from strategy_search.selection.scoreboard import Floats
 
@@ -36,23 +36,24 @@ def main() -> None:
 
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     parts = [seeds[start : start + SEEDS_A_JOB] for start in range(0, len(seeds), SEEDS_A_JOB)]
-    measurements = {}
+    measurements: Measurements = {world: {} for world in options.worlds}
     with ProcessPoolExecutor(options.processes) as pool:
         for world in options.worlds:
-            print(f"Simulating {world}", file=sys.stderr)
-            figures = np.concatenate(list(pool.map(partial(_job, world, options.keep), parts)), axis=2)
-            measurements[world] = as_runs(world, figures)
+            for method in methods_in(world):
+                print(f"Simulating {method} in {world}", file=sys.stderr)
+                figures = pool.map(partial(_job, options.keep, world, method), parts)
+                measurements[world][method] = Runs(*np.hstack(list(figures)))
     print(tables(measurements))
     if options.plot:
         plot(measurements, options.plot)
 
 
-def _job(world: str, folder: Path | None, seeds: range) -> Floats:
+def _job(folder: Path | None, world: str, method: str, seeds: range) -> Floats:
     if folder is None:
-        return measure(world, seeds)
-    if not (path := folder / f"{world}-{seeds.start}-{seeds.stop}.npy").exists():
+        return measure(world, method, seeds)
+    if not (path := folder / f"{world}, {method}, {seeds.start} to {seeds.stop}.npy").exists():
         folder.mkdir(parents=True, exist_ok=True)
-        np.save(path, measure(world, seeds))
+        np.save(path, measure(world, method, seeds))
     return np.asarray(np.load(path))
 
 

@@ -14,7 +14,7 @@ from strategy_search.selection.paper import Paper
 from strategy_search.selection.race import Race, Tactics
 from strategy_search.selection.scoreboard import Floats
 
-PLAIN_TACTICS = Tactics(follow_up_share=0.16, reach=1, last_reach=1, leap_chance=0, counts_traces=False)
+PLAIN_TACTICS = Tactics(opener_share=0.3, follow_up_share=0.16, reach=(1, 1), leap_chance=0, counts_traces=False)
 """With no parents named either, this is how release 0.1.0 races."""
 SAME_DOLLARS = 0.454
 """The effort at which a race without drafts spends what one with drafts does."""
@@ -79,17 +79,10 @@ def methods_in(world: str) -> dict[str, Method]:
     return CHOICES | DRAFTS if world in LOGISTIC else CHOICES
 
 
-def measure(world: str, seeds: range) -> Floats:
-    """By method, field of `Runs`, and seed."""
-    figures = [
-        [_run(method, World(SETTINGS[world], seed, method.draft_agreement)) for seed in seeds]
-        for method in methods_in(world).values()
-    ]
-    return np.array(figures, dtype=float).transpose(0, 2, 1)
-
-
-def as_runs(world: str, figures: Floats) -> dict[str, Runs]:
-    return {name: Runs(*own) for name, own in zip(methods_in(world), figures, strict=True)}
+def measure(world: str, name: str, seeds: range) -> Floats:
+    """A row for each field of `Runs`, and a column for each seed."""
+    method = methods_in(world)[name]
+    return np.array([_run(method, World(SETTINGS[world], seed, method.draft_agreement)) for seed in seeds], float).T
 
 
 def _run(method: Method, world: World) -> list[float | None]:

@@ -49,7 +49,7 @@ class Fit:
         return (np.eye(candidates)[..., None] * shares).reshape(candidates, -1)
 
 
-def fit(merit: Floats, prior: Prior, tails: float = TAILS) -> Fit:
+def fit(merit: Floats, prior: Prior) -> Fit:
     """Fit a table of candidates by layers by items, with NaN where there is no score."""
     candidates, layers, items = merit.shape
     table = merit.reshape(candidates * layers, items)
@@ -91,18 +91,18 @@ def fit(merit: Floats, prior: Prior, tails: float = TAILS) -> Fit:
         if step > LEARNING_STEP and largest < 0.1:
             break
         if step >= LEARNING_STEP:
-            stretches = _stretches(prior, stretches, information, pull, tails)
+            stretches = _stretches(prior, stretches, information, pull)
     covariance = np.linalg.solve(growth.T, before)
     return Fit(ability.reshape(candidates, layers), covariance, difficulty, precision, noise, prior, information, pull)
 
 
-def _stretches(prior: Prior, stretches: Floats, information: Floats, pull: Floats, tails: float) -> Floats:
+def _stretches(prior: Prior, stretches: Floats, information: Floats, pull: Floats) -> Floats:
     """Student's t as a normal whose variance widens for a candidate that has taken a long step."""
     variances = stretches * prior.spread**2
     pulls = prior.descent.T @ pull.reshape(len(stretches), -1)
     lengths = variances * ((pulls @ prior.correlations) * pulls).sum(axis=1)
     doubts = 1 / (1 + variances * information.diagonal().reshape(len(stretches), -1).sum(axis=1))
-    return np.asarray((tails + stretches * (lengths + doubts)) / (tails + 1))
+    return np.asarray((TAILS + stretches * (lengths + doubts)) / (TAILS + 1))
 
 
 def _slope(difficulty_precision: Floats) -> Floats:

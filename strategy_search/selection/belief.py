@@ -21,18 +21,16 @@ BASELINE_TWIN_ITEMS = 4
 
 
 class Belief:
-    def __init__(
-        self, board: Scoreboard, ranked: Flags, counts: Flags, max_item_usd: float | None, tails: float
-    ) -> None:
+    def __init__(self, board: Scoreboard, ranked: Flags, counts: Flags, max_item_usd: float | None) -> None:
         """`ranked` are the items that no proposer has seen. `counts` adds, by candidate, traces from before that."""
-        self._board, self._ranked, self._max_item_usd, self._tails = board, ranked, max_item_usd, tails
+        self._board, self._ranked, self._max_item_usd = board, ranked, max_item_usd
         self.counted: Flags = board.scored & counts[:, None] & ~board.repeats()
 
     @cached_property
     def fit(self) -> Fit:
         board = self._board
         prior = Prior.beforehand(board.parents(), board.real.stop, board.draft is not None)
-        return fit(np.where(self.counted & ~board.dropped()[:, None, None], board.merit, np.nan), prior, self._tails)
+        return fit(np.where(self.counted & ~board.dropped()[:, None, None], board.merit, np.nan), prior)
 
     @cached_property
     def merit(self) -> Floats:

@@ -24,7 +24,7 @@ SPREAD_LOG_ODDS = -(np.linspace(-1.36, 1.36, 5) ** 2)
 """Those in the middle are the likeliest beforehand."""
 CHANCES = {
     "inheritance": {0.0: 0.5, 1.0: 0.5},
-    "draft_agreement": {0.0: 0.1, 0.6: 0.2, 0.9: 0.7},
+    "draft_agreement": {0.0: 0.3, 0.6: 0.3, 0.9: 0.4},
     "reasoner_agreement": {0.0: 0.3, 0.5: 0.4, 0.9: 0.3},
 }
 """The values that are weighed, and their chances beforehand."""

@@ -30,7 +30,10 @@ SMALLEST_WAVE = 4
 FEWEST_TRACES = 2
 TRIES_A_SCORE = 5
 """A candidate is left alone once it takes more episodes than this to get one that does not error."""
-AGREEMENT_IN_DOUBT = 0.7
+DRAFT_OPENER_SHARE = 0.15
+"""Drafts may mislead, so an opener of drafts is short, and leaves the rest of its share to the follow-up."""
+LEAST_AGREEMENT = 0.5
+"""Newcomers start on drafts while these agree this well with real pictures, or else tell more for their price."""
 SETTLED = 0.005
 """The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
 FLAWLESS = 0.98
@@ -43,17 +46,14 @@ CONVINCING_RUN = 20, 40
 class Tactics:
     """The settings that were tuned in simulation. The benchmark also runs a race with the refinements turned off."""
 
-    opener_share: float = 0.3
-    follow_up_share: float = 0.3
+    opener_share: float = 0.33
+    follow_up_share: float = 0.35
     """Shares of the search's episodes and dollars, over all rounds. The final waves get what is left."""
-    parent_share: float = 0
-    """More for the follow-ups, as far as children are seen to inherit: the choice of a parent then pays again."""
-    reach: float = 0.6
+    reach: tuple[float, float] = 0.6, 0.2
+    """The share of the doubt that further episodes are expected to settle, in the first half and at the very end."""
     leap_chance: float = 0.05
+    """That a candidate is a leap from the rest, before it has run."""
     counts_traces: bool = True
-    tails: float = 5
-    draft_discount: float = 1
-    last_reach: float = 0.2
 
 
 class Race:
@@ -163,7 +163,7 @@ class Race:
         return self._belief.standings(is_final=self._closed)
 
     def _reconsider(self) -> None:
-        self._belief = Belief(self._board, self._ranked, self._counts, self._schedule.max_item_usd, self._tactics.tails)
+        self._belief = Belief(self._board, self._ranked, self._counts, self._schedule.max_item_usd)
 
     def _retire(self, columns: list[int], for_all: bool) -> None:
         """A whole wave of traces still counts for the candidates that were written before it was read."""
@@ -203,7 +203,7 @@ class Race:
         if board.draft is not None:
             agreement = self._belief.fit.prior.draft_agreement
             worth = agreement**2 * drafts_an_episode(self._schedule.draft_price)
-            if worth * self._tactics.draft_discount > 1 or agreement > AGREEMENT_IN_DOUBT:
+            if worth > 1 or agreement > LEAST_AGREEMENT:
                 return [board.draft, *range(1, board.real.stop)]
         return list(range(board.real.stop))
 
@@ -230,7 +230,7 @@ class Race:
 
     def _opener(self, most_items: float = math.inf) -> list[Cell]:
         """All newcomers on the same few items: as many as the round's share buys, and at least one."""
-        newcomers, purse, share = self._newcomers, self._purse, self._tactics.opener_share
+        newcomers, purse, share = self._newcomers, self._purse, self._opener_share(self._opening[0])
         cells = self._baseline_opener()
         if newcomers:
             layers, items = self._opening
@@ -255,7 +255,7 @@ class Race:
 
     def _follow_up(self) -> list[Cell]:
         tactics, is_last = self._tactics, self._round >= self._schedule.rounds
-        share = tactics.follow_up_share + (not is_last) * tactics.parent_share * self._belief.fit.prior.inheritance
+        share = tactics.follow_up_share + tactics.opener_share - self._opener_share(self._opening[0])
         cells = self._most_telling(self._a_round(share), self._dollars_a_round(share))
         if self._schedule.batch and not is_last and self._fresh():
             cells += [cell for cell in self._traces_of(self._belief.leader) if self._ranked[cell[2]]]
@@ -295,7 +295,7 @@ class Race:
         board, purse, fitted, tactics = self._board, self._purse, self._belief.fit, self._tactics
         episodes, dollars = min(episodes, purse.episodes_left()), min(dollars, purse.dollars_left())
         left = purse.episodes_left() / max(self._planned, 1)
-        reach = tactics.last_reach + (tactics.reach - tactics.last_reach) * min(2 * left, 1)
+        reach = float(np.interp(left, [0, 0.5], tactics.reach[::-1]))
         stakes, regret = contest(fitted, self._belief.running(), reach, tactics.leap_chance)
         if regret < SETTLED * reach or episodes < 1 or not board.items:
             return []
@@ -304,9 +304,6 @@ class Race:
 
         def best(prices: Floats, allowance: float) -> list[Cell]:
             cells: list[Cell] = []
-            prices = prices.copy()
-            if board.draft is not None:
-                prices[:, board.draft] /= tactics.draft_discount
             for row, place in most_telling(fitted, stakes, informations, prices.ravel()):
                 if (allowance := allowance - weights.flat[row]) < 0:
                     break
@@ -346,6 +343,9 @@ class Race:
 
     def _final_waves_left(self) -> int:
         return min(self._waves_left - 1, MOST_FINAL_WAVES)
+
+    def _opener_share(self, layers: list[int]) -> float:
+        return DRAFT_OPENER_SHARE if layers == [self._board.draft] else self._tactics.opener_share
 
     def _opener_size(self) -> int:
         entrants = max(self._schedule.candidates, 1) * self._schedule.reasoners

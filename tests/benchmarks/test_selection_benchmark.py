@@ -56,7 +56,10 @@ def test_remembered_pruning_matches_a_real_study(seed):
 def test_the_report_has_its_tables_and_a_plot(tmp_path, monkeypatch):
     # The pruner's exact tests take minutes.
     monkeypatch.setitem(measure.CHOICES, "WilcoxonPruner", measure.CHOICES["GEPA"])
-    measurements = {name: measure.as_runs(name, measure.measure(name, range(2))) for name in ("narrow", "transfer")}
+    measurements = {
+        world: {name: measure.Runs(*measure.measure(world, name, range(2))) for name in measure.methods_in(world)}
+        for world in ("narrow", "transfer")
+    }
     printed = report.tables(measurements)
     assert "| paper | 1300 | 9 | $226.92 ($226.92) |" in printed
     assert "| A trap | first reasoner alone | 0.0% |" in printed

@@ -70,7 +70,7 @@ def test_drafts_screen_and_real_pictures_decide():
     search = Search(episodes(lambda name, _: 0.85 if name == "c7" else spread(name) * 0.6), draft_price=0.4)
     assert search.winner == "c7"
     assert search.count(REAL, "c7") >= 8
-    assert all(search.count(DRAFT, f"c{number}") >= 5 for number in range(5))
+    assert all(search.count(DRAFT, f"c{number}") >= 3 for number in range(5))
     assert search.spent <= search.selector.planned_episodes() * 0.08 + 1e-9
     assert {trial.condition for traces in search.traces for trial in traces} == {REAL}
     assert search.standings["c7"].cost_usd == pytest.approx(0.2)
