@@ -11,8 +11,9 @@ from benchmarks.selection.rivals import run_gepa, wilcoxon
 from benchmarks.selection.search import Outcome, held_out, search
 from benchmarks.selection.worlds import SECOND, SETTINGS, World
 from strategy_search.selection.paper import Paper
-from strategy_search.selection.race import Race, Tactics
+from strategy_search.selection.race import Race
 from strategy_search.selection.scoreboard import Floats
+from strategy_search.selection.tactics import Tactics
 
 PLAIN_TACTICS = Tactics(opener_share=0.3, follow_up_share=0.16, reach=(1, 1), leap_chance=0, counts_traces=False)
 """With no parents named either, this is how release 0.1.0 races."""

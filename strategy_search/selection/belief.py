@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from strategy_search.selection.ability import Fit, fit
+from strategy_search.selection.items import Items
 from strategy_search.selection.prior import Prior
 from strategy_search.selection.ranking import Z95, bars, rank, standings
 from strategy_search.selection.scoreboard import BASELINE_ROW, FIRST_LAYER, Flags, Floats, Scoreboard
@@ -21,10 +22,9 @@ BASELINE_TWIN_ITEMS = 4
 
 
 class Belief:
-    def __init__(self, board: Scoreboard, ranked: Flags, counts: Flags, max_item_usd: float | None) -> None:
-        """`ranked` are the items that no proposer has seen. `counts` adds, by candidate, traces from before that."""
-        self._board, self._ranked, self._max_item_usd = board, ranked, max_item_usd
-        self.counted: Flags = board.scored & counts[:, None] & ~board.repeats()
+    def __init__(self, board: Scoreboard, items: Items, max_item_usd: float | None) -> None:
+        self._board, self._ranked, self._max_item_usd = board, items.ranked, max_item_usd
+        self.counted: Flags = board.scored & items.counts[:, None] & ~board.repeats()
 
     @cached_property
     def fit(self) -> Fit:

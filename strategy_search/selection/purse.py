@@ -19,8 +19,8 @@ def drafts_an_episode(draft_price: float | None) -> float:
 
 class Purse:
     def __init__(self, board: Scoreboard, schedule: Schedule, episodes: float = math.inf) -> None:
-        self._board, self._episodes = board, episodes
-        self._dollars = math.inf if schedule.dollars is None else schedule.dollars
+        self._board, self.episodes = board, episodes
+        self.dollars = math.inf if schedule.dollars is None else schedule.dollars
         self._premium = drafts_an_episode(schedule.draft_price) - 1
 
     def weights(self) -> Floats:
@@ -45,10 +45,10 @@ class Purse:
 
     def episodes_left(self) -> float:
         board = self._board
-        return max(self._episodes - int(board.heard.sum()) - self._premium * int(board.drew[:, board.real].sum()), 0)
+        return max(self.episodes - int(board.heard.sum()) - self._premium * int(board.drew[:, board.real].sum()), 0)
 
     def dollars_left(self) -> float:
-        return max(self._dollars - float(self._board.cost.sum()) + self._board.shared_usd, 0)
+        return max(self.dollars - float(self._board.cost.sum()) + self._board.shared_usd, 0)
 
     def affordable(self, cells: Iterable[Cell], dollars: float = math.inf, episodes: float = math.inf) -> list[Cell]:
         """As many of the cells, in order, as these dollars and episodes will likely buy. Finished ones are free.

@@ -1,0 +1,227 @@
+"""The cells of each kind of wave, given all that a race has heard. Planning changes nothing."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from strategy_search.selection.belief import BASELINE_TWIN_ITEMS, Belief
+from strategy_search.selection.items import Items
+from strategy_search.selection.purse import Purse, drafts_an_episode
+from strategy_search.selection.scoreboard import BASELINE_ROW, FIRST_LAYER, Cell, Floats, Indices, Scoreboard
+from strategy_search.selection.selector import Schedule
+from strategy_search.selection.tactics import Tactics
+from strategy_search.selection.worth import contest, information, most_telling
+
+SMALLEST_WAVE = 4
+FEWEST_TRACES = 2
+TRIES_A_SCORE = 5
+"""A candidate is left alone once it takes more episodes than this to get one that does not error."""
+SETTLED = 0.005
+"""The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
+FLAWLESS = 0.98
+PROMISING_RUN = 12
+CONVINCING_RUN = 20, 40
+"""Forty flawless items end the search, or all the ranking items if there are at least twenty."""
+
+
+class Opener(NamedTuple):
+    layers: list[int]
+    items: Indices
+    """In the order of what they tell of a typical candidate."""
+    share: float
+
+
+class Planner:
+    def __init__(self, schedule: Schedule, tactics: Tactics, board: Scoreboard, items: Items, purse: Purse) -> None:
+        self._schedule, self._tactics, self._board, self._items, self._purse = schedule, tactics, board, items, purse
+        self.belief = Belief(board, items, schedule.max_item_usd)
+
+    def traces(self, row: int, is_first: bool = False) -> list[Cell]:
+        """Enough train items to expect both failures and successes, with real pictures. Other reasoners get half."""
+        board, purse, share, merit = self._board, self._purse, self._tactics.traces_share, self.belief.merit[row]
+        strong = merit >= 0.5
+        rarer = 1 / 4 if is_first else min(merit, 1 - merit)
+        most = max(int(self._a_round(share) / purse.weights()[row, FIRST_LAYER]), FEWEST_TRACES)
+        wanted = min(round(2 / min(max(rarer, 1 / 6), 1 / 3)), most)
+
+        offered = self._items.offered_traces()
+        finished = [item for item in offered if board.scored[row, FIRST_LAYER, item]]
+        untried = [item for item in offered if not board.heard[row, FIRST_LAYER, item]]
+        # A strong leader is short of failures, so it starts on what its forerunners failed; a weak one the reverse.
+        ease = np.nansum(board.merit[:, FIRST_LAYER] - 0.5, axis=0).tolist()
+        untried.sort(key=ease.__getitem__, reverse=not strong)
+        items = (self._items.fresh_traces() + untried)[:wanted]
+        cells = [(row, FIRST_LAYER, item) for item in items]
+        cells += [(row, layer, item) for item in items[: wanted // 2] for layer in range(1, board.real.stop)]
+        dollars = max(self._dollars_a_round(share), FEWEST_TRACES * purse.prices()[row, FIRST_LAYER])
+        if len(cells := purse.affordable(cells, dollars)) >= wanted:
+            finished = [item for item in finished if (board.merit[row, FIRST_LAYER, item] < 0.5) == strong]
+        return cells + [(row, FIRST_LAYER, item) for item in finished]
+
+    def finished_traces(self) -> list[Cell]:
+        """Those of the best candidate that has already run the next trace items, if there are enough."""
+        board, fresh = self._board, self._items.fresh_traces()
+        ready = (self.traces(row) for row in self.belief.order() if fresh and board.scored[row, FIRST_LAYER, fresh[0]])
+        cells = [cell for cell in next(ready, []) if board.heard[cell]]
+        return cells if len(cells) >= FEWEST_TRACES else []
+
+    def next_opener(self) -> Opener:
+        layers, tactics, order = self._screening_layers(), self._tactics, self._items.racing_order
+        told = information(self.belief.fit)[:, layers[0]].mean(axis=0)
+        share = tactics.draft_opener_share if layers == [self._board.draft] else tactics.opener_share
+        return Opener(layers, order[np.argsort(-told[order], kind="stable")], share)
+
+    def baseline_opener(self) -> list[Cell]:
+        if self._board.heard[BASELINE_ROW][:, self._items.ranked].any():
+            return []
+        layers = self._screening_layers()
+        items = self._items.racing_order[: min(self._opener_size(), len(self._schedule.dev))].tolist()
+        share = self._tactics.opener_share / max(self._schedule.candidates, 1)
+        dollars = max(self._dollars_a_round(share), self._purse.prices()[BASELINE_ROW, layers].sum())
+        return self._purse.affordable([(BASELINE_ROW, layer, item) for item in items for layer in layers], dollars)
+
+    def opener(self, plan: Opener, newcomers: list[int], most_items: float = math.inf) -> list[Cell]:
+        """All newcomers on the same few items: as many as the round's share buys, and at least one."""
+        board, purse, (layers, items, share) = self._board, self._purse, plan
+        cells = self.baseline_opener()
+        if newcomers:
+            size = min(round(self._a_round(share) / purse.weights()[newcomers][:, layers].sum()), most_items)
+            if price := purse.prices()[newcomers][:, layers].sum():
+                size = min(size, self._dollars_a_round(share) / price)
+            done, draws = board.heard[newcomers[0]].any(axis=0), board.drawing_rates() > 0
+            items = items[(self._items.ranked & ~done)[items]][: max(int(max(size, 1)) - done.sum(), 0)]
+            cells += [
+                (row, FIRST_LAYER if layer == board.draft and not draws[row] else layer, item)
+                for item in items.tolist()
+                for layer in layers
+                for row in newcomers
+            ]
+        return purse.affordable(cells)
+
+    def passed_over(self) -> list[Cell]:
+        """Candidates that a smaller budget never reached."""
+        if not (rows := np.flatnonzero(~self._board.heard.any(axis=(1, 2))).tolist()):
+            return []
+        items, layers = self._items.rankable()[: self._opener_size()], self._screening_layers()
+        return self._purse.affordable([(row, layer, item) for item in items for layer in layers for row in rows])
+
+    def follow_up(self, opener: Opener, with_traces: bool) -> list[Cell]:
+        share = self._tactics.follow_up_share + self._tactics.opener_share - opener.share
+        cells = self._most_telling(self._a_round(share), self._dollars_a_round(share))
+        if with_traces:
+            cells += [cell for cell in self.traces(self.belief.leader) if self._items.ranked[cell[2]]]
+        return self._purse.affordable(dict.fromkeys(cells))
+
+    def final(self, waves: int) -> list[Cell]:
+        """One small wave is kept back beyond these `waves`, for a leader that comes to the front at the very end."""
+        purse, cells = self._purse, self._check_leader()
+        if waves > 0:
+            weights = purse.weights()
+            smallest = SMALLEST_WAVE * weights[self.belief.leader, FIRST_LAYER]
+            spare = purse.episodes_left() - smallest
+            episodes = min(max(math.ceil(spare / waves), smallest), spare) - sum(weights[cell[:2]] for cell in cells)
+            dollars = max(purse.dollars_left() / waves, SMALLEST_WAVE * purse.prices().max())
+            cells += self._most_telling(episodes, dollars)
+        return purse.affordable(dict.fromkeys(cells))
+
+    def check_flawless(self) -> list[Cell]:
+        """Give a leader that has yet to fail enough items to end the search, which saves the remaining rounds."""
+        board, leader = self._board, self.belief.leader
+        merits = board.merit[leader]
+        if not (_is_flawless(merits, PROMISING_RUN) or _is_flawless(merits[board.real], PROMISING_RUN)):
+            return []
+        cells = [
+            (leader, layer, item)
+            for layer, short in enumerate(self._short_of_convincing())
+            for item in self._items.rankable(~board.heard[leader, layer])[:short]
+        ]
+        return self._purse.affordable(cells, self._dollars_a_round(1))
+
+    def is_exhausted(self) -> bool:
+        merits = self._board.merit[self.belief.leader, self._board.real]
+        return _is_flawless(merits) and not any(self._short_of_convincing())
+
+    def _short_of_convincing(self) -> list[int]:
+        """For each reasoner, how many more ranking items the leader needs."""
+        ranked = self._items.ranked
+        done = (self._board.scored[self.belief.leader, self._board.real] & ranked).sum(axis=1)
+        return list(np.maximum(np.clip(ranked.sum(), *CONVINCING_RUN) - done, 0).tolist())
+
+    def _check_leader(self) -> list[Cell]:
+        """It needs real pictures. Then the baseline is tried where it did best, until beaten once or shown to tie."""
+        board, ranked, leader = self._board, self._items.ranked, self.belief.leader
+        if leader == BASELINE_ROW:
+            return []
+        heard = board.heard[leader, FIRST_LAYER]
+        if board.draft is not None and (wanted := SMALLEST_WAVE - (heard & ranked).sum()) > 0:
+            return [(leader, FIRST_LAYER, item) for item in self._items.rankable(~heard)[:wanted]]
+        merits = board.merit[leader, board.real]
+        if ((merits > board.merit[BASELINE_ROW, board.real]) & ranked).any():
+            return []
+        untried = ranked & board.scored[leader, board.real] & ~board.heard[BASELINE_ROW, board.real]
+        places = sorted(np.argwhere(untried).tolist(), key=lambda place: -merits[*place])
+        return [(BASELINE_ROW, layer, item) for layer, item in places[:BASELINE_TWIN_ITEMS]]
+
+    def _screening_layers(self) -> list[int]:
+        board = self._board
+        if board.draft is not None:
+            agreement = self.belief.fit.prior.draft_agreement
+            worth = agreement**2 * drafts_an_episode(self._schedule.draft_price)
+            if worth > 1 or agreement > self._tactics.least_agreement:
+                return [board.draft, *range(1, board.real.stop)]
+        return list(range(board.real.stop))
+
+    def _most_telling(self, episodes: float, dollars: float) -> list[Cell]:
+        """The episodes that take most off the expected regret; most a dollar, if the dollars would not buy those."""
+        purse, fitted, tactics = self._purse, self.belief.fit, self._tactics
+        episodes, dollars = min(episodes, purse.episodes_left()), min(dollars, purse.dollars_left())
+        reach = float(np.interp(purse.episodes_left() / max(purse.episodes, 1), [0, 0.5], tactics.reach[::-1]))
+        stakes, regret = contest(fitted, self.belief.running(), reach, tactics.leap_chance)
+        if regret < SETTLED * reach or episodes < 1 or not self._board.items:
+            return []
+        (items, informations), weights = self._by_information(int(episodes)), purse.weights()
+
+        def best(prices: Floats) -> list[Cell]:
+            cells: list[Cell] = []
+            left = episodes
+            for row, place in most_telling(fitted, stakes, informations, prices.ravel()):
+                if (left := left - weights.flat[row]) < 0:
+                    break
+                cells.append((*divmod(row, weights.shape[1]), int(items[row, place])))
+            return cells
+
+        cells = best(weights)
+        if dollars < math.inf:
+            prices = purse.prices()
+            if sum(prices[cell[:2]] for cell in cells) > dollars:
+                cells = best(np.maximum(prices, prices.max() / 100))
+        return purse.affordable(cells, dollars)
+
+    def _by_information(self, most: int) -> tuple[Indices, Floats]:
+        """Each ability's items, most telling first, and what each would tell: nothing if it cannot be run."""
+        board, order = self._board, self._items.racing_order
+        told = (information(self.belief.fit) * (self._items.ranked & board.open_cells()))[..., order]
+        told[board.dropped()] = 0
+        places = np.argsort(-told, axis=2, kind="stable")[..., :most]
+        told = np.take_along_axis(told, places, axis=2)
+        # What keeps erroring never gets surer, and would otherwise draw all the episodes.
+        patience = 3 * self._opener_size() + TRIES_A_SCORE * board.scored.sum(axis=2) - board.heard.sum(axis=2)
+        told[np.arange(told.shape[2]) >= patience[..., None]] = 0
+        return order[places].reshape(-1, told.shape[2]), told.reshape(-1, told.shape[2])
+
+    def _opener_size(self) -> int:
+        entrants = max(self._schedule.candidates, 1) * self._schedule.reasoners
+        return max(self._a_round(self._tactics.opener_share) // entrants, 1)
+
+    def _a_round(self, share: float) -> int:
+        return int(self._purse.episodes * share / max(self._schedule.rounds, 1))
+
+    def _dollars_a_round(self, share: float) -> float:
+        return self._purse.dollars * share / max(self._schedule.rounds, 1)
+
+
+def _is_flawless(merits: Floats, fewest: int = 1) -> bool:
+    """Whether they are right on essentially everything, traces included."""
+    scores = merits[~np.isnan(merits)]
+    return bool(len(scores) >= fewest and scores.mean() >= FLAWLESS)
