@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
@@ -130,6 +130,13 @@ class Store:
             if isinstance(cause, sqlite3.Error) and not cause.sqlite_errorname.startswith(_CANNOT_WRITE):
                 raise
             raise RunStopped(f"cannot write to {self.home} ({cause}): free some disk space", "disk") from error
+
+
+@contextmanager
+def home_if_any() -> Iterator[Store | None]:
+    """For planning, since a dry run must not make a home."""
+    with closing(Store()) if (default_home() / DATABASE).is_file() else nullcontext() as store:
+        yield store
 
 
 def migrations(connection: Connection) -> Config:

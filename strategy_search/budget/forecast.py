@@ -7,20 +7,21 @@ from functools import partial
 from statistics import mean
 from typing import Self
 
+from strategy_search.budget.experience import Experience
 from strategy_search.config import Config
 from strategy_search.executors import prices
-from strategy_search.executors.calls import Message, Model, Request
+from strategy_search.executors.calls import Message, Model, Request, Role
 from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.kernel.trial import BASELINE, REAL
 from strategy_search.proposers.traces import TRACES_A_ROUND
 from strategy_search.selection.purse import drafts_an_episode
 from strategy_search.storage import tallies
 from strategy_search.storage.costs import Spend, spend_by
-from strategy_search.storage.store import Store
+from strategy_search.storage.store import Store, home_if_any
 from strategy_search.tasks.task import Task
 
 # A typical call's text, in tokens. With one picture these give the paper's $0.04 of reasoning an episode.
-_TOOL_PROMPT, _QUESTION, _TURN = 1300, 150, 1100
+_TOOL_PROMPT, _QUESTION, _TURN, _TURNS = 1300, 150, 1100, 2
 _PROPOSER_READS, _PROPOSER_WRITES, _EXPERIMENT_WRITES = 9000, 6000, 1500
 
 
@@ -28,7 +29,7 @@ class Estimates(Frozen):
     """Dollars for one typical piece of work, before any has been done."""
 
     episode: Dollars
-    """Two turns, and one generated picture where there is a generator."""
+    """With one generated picture where there is a generator."""
     plain_episode: Dollars
     """One turn without tools."""
     proposal: Dollars
@@ -36,6 +37,8 @@ class Estimates(Frozen):
     """An episode of each of `[[other_reasoners]]`."""
     draft_episode: Dollars | None = None
     """An episode with a draft picture, where the search has drafts."""
+    is_learnt: bool = False
+    """Whether the reasoner's tokens are those of earlier runs in this home, and not assumed."""
     paid_share: Dollars = Decimal(1)
     """Episodes are recorded at the full price. A run that uses batches pays about this much for each such dollar."""
 
@@ -81,10 +84,11 @@ class Forecast:
         )
 
     def corrected(self, store: Store, run_id: str) -> Self:
-        """By the run's own episodes. The baseline alone says little about candidates that draw pictures."""
+        """By the run's own episodes."""
         tally = tallies.by_candidate(store, run_id, "search", REAL)
-        if not (rivals := [counts for name, counts in tally.items() if name != BASELINE]):
+        if not tally:
             return self
+        rivals = [counts for name, counts in tally.items() if name != BASELINE] or [tally[BASELINE]]
         spends = spend_by(store, "role", runs=[run_id])
         reasoner, judge = (spends.get((role,), Spend()) for role in ("reasoner", "judge"))
         graded = tallies.episode_counts(store, [run_id])[run_id]
@@ -97,6 +101,10 @@ class Forecast:
                 tally[name].cost_usd / tally[name].episodes if name in tally else episode
             )
 
+        if tally.keys() == {BASELINE}:
+            # Candidates may draw pictures where the baseline does not, so it can only raise what they are put at.
+            least = max(self.episode, price(BASELINE))
+            return replace(self, episode=least, leader=least, baseline=price(BASELINE), plain=one_turn + grading)
         return replace(
             self,
             episode=price(None),
@@ -116,43 +124,47 @@ class Forecast:
 
 
 def estimate(config: Config, task: Task) -> Estimates:
-    first, *others = (_estimate(config, task, reasoner) for reasoner in range(len(config.reasoners)))
+    with home_if_any() as store:
+        return _estimates(config, task, Experience(store, task.name))
+
+
+def _estimates(config: Config, task: Task, experience: Experience) -> Estimates:
+    first, *others = (_estimate(config, task, reasoner, experience) for reasoner in range(len(config.reasoners)))
     if config.search.batch and first.episode:
         direct = config.model_copy(update={"search": config.search.model_copy(update={"batch": False})})
-        first = first.model_copy(update={"paid_share": first.episode / _estimate(direct, task, 0).episode})
+        first = first.model_copy(update={"paid_share": first.episode / _estimate(direct, task, 0, experience).episode})
     if config.draft:
         drafting = config.model_copy(update={"generator": config.draft})
-        first = first.model_copy(update={"draft_episode": _estimate(drafting, task, 0).episode})
+        first = first.model_copy(update={"draft_episode": _estimate(drafting, task, 0, experience).episode})
     return first.model_copy(update={"other_episodes": tuple(other.episode for other in others)})
 
 
-def _estimate(config: Config, task: Task, reasoner: int) -> Estimates:
+def _estimate(config: Config, task: Task, reasoner: int, experience: Experience) -> Estimates:
     setup = config.setup(reasoner=reasoner)
     pictures = math.ceil(mean(len(entry.images) for entry in task.entries))
     typical = partial(prices.estimate, batch=config.search.batch)
 
-    def turn(tokens: int, seen: int) -> Decimal:
-        written = min(_TURN, setup.reasoner.max_output_tokens)
-        return typical(setup.reasoner, "reasoner", input_tokens=tokens, output_tokens=written, pictures_in=seen)
+    def call(model: Model, role: Role, reads: int, writes: int, seen: int) -> Decimal:
+        learnt = experience.written(model, role)
+        written = min(writes if learnt is None else learnt, model.max_output_tokens)
+        return typical(model, role, input_tokens=reads, output_tokens=written, pictures_in=seen)
 
-    judging = Decimal(0)
-    if task.metric.uses_judge:
-        judging = typical(config.judge, "judge", input_tokens=400, output_tokens=200, pictures_in=0)
-    plain = episode = turn(_QUESTION, pictures) + judging
+    judging = call(config.judge, "judge", 400, 200, 0) if task.metric.uses_judge else Decimal(0)
+    plain = episode = call(setup.reasoner, "reasoner", _QUESTION, _TURN, pictures) + judging
     if setup.writes_code:
-        episode = turn(_TOOL_PROMPT + _QUESTION, pictures) + turn(_TOOL_PROMPT + 3 * _QUESTION, pictures + 1) + judging
+        episode, turns = judging, Decimal(f"{experience.turns(setup.reasoner) or _TURNS:.1f}")
+        for turn in range(math.ceil(turns)):
+            reads = _TOOL_PROMPT + (1 + 2 * turn) * _QUESTION
+            episode += min(turns - turn, 1) * call(setup.reasoner, "reasoner", reads, _TURN, pictures + turn)
     if setup.generator:
-        episode += typical(setup.generator, "generator", input_tokens=60, output_tokens=0, pictures_in=pictures)
+        episode += call(setup.generator, "generator", 60, 0, pictures)
     proposal = Decimal(0)
     if model := config.models().get("proposer"):
-        seen = TRACES_A_ROUND * (pictures + 1)
         # A typical round takes one step of experiments before it submits.
         for writes in (_PROPOSER_WRITES, _EXPERIMENT_WRITES)[: 1 + bool(config.proposer.experiments)]:
-            written = min(writes, model.max_output_tokens)
-            proposal += typical(
-                model, "proposer", input_tokens=_PROPOSER_READS, output_tokens=written, pictures_in=seen
-            )
-    return Estimates(episode=episode, plain_episode=plain, proposal=proposal)
+            proposal += call(model, "proposer", _PROPOSER_READS, writes, TRACES_A_ROUND * (pictures + 1))
+    is_learnt = experience.written(setup.reasoner, "reasoner") is not None
+    return Estimates(episode=episode, plain_episode=plain, proposal=proposal, is_learnt=is_learnt)
 
 
 def least_bound(reasoner: Model) -> Decimal:

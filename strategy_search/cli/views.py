@@ -36,8 +36,9 @@ def plan_lines(plan: Plan, kind: str = "search") -> list[str]:
     else:
         strategies = _counted(plan.candidates, "strategy", "strategies")
         work = f"Plan: {strategies} on {_counted(plan.test, 'item')} ({_counted(plan.test_episodes, 'episode')})."
+    basis = ", going by earlier runs" if plan.estimates.is_learnt else ""
     cost = (
-        f"about {usd(plan.estimated_usd)}, at {usd(plan.estimates.episode)} an episode"
+        f"about {usd(plan.estimated_usd)}, at {usd(plan.estimates.episode)} an episode{basis}"
         if plan.estimated_usd
         else "free"
     )

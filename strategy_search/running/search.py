@@ -65,11 +65,14 @@ class _Search:
         run.update(stage=self._stage(wave))
         real = drafts_an_episode(self._schedule.draft_price)
         new = sum(1 if trial.condition == DRAFT else real for trial in wave.trials if not run.scorer.has_begun(trial))
-        goes_on = not new or self._affords(episodes=round(new))
+        # Keeping money back is no use while there may be nothing worth testing.
+        is_first_look = self._state.round <= 1 and {trial.candidate for trial in wave.trials} & {*self._unscored()}
+        goes_on = not new or bool(is_first_look) or self._affords(episodes=round(new))
         trials = wave.trials if goes_on else tuple(filter(run.scorer.has_begun, wave.trials))
         self._state.tell(await self._results(trials))
         if not goes_on:
             run.note(_ENDED_EARLY)
+            self._note_unscored()
             self._state.close()
         if not self._replayed:
             self._record_standings()
@@ -142,7 +145,8 @@ class _Search:
 
     def _check_one_round_is_affordable(self) -> None:
         run = self._run
-        needed = run.plan.forecast.search(run.plan.candidates, rounds=1) + least_bound(run.spec.setup.reasoner)
+        forecast = run.plan.forecast.corrected(run.journal.store, run.row.id)
+        needed = forecast.search(run.plan.candidates, rounds=1) + least_bound(run.spec.setup.reasoner)
         if needed > (left := run.dollars_left()):
             raise RunStopped(f"the {usd(left)} that is left cannot score one round, about {usd(needed)}", "budget")
 
@@ -153,7 +157,11 @@ class _Search:
             return
         if self._state.round == 1:
             raise RunStopped(f"the budget left no episode for {len(unscored)} of the first candidates", "budget")
-        self._run.note(f"The budget left no episode for these candidates: {', '.join(unscored)}.")
+        self._note_unscored()
+
+    def _note_unscored(self) -> None:
+        if unscored := self._unscored():
+            self._run.note(f"The budget left no episode for these candidates: {', '.join(unscored)}.")
 
     def _unscored(self) -> list[str]:
         return [one.name for one in self._selector.standings() if not one.episodes and one.name != BASELINE]

@@ -1,7 +1,7 @@
 """What a strategy was chosen on, so that no later run tests it there."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 from strategy_search.kernel.errors import BadInput
@@ -11,7 +11,7 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
-from strategy_search.storage.store import DATABASE, Store, default_home
+from strategy_search.storage.store import home_if_any
 from strategy_search.tasks.splits import Splits, independent_units, marks_of, split
 from strategy_search.tasks.task import Entry, Task
 
@@ -112,8 +112,6 @@ def _held_as_examples(task: Task, strategies: Sequence[Strategy]) -> Iterator[st
 
 
 def _from_the_home(run_id: str) -> list[str] | None:
-    # A dry run must not make a home.
-    if (default_home() / DATABASE).is_file():
-        with closing(Store()) as store, suppress(runs.NoSuchRun):
-            return seen_in_run(Journal(store, run_id))
+    with home_if_any() as store, suppress(runs.NoSuchRun):
+        return seen_in_run(Journal(store, run_id)) if store else None
     return None
