@@ -99,10 +99,11 @@ def leaderboard_table(lines: Sequence[LeaderboardLine], metric: MetricFacts) -> 
         merit = "dropped" if one.dropped else None if one.merit is None else f"{one.merit:.0%}"
         interval = one.interval and "{:.0%} to {:.0%}".format(*one.interval)
         cost = None if one.cost_per_item_usd is None else usd(one.cost_per_item_usd)
-        return [one.name, one.round, merit, interval, one.episodes, cost]
+        took = None if one.seconds_per_item is None else f"{one.seconds_per_item:.1f} s"
+        return [one.name, one.round, merit, interval, one.episodes, cost, took]
 
     score = "Estimate" if metric.is_share else "Merit"
-    return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item"], map(cells, lines))
+    return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item", "Time"], map(cells, lines))
 
 
 def print_report(run: Report, as_json: bool, most: int | None = None, server: str | None = None) -> None:
@@ -121,6 +122,7 @@ def print_report(run: Report, as_json: bool, most: int | None = None, server: st
             one for rank, one in enumerate(run.leaderboard) if most is None or rank < most or one.origin == "baseline"
         ]
         print_table(leaderboard_table(shown, run.metric))
+        _print_frontier(run)
     elif run.kind == "predict":
         line(_predicted(run))
     line()
@@ -199,7 +201,20 @@ def _details(run: Report) -> list[str]:
     details += [f"Episodes: {searched}{counts.test} in the test, {counts.errored} errored.", spend_line(run)]
     if run.winner and run.winner.file:
         details.append(f"{'Winner' if run.winner.final else 'Best so far'}: {run.winner.name}, in {run.winner.file}")
+    if run.report_page:
+        details.append(f"Report: {run.report_page}")
+    if run.status == "finished" and run.profile is None:
+        details.append(f"Item by item: strategy-search results {run.run}")
     return details
+
+
+def _print_frontier(run: Report) -> None:
+    if len(run.frontier) < 2:
+        return
+    cheaper = "cheaper" if any(one.cost_per_item_usd for one in run.frontier) else "quicker"
+    line(f"\nThe frontier: no other candidate is both better and {cheaper}. Only the winner goes through the test.\n")
+    print_table(leaderboard_table(run.frontier, run.metric))
+    line(f"\nTo take one: strategy-search export {run.run} --candidate NAME --out DIR")
 
 
 def _print_evaluation(evaluation: Evaluation, metric: MetricFacts) -> None:

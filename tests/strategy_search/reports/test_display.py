@@ -63,6 +63,7 @@ def test_a_search_shows_its_frontier_everywhere_and_itself_in_a_notebook(store, 
     run = search(store, one_turn())
     names = [one["name"] for one in command("show", run.run, "--json")["frontier"]]
     assert (names[-1], len(names) > 1) == (WINNER, True)
+    assert "The frontier" in command("show", run.run)
     export = build_export(store, run.run, names[0])
     assert (export.provenance.test, "only the winner" in export.warnings[0]) == (None, True)
     assert "Accuracy against cost" in Page(export.files["report.html"].decode()).text
