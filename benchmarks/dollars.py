@@ -1,27 +1,29 @@
-"""What a whole search costs at the paper's prices, and what each saving is worth: python -m benchmarks.dollars
+"""What whole searches cost at the paper's prices: python -m benchmarks.dollars
 
-These are real searches, metered by the loopback provider, with scripted models. The held-out test is left out.
+These are real searches through the command, metered by the loopback provider, with scripted models. Unlike the
+selection benchmark they pay for the proposer's checks, and gain from openings and reuse. The test is left out.
 """
 
 import tempfile
 from pathlib import Path
 
-from benchmarks.world import models, prepare
+from benchmarks.world import DRAFT_MODEL, models, prepare
 from tests.support.provider import Provider
 
 THINKING_TOKENS = 1100
 """Makes two turns of reasoning cost the paper's $0.04."""
 
 
-def search(selection, picture, prefix_cache=False):
-    provider = Provider(models(picture), thinking_tokens=THINKING_TOKENS, prefix_cache=prefix_cache, keep_bodies=False)
+def search(drafts, batch):
+    provider = Provider(models("opening"), thinking_tokens=THINKING_TOKENS, keep_bodies=False)
     with provider, tempfile.TemporaryDirectory() as folder:
         cli, arguments = prepare(
             Path(folder),
             provider,
             reasoner={"model": "gemini-3.1-pro-preview"},
             generator={"model": "gemini-3-pro-image"},
-            search={"selection": selection, "test": 1, "max_episode_usd": 3},
+            draft_generator={"model": DRAFT_MODEL} if drafts else None,
+            search={"test": 1, "max_episode_usd": 3, "batch": batch},
         )
         run = cli.json(*arguments[:-1])
     assert abs(run["spent_usd"] - float(provider.spent)) < 1e-6, "the books differ from the provider's meter"
@@ -29,20 +31,11 @@ def search(selection, picture, prefix_cache=False):
 
 
 def main():
-    paper, race, openings = search("paper", "turn"), search("race", "turn"), search("race", "opening")
-    cached = search("race", "opening", prefix_cache=True)
-    steps = [
-        ("`paper`, the picture made in a turn, no reuse", paper, paper["spent_usd"] + paper["saved_usd"]),
-        ("`race`", race, race["spent_usd"] + race["saved_usd"]),
-        ("and the picture made in the opening", openings, openings["spent_usd"] + openings["saved_usd"]),
-        ("and reuse", openings, openings["spent_usd"]),
-        ("and the provider's prefix cache", cached, cached["spent_usd"]),
-    ]
-    saving = steps[0][2] - steps[-1][2]
-    print("| Search | Episodes | Dollars | Share of the saving |\n|---|--:|--:|--:|")
-    for (label, run, dollars), (_, _, before) in zip(steps, steps[:1] + steps[:-1], strict=True):
-        share = f"{(before - dollars) / saving:.0%}" if before != dollars else ""
-        print(f"| {label} | {run['episodes']['search']:,} | ${dollars:.0f} | {share} |")
+    print("| Search | Episodes | With a draft picture | Dollars | Saved by reuse |\n|---|--:|--:|--:|--:|")
+    for label, drafts, batch in [("`race`", False, False), ("with drafts", True, False), ("and by batch", True, True)]:
+        run = search(drafts, batch)
+        episodes = f"{run['episodes']['search']} | {run['drafts']['episodes'] if drafts else 0}"
+        print(f"| {label} | {episodes} | ${run['spent_usd']:.2f} | ${run['saved_usd']:.2f} |", flush=True)
 
 
 if __name__ == "__main__":

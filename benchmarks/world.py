@@ -10,6 +10,7 @@ import re
 
 from tests.support.scenario import Cli, is_proposer, write_items
 
+DRAFT_MODEL = "gemini-nano-banana-2.1"
 REFINEMENTS = 2
 """Of each round's five candidates after the first, so many keep the leader's picture and change only the guidance."""
 
@@ -19,7 +20,8 @@ def models(picture=None, sandboxed_turns=0):
 
     def respond(call):
         if call.wants_picture:
-            return call.images[0]
+            # A draft has to differ from the real picture, or the reasoner's call on it would be reused.
+            return call.images[0].rotate(90) if call.model == DRAFT_MODEL else call.images[0]
         return _propose(call, picture) if is_proposer(call) else _reason(call, sandboxed_turns)
 
     return respond

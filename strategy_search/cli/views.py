@@ -15,10 +15,12 @@ from strategy_search.reports.evaluation import Evaluation
 from strategy_search.reports.progress import Progress
 from strategy_search.reports.summary import LeaderboardLine, Report, Summary
 from strategy_search.running.outside import Tryout
+from strategy_search.selection.purse import drafts_an_episode
 from strategy_search.spec import MetricFacts
 from strategy_search.storage.costs import Spend
 
 _OPTIONS = {"budget": " --budget USD", "proposer": " --config NAME|FILE", "awaiting_candidates": " --strategy FILE"}
+_BARS = {"": "", "cost": " (over the cap)", "harm": " (harms a reasoner)"}
 _VERDICT_STYLES = {"better": "bold green", "unproven": "bold yellow", "worse": "bold red"}
 
 
@@ -47,6 +49,7 @@ def plan_lines(plan: Plan, kind: str = "search") -> list[str]:
     return [
         work,
         f"Estimated cost: {cost}.{budget}",
+        *_draft_prices(plan),
         *_both_prices(plan),
         reach if plan.smallest_gain < 1 else too_small,
     ]
@@ -56,6 +59,16 @@ def _held_out(plan: Plan) -> str:
     if not plan.test_looks:
         return _counted(plan.test, "held-out item")
     return f"{plan.test_looks[0]} to {plan.test} held-out items, stopping once the verdict is in"
+
+
+def _draft_prices(plan: Plan) -> list[str]:
+    if not plan.selection or (draft := plan.estimates.draft_episode) is None:
+        return []
+    weight = drafts_an_episode(plan.estimates.draft_price)
+    return [
+        f"Drafts screen the candidates, at {usd(draft)} an episode. One with a real picture counts as {weight:.1f} of "
+        "the search's episodes."
+    ]
 
 
 def _both_prices(plan: Plan) -> list[str]:
@@ -100,7 +113,8 @@ def leaderboard_table(lines: Sequence[LeaderboardLine], metric: MetricFacts) -> 
         interval = one.interval and "{:.0%} to {:.0%}".format(*one.interval)
         cost = None if one.cost_per_item_usd is None else usd(one.cost_per_item_usd)
         took = None if one.seconds_per_item is None else f"{one.seconds_per_item:.1f} s"
-        return [one.name, one.round, merit, interval, one.episodes, cost, took]
+        name = one.name + _BARS[one.barred]
+        return [name, one.round, merit, interval, one.episodes, cost, took]
 
     score = "Estimate" if metric.is_share else "Merit"
     return table(["Strategy", "Round", score, "95% interval", "Episodes", "An item", "Time"], map(cells, lines))
@@ -199,6 +213,11 @@ def _details(run: Report) -> list[str]:
     counts = run.episodes
     searched = f"{counts.search} in the search, " if run.kind == "search" else ""
     details += [f"Episodes: {searched}{counts.test} in the test, {counts.errored} errored.", spend_line(run)]
+    if (drafts := run.drafts) and drafts.episodes:
+        details.append(
+            f"In the search, {_counted(drafts.episodes, 'episode')} with draft pictures cost {usd(drafts.spent_usd)}, "
+            f"and the other {drafts.real_episodes} cost {usd(drafts.real_spent_usd)}."
+        )
     if run.winner and run.winner.file:
         details.append(f"{'Winner' if run.winner.final else 'Best so far'}: {run.winner.name}, in {run.winner.file}")
     if run.report_page:
