@@ -65,7 +65,10 @@ class Race:
         return Wave("round", self._round, tuple(self._board.trials(cells)), len(steps)) if cells else None
 
     def final_wave(self) -> list[Trial]:
-        return [] if self.exhausted() else self._board.trials(self._planner.final(self._final_waves_left()))
+        if self.exhausted():
+            return []
+        # The budget may have been raised since the last round ended.
+        return self._board.trials(self._planner.passed_over() or self._planner.final(self._final_waves_left()))
 
     def begin(self, wave: Wave) -> None:
         if wave.kind == "traces":

@@ -83,9 +83,8 @@ def test_a_budget_that_cannot_score_one_round_says_so_and_buys_no_candidates(sto
 def test_no_verdict_comes_before_each_of_the_first_candidates_has_had_an_episode(store, provider, one_turn):
     provider.thinking_tokens = 3900
     run = search(store, one_turn(search={"candidates": 5, "rounds": 1}), budget="0.5")
-    assert run.candidates == 5
-    assert run.stop_reason == "budget" or all(line.episodes for line in run.leaderboard)
-    assert all(line.episodes for line in resume(store, run, budget=run.stop_reason and 20).leaderboard)
+    assert (run.stop_reason, run.candidates, run.winner.final) == ("budget", 5, False)
+    assert all(line.episodes for line in resume(store, run, budget=20).leaderboard)
 
 
 def test_a_paper_run_goes_on_under_a_lower_budget(store, provider, one_turn):
