@@ -191,7 +191,7 @@ def _extensions(name: str, desk: Desk) -> Iterator[_Idea]:
 def _variations(name: str, leader: Recipe) -> Iterator[_Idea]:
     """The leader with one parameter drawn again, with one step fewer, or presented in another way."""
     for step in leader.steps:
-        for parameter in [*reversed(STEPS[step])] * 2:
+        for parameter in [*reversed(STEPS[step])] * (4 if step in FRAMING_STEPS else 2):
             settings = {key: value for key, value in leader.settings.items() if key != f"{step}.{parameter}"}
             yield _Idea(replace(leader, settings=settings), f"The leader with another {parameter} for {step}.", 0, name)
         if others := tuple(other for other in leader.steps if other != step):

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from strategy_search.proposers.screening.measurements import VARYING_WORDS, Measurement, measure, measurements
@@ -15,6 +16,7 @@ SURE = 0.9
 _NEARLY_PERFECT = 0.95
 _CHECKED = 8
 _FIRST_SAMPLES, _SHORT_LIST, _LONG_LIST = 12, 8, 30
+_MOST_TWINS = 4
 _FEWEST_FOR_A_QUESTION = 8
 
 Measured = Mapping[Measurement, Sequence[Value]]
@@ -44,10 +46,12 @@ def measured_readings(samples: Sequence[Sample]) -> list[Reading]:
         return {one: measured[one][:size] for one in wanted}
 
     def best(size: int, wanted: Sequence[Measurement], most: int, least: float = 0) -> list[Measurement]:
-        fitter = Fitter(samples[:size])
-        fits = {one: fitter.fit(values).agreement for values, one in _distinct(up_to(size, wanted)).items()}
-        leaders = sorted((one for one in fits if fits[one] >= least), key=lambda one: -fits[one])[:most]
-        return sorted(leaders, key=lambda one: one.place)
+        fitter, so_far = Fitter(samples[:size]), up_to(size, wanted)
+        fits = {values: fitter.fit(values).agreement for values in _distinct(so_far)}
+        leaders = sorted((values for values in fits if fits[values] >= least), key=lambda values: -fits[values])[:most]
+        # Those that have agreed so far may yet differ.
+        twins = ([one for one in wanted if tuple(so_far[one]) == values][:_MOST_TWINS] for values in leaders)
+        return sorted(chain.from_iterable(twins), key=lambda one: one.place)
 
     for wanted in measurements(samples):
         found = _for_all(up_to(len(samples), best(_FIRST_SAMPLES, wanted, _SHORT_LIST, SURE)), samples)

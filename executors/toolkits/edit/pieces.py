@@ -75,7 +75,7 @@ def _describe(
     centre = np.array([moments["m10"], moments["m01"]]) / area
     contours = cv2.findContours(piece, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
     enclosed = np.fromiter(map(cv2.contourArea, contours), float)
-    outline = contours[enclosed.argmax()]
+    outline = contours[int(enclosed.argmax())]
     reaches = outline.reshape(-1, 2) - centre
     across, down = reaches[np.hypot(*reaches.T).argmax()]
     red, green, blue = np.median(pixels[mask][:: 1 + int(area) // 200], axis=0)
