@@ -59,6 +59,7 @@ def test_time_stands_in_for_cost_where_all_are_free():
     assert [one.name for one in frontier(lines)] == ["quick", "best"]
 
 
+@pytest.mark.slow
 def test_a_search_shows_its_frontier_everywhere_and_itself_in_a_notebook(store, one_turn, command):
     run = search(store, one_turn())
     names = [one["name"] for one in command("show", run.run, "--json")["frontier"]]

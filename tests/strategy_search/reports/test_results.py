@@ -71,6 +71,7 @@ def test_the_files_keep_a_models_text_as_text(scripted, command, tmp_path):
         command("results", run, "--out", tmp_path / "rows.xlsx")
 
 
+@pytest.mark.slow
 def test_a_search_shows_its_test_and_a_runner_up_only_the_items_that_it_ran(store, one_turn):
     run = search(store, one_turn())
     found = results(store, run.run)
@@ -89,6 +90,7 @@ def test_a_search_shows_its_test_and_a_runner_up_only_the_items_that_it_ran(stor
         results(store, run.run, condition="other")
 
 
+@pytest.mark.slow
 def test_an_external_proposer_sees_no_more_than_its_brief_unless_it_asks(store, one_turn):
     waiting = search(store, one_turn(search={"train": 12}).steered("external", ()))
     run = waiting.run
@@ -144,6 +146,7 @@ def test_runs_are_compared_by_content_and_not_by_id(scripted, command):
         command("compare", first, same_id)
 
 
+@pytest.mark.slow
 def test_a_verdict_needs_one_metric_and_items_that_chose_neither(store, one_turn, scripted, command):
     run = search(store, one_turn())
     tested = command("compare", f"{run.run}:baseline", run.run, "--json")

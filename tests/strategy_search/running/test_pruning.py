@@ -68,6 +68,7 @@ def test_a_run_goes_with_its_files_and_calls_and_its_spend_stays_counted(store, 
     assert prune(store, [run]).runs == []
 
 
+@pytest.mark.slow
 def test_what_another_run_reused_stays_until_that_run_goes_too(store, configure, provider):
     config, items = configure(), dot_items(3)
     first, second = evaluated(store, config, items, ENLARGE), evaluated(store, config, items[:2], ENLARGE)
@@ -79,6 +80,7 @@ def test_what_another_run_reused_stays_until_that_run_goes_too(store, configure,
     assert (prune(store, [second, third]).shared_calls, files(store)) == (0, {})
 
 
+@pytest.mark.slow
 def test_later_verdicts_still_know_what_a_pruned_search_saw(store, one_turn):
     first = search(store, one_turn()).run
     old_export = Strategy(name="old", provenance={"run": first})
