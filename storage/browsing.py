@@ -3,23 +3,12 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
 from sqlalchemy import Row, Select, func, select
 
-from strategy_search.kernel.trial import REAL
 from strategy_search.storage.runs import IS_LISTED
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import EpisodeRow, ItemRow, RunRow
-
-
-class Attempt(NamedTuple):
-    """An episode without its text."""
-
-    id: int
-    candidate: str
-    item_id: str
-    score: float | None
 
 
 def queued(store: Store) -> Sequence[str]:
@@ -46,11 +35,6 @@ def status_counts(store: Store) -> Counter[str]:
         return Counter(dict(session.execute(query).all()))
 
 
-def task_names(store: Store) -> dict[str, str]:
-    with store.reading() as session:
-        return dict(session.execute(select(RunRow.id, RunRow.task)).all())
-
-
 def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
     with store.reading() as session:
         return session.scalar(
@@ -72,17 +56,6 @@ def episode_ids(store: Store, run_id: str, candidate: str, items: Collection[str
     """In the order of `episodes_of`."""
     with store.reading() as session:
         return list(session.scalars(_traces(run_id, candidate, items).with_only_columns(EpisodeRow.id)))
-
-
-def held_out_attempts(store: Store, run_id: str, candidates: Sequence[str]) -> list[Attempt]:
-    query = select(EpisodeRow.id, EpisodeRow.candidate, EpisodeRow.item_id, EpisodeRow.score).where(
-        EpisodeRow.run_id == run_id,
-        EpisodeRow.phase == "test",
-        EpisodeRow.candidate.in_(candidates),
-        EpisodeRow.condition == REAL,
-    )
-    with store.reading() as session:
-        return list(map(Attempt._make, session.execute(query.order_by(EpisodeRow.item_id))))
 
 
 def episode_end_times(store: Store, run_id: str) -> Sequence[datetime]:

@@ -2,17 +2,23 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import re
+from collections.abc import AsyncIterator, Sequence
+from datetime import date
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Header, Query, Request, Response, Security
+from fastapi import APIRouter, File, Form, Header, Query, Request, Response, Security, UploadFile
 from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
-from strategy_search.reports.costs import Costs, costs
+from strategy_search.kernel.errors import BadInput
+from strategy_search.reports.costs import Costs
+from strategy_search.reports.results import Results, Which
+from strategy_search.reports.side_by_side import SideBySide
 from strategy_search.reports.summary import Report
+from strategy_search.service import answering
 from strategy_search.service.archives import zipped
 from strategy_search.service.desk import AtDesk
 from strategy_search.service.messages import (
@@ -24,11 +30,13 @@ from strategy_search.service.messages import (
     Problem,
     Profile,
     Resumption,
+    ServedAnswer,
     ServedBrief,
     ServedTryout,
     Submission,
     Uploaded,
 )
+from strategy_search.service.redaction import for_clients
 from strategy_search.service.spreadsheet import costs_csv
 
 _FOLLOW_SECONDS = 0.5
@@ -42,6 +50,9 @@ _PROBLEMS = {
     422: "Bad input",
     503: "The service cannot do it for now, as when its disk is full",
 }
+
+Day = Annotated[date | None, Query(description="A UTC day, which is included.")]
+Side = Annotated[str, Query(description="A run's id, or RUN:CANDIDATE for another strategy than its best.")]
 
 router = APIRouter(
     prefix="/api",
@@ -154,11 +165,39 @@ def try_strategy(desk: AtDesk, run: str, attempt: Attempt) -> ServedTryout:
     return desk.try_strategy(run, attempt)
 
 
+@router.get("/runs/{run}/results", tags=["results"])
+def results(
+    desk: AtDesk, run: str, split: Which | None = None, candidate: str | None = None, condition: str = ""
+) -> Results:
+    """What `strategy-search results --json` prints. A picture `images/NAME` is served at `/pictures/NAME`."""
+    return desk.results(run, split, candidate, condition)
+
+
+@router.get("/comparison", tags=["results"])
+def compare(desk: AtDesk, first: Side, second: Side, split: Which | None = None) -> SideBySide:
+    """Two runs on the items that they share, as `strategy-search compare --json` prints them."""
+    return desk.side_by_side(first, second, split)
+
+
+@router.post("/answers", tags=["results"])
+def answer(
+    desk: AtDesk,
+    run: Annotated[str, Form()],
+    pictures: Annotated[list[UploadFile], File()],
+    candidate: Annotated[str | None, Form()] = None,
+    question: Annotated[str, Form()] = "",
+    choices: Annotated[tuple[str, ...], Form()] = (),
+) -> ServedAnswer:
+    """Ask a search's winner one question, by default its task's. The answer counts against the service's caps."""
+    return answering.answer(desk, run, candidate, [picture.file.read() for picture in pictures], question, choices)
+
+
 @router.get("/runs/{run}/export", tags=["runs"], **_gives("application/zip"))
 def export(desk: AtDesk, run: str, candidate: str | None = None) -> Response:
     """The export's folder as a zip. The header `Export-Warnings` holds a JSON list of what to know before using it."""
     built = desk.export(run, candidate)
-    headers = _attachment(f"{built.provenance.task}-{run}.zip") | {"Export-Warnings": json.dumps(built.warnings)}
+    headers = _attachment([built.provenance.task, run, built.name], "zip")
+    headers["Export-Warnings"] = json.dumps(list(map(for_clients, built.warnings)))
     return Response(zipped(built.files), media_type="application/zip", headers=headers)
 
 
@@ -169,16 +208,25 @@ def caps(desk: AtDesk) -> list[CapUse]:
 
 
 @router.get("/costs", tags=["money"])
-def spend(desk: AtDesk, run: str | None = None) -> Costs:
+def spend(desk: AtDesk, run: str | None = None, since: Day = None, until: Day = None) -> Costs:
     """What `strategy-search costs --json` prints."""
-    return costs(desk.store, run)
+    return desk.costs(run, *_days(since, until))
 
 
 @router.get("/costs.csv", tags=["money"], **_gives("text/csv"))
-def spend_as_csv(desk: AtDesk, run: str | None = None) -> Response:
+def spend_as_csv(desk: AtDesk, run: str | None = None, since: Day = None, until: Day = None) -> Response:
     """One row for each day, run, role and model."""
-    return Response(costs_csv(desk.store, run), media_type="text/csv", headers=_attachment("costs.csv"))
+    days = [since] if since == until else [since, until and "to", until]
+    sheet, name = costs_csv(desk.store, run, *_days(since, until)), _attachment(["costs", run, *days], "csv")
+    return Response(sheet, media_type="text/csv", headers=name)
 
 
-def _attachment(name: str) -> dict[str, str]:
-    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+def _days(since: date | None, until: date | None) -> tuple[date, date]:
+    if since and until and since > until:
+        raise BadInput(f"`since` is {since}, which is after `until`")
+    return since or date.min, until or date.max
+
+
+def _attachment(parts: Sequence[object], suffix: str) -> dict[str, str]:
+    name = "-".join(re.sub(r"\W+", "-", str(part))[:40].strip("-") for part in parts if part)
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name)}.{suffix}"}

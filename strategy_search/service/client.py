@@ -19,6 +19,8 @@ from strategy_search.export.provenance import Provenance
 from strategy_search.kernel.errors import BadInput, RunStopped, explain
 from strategy_search.kernel.strategy import Strategy, strategy_from
 from strategy_search.proposers.written import Written
+from strategy_search.reports.results import Results, Which
+from strategy_search.reports.side_by_side import SideBySide
 from strategy_search.reports.summary import Report, Summary
 from strategy_search.running.outside import Tryout
 from strategy_search.service import parcel
@@ -121,9 +123,15 @@ class Client:
         served = self._ask(ServedTryout, "POST", f"{_run_path(run_id)}/try", json=asked)
         return Tryout(items=served.items, spent_usd=served.spent_usd), _from_base64(served.pictures)
 
+    def results(self, run_id: str, split: Which | None, candidate: str | None, condition: str) -> Results:
+        wanted = _given(split=split, candidate=candidate, condition=condition)
+        return self._ask(Results, "GET", f"{_run_path(run_id)}/results", params=wanted)
+
+    def side_by_side(self, first: str, second: str, split: Which | None) -> SideBySide:
+        return self._ask(SideBySide, "GET", "comparison", params=_given(first=first, second=second, split=split))
+
     def export(self, run_id: str, candidate: str | None = None) -> Export:
-        wanted = {"candidate": candidate} if candidate else {}
-        response = self._send("GET", f"{_run_path(run_id)}/export", params=wanted)
+        response = self._send("GET", f"{_run_path(run_id)}/export", params=_given(candidate=candidate))
         files, warnings = unzipped(response.content, _MAX_EXPORT_BYTES), json.loads(response.headers["Export-Warnings"])
         strategy = json.loads(files[STRATEGY])
         return Export(files, warnings, strategy["name"], Provenance(**strategy["provenance"]))
@@ -181,6 +189,10 @@ def _body(kind: type[BaseModel], **fields: object) -> object:
         return kind(**fields).model_dump(mode="json", exclude_defaults=True)
     except ValidationError as error:
         raise BadInput(f"a service cannot take this:\n{explain(error)}") from error
+
+
+def _given(**parameters: str | None) -> dict[str, str]:
+    return {name: value for name, value in parameters.items() if value}
 
 
 def _from_base64(pictures: dict[str, str]) -> dict[str, bytes]:

@@ -1,9 +1,9 @@
 """What a client can ask of the service, apart from HTTP. The API and the dashboard both come here."""
 
 import threading
-from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +22,9 @@ from strategy_search.metrics import is_builtin
 from strategy_search.proposers.brief_text import brief_files
 from strategy_search.proposers.written import Written
 from strategy_search.reports import summary
+from strategy_search.reports.costs import Costs, costs
+from strategy_search.reports.results import Results, Which, results
+from strategy_search.reports.side_by_side import SideBySide, side_by_side
 from strategy_search.running import outside
 from strategy_search.running.drafts import Draft, draft_search
 from strategy_search.running.proposing import EXTERNAL_NOTE
@@ -38,8 +41,9 @@ from strategy_search.service.messages import (
     ServedBrief,
     ServedTryout,
     Submission,
+    in_base64,
 )
-from strategy_search.service.redaction import for_clients, public
+from strategy_search.service.redaction import for_clients, public, public_results
 from strategy_search.service.sessions import Sessions
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads, items_in, tables_in
@@ -82,6 +86,19 @@ class Desk:
         following = offset + limit if offset + limit < total else None
         return Page(runs=list(map(public, found)), total=total, next_offset=following)
 
+    def costs(self, run_id: str | None, since: date, until: date) -> Costs:
+        return costs(self.store, run_id, since, until)
+
+    def results(
+        self, run_id: str, split: Which | None = None, candidate: str | None = None, condition: str = ""
+    ) -> Results:
+        return public_results(results(self.store, run_id, split, candidate, condition))
+
+    def side_by_side(self, first: str, second: str, split: Which | None = None) -> SideBySide:
+        """Each side is a run's id, or RUN:CANDIDATE."""
+        named = (side.partition(":") for side in (first, second))
+        return side_by_side(*(self.results(run_id, split, candidate or None) for run_id, _, candidate in named))
+
     def estimate(self, submission: Submission) -> Estimate:
         with self._drafted(submission) as draft:
             # Reading the sampled pictures finds the damaged ones now.
@@ -108,7 +125,8 @@ class Desk:
             raise
 
     def cancel(self, run_id: str) -> None:
-        if self.report(run_id).is_active or goes_on_by_itself(runs.get(self.store, run_id)):
+        run = self.report(run_id)
+        if run.is_active or run.batches or goes_on_by_itself(runs.get(self.store, run_id)):
             runs.cancel(self.store, run_id)
 
     def resume(self, run_id: str, asked: Resumption) -> None:
@@ -123,18 +141,11 @@ class Desk:
             if run.status == "running":
                 raise Conflict(f"run {run_id} is running: cancel it first to change its budget or profile")
             raise Conflict(f"run {run_id} has finished: start a new search to use another budget or profile")
-        profile = asked.profile
-        if profile is None:
-            # A run that the command line began has none, and keeps the config that it was given there.
-            profile = runs.get(self.store, run_id).profile
-            if profile is not None and profile not in self.settings.profiles:
-                raise Conflict(self.settings.withdrawal(profile))
+        profile = asked.profile if asked.profile is not None else self._own_profile(run_id)
         config = None if profile is None else self.settings.profile(profile)
-        stored = RunSpec.model_validate(runs.get(self.store, run_id).spec).config
-        has_starts = any(row.origin == "user" for row in Journal(self.store, run_id).candidates().values())
-        takes_code = "external" in (stored.proposer.kind, asked.proposer) or EXTERNAL_NOTE in run.notes
-        if asked.strategies or asked.hints or (config and (has_starts or takes_code or stored.proposer.hints)):
-            _check_confined(config or stored)
+        adds_code = asked.strategies or asked.hints or (config and asked.proposer == "external")
+        if adds_code or (config and self._takes_clients_code(run_id)):
+            _check_confined(config or self._stored_config(run_id))
         requeue(
             self.store,
             run_id,
@@ -153,10 +164,10 @@ class Desk:
         brief = outside.current_brief(self.store, self.report(run_id).run)
         files = brief_files(brief)
         text = files.pop("brief.md").decode()
-        return ServedBrief(brief=text, round=brief.round, wanted=brief.wanted, pictures=_in_base64(files))
+        return ServedBrief(brief=text, round=brief.round, wanted=brief.wanted, pictures=in_base64(files))
 
     def try_strategy(self, run_id: str, attempt: Attempt) -> ServedTryout:
-        _check_confined(RunSpec.model_validate(runs.get(self.store, self.report(run_id).run).spec).config)
+        _check_confined(self._stored_config(run_id))
         tryout, files = outside.try_strategy(
             self.store,
             run_id,
@@ -166,10 +177,33 @@ class Desk:
             venue=self.settings.venue(self.stopping),
         )
         items = [one.model_copy(update={"error": one.error and for_clients(one.error)}) for one in tryout.items]
-        return ServedTryout(items=items, spent_usd=tryout.spent_usd, pictures=_in_base64(files))
+        return ServedTryout(items=items, spent_usd=tryout.spent_usd, pictures=in_base64(files))
 
     def export(self, run_id: str, candidate: str | None) -> Export:
         return build_export(self.store, run_id, candidate)
+
+    def present_config(self, run_id: str) -> Config:
+        """For running a run's strategies anew."""
+        if (profile := self._own_profile(run_id)) is None:
+            return self._stored_config(run_id)
+        if self._takes_clients_code(run_id):
+            _check_confined(self.settings.profile(profile))
+        return self.settings.profile(profile)
+
+    def _own_profile(self, run_id: str) -> str | None:
+        """A run that the command line began has none, and keeps the config that it was given there."""
+        profile = runs.get(self.store, run_id).profile
+        if profile is not None and profile not in self.settings.profiles:
+            raise Conflict(self.settings.withdrawal(profile))
+        return profile
+
+    def _stored_config(self, run_id: str) -> Config:
+        return RunSpec.model_validate(runs.get(self.store, self.report(run_id).run).spec).config
+
+    def _takes_clients_code(self, run_id: str) -> bool:
+        proposer, notes = self._stored_config(run_id).proposer, runs.get(self.store, run_id).notes
+        has_starts = any(row.origin == "user" for row in Journal(self.store, run_id).candidates().values())
+        return has_starts or proposer.kind == "external" or EXTERNAL_NOTE in notes or bool(proposer.hints)
 
     def _written(self, fields: Mapping[str, object], upload: str | None) -> Written:
         return Written.of(fields)._replace(folder=self.uploads.folder(upload) if upload else None)
@@ -207,10 +241,6 @@ class Desk:
 def _check_confined(config: Config) -> None:
     if config.sandbox.unconfined:
         raise BadInput("this profile runs code unconfined, so it takes no strategies or hints from clients")
-
-
-def _in_base64(files: Mapping[str, bytes]) -> dict[str, str]:
-    return {path: b64encode(content).decode() for path, content in files.items()}
 
 
 def _holds_items(folder: Path) -> bool:

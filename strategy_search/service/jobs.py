@@ -32,8 +32,9 @@ def working_the_queue(
     If Ray dies, `stopping` is set and leaving raises `RunStopped`.
     """
     _review(store, settings, caps_may_have_changed=True)
-    with ThreadPoolExecutor(1, "dispatcher") as thread:
-        dispatcher = thread.submit(_dispatch, store, settings, stopping, ray_is_alive)
+    with ThreadPoolExecutor(2, "dispatcher") as threads:
+        threads.submit(_tend_batches, store, stopping)
+        dispatcher = threads.submit(_dispatch, store, settings, stopping, ray_is_alive)
         try:
             yield
         finally:
@@ -73,6 +74,16 @@ def _dispatch(store: Store, settings: Settings, stopping: threading.Event, ray_i
         stopping.set()
         for thread in jobs.values():
             thread.join()
+
+
+def _tend_batches(store: Store, stopping: threading.Event) -> None:
+    """Apart from the dispatcher, since a batch's results may take minutes to download."""
+    while not stopping.wait(2 * _POLL_SECONDS):
+        try:
+            launch.tend_batches(store)
+        except Exception:
+            log.exception("the batches cannot be tended")
+            stopping.wait(CHECK_SECONDS)
 
 
 def _every(seconds: float) -> Iterator[bool]:

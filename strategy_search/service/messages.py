@@ -2,11 +2,14 @@
 
 import json
 import os
+from base64 import b64encode
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, JsonValue
 
+from strategy_search.applying import Answer
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
 from strategy_search.kernel.errors import BadInput, StopReason
@@ -37,6 +40,10 @@ def given_token() -> str:
     if not (token.isascii() and token.isprintable()):
         raise BadInput(f"{TOKEN_VARIABLE} travels in an HTTP header, so it must be printable ASCII")
     return token
+
+
+def in_base64(files: Mapping[str, bytes]) -> dict[str, str]:
+    return {path: b64encode(content).decode() for path, content in files.items()}
 
 
 class Submission(Frozen):
@@ -104,6 +111,11 @@ class Attempt(Frozen):
 class ServedTryout(Tryout):
     pictures: dict[str, str]
     """In base64, by the paths in `images`."""
+
+
+class ServedAnswer(Answer):
+    pictures: dict[str, str]
+    """In base64, by the paths in the steps' `images`."""
 
 
 class ServedBrief(Frozen):

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from strategy_search.export.provenance import without_places
 from strategy_search.reports.cures import with_cure
+from strategy_search.reports.results import ItemResult, Results
 from strategy_search.reports.summary import Report, Summary
 
 S = TypeVar("S", bound=Summary)
@@ -42,11 +43,26 @@ def public(run: S) -> S:
         run = run.model_copy(update={"drafts": drafts})
     return run.model_copy(
         update={
+            "task": without_places(run.task),
             "message": for_clients(run.message),
             "trouble": for_clients(run.trouble),
+            "batches": [one.model_copy(update={"trouble": for_clients(one.trouble)}) for one in run.batches],
             "notes": list(map(for_clients, run.notes)),
             "metric": run.metric.model_copy(update={"name": without_places(run.metric.name)}),
             "report_page": None,
+            "prediction": run.prediction and run.prediction.model_copy(update={"file": None}),
             "winner": run.winner and run.winner.model_copy(update={"file": None}),
         }
     )
+
+
+def public_results(found: Results) -> Results:
+    def shown(row: ItemResult) -> ItemResult:
+        # A prediction's inputs are files on the server, and may be named by their paths.
+        name = without_places(row.id) if found.kind == "predict" else row.id
+        inputs = tuple(map(without_places, row.inputs))
+        return row.model_copy(update={"id": name, "inputs": inputs, "problem": for_clients(row.problem)})
+
+    rows = list(map(shown, found.items))
+    metric = found.metric.model_copy(update={"name": without_places(found.metric.name)})
+    return found.model_copy(update={"task": without_places(found.task), "metric": metric, "items": rows})

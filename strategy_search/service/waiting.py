@@ -10,12 +10,13 @@ from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow
 
 _CAP_PERIODS: dict[str | None, Literal["day", "month"]] = {"daily_cap": "day", "monthly_cap": "month"}
+WAITS = (*_CAP_PERIODS, "awaiting_batch")
 _WINDING_DOWN = timedelta(minutes=1)
 """A run that met the cap just before midnight may have ended just after it."""
 
 
 def goes_on_by_itself(run: RunRow) -> bool:
-    return run.served and run.stop_reason in (*_CAP_PERIODS, "awaiting_batch")
+    return run.served and run.stop_reason in WAITS
 
 
 def wake_from_caps(store: Store, caps_may_have_changed: bool) -> None:

@@ -16,7 +16,7 @@ from strategy_search.kernel.pictures import Picture
 from strategy_search.service.app import create_app
 from strategy_search.service.archives import zipped
 from strategy_search.service.jobs import working_the_queue
-from tests.support.scenario import dot_items, write_items
+from tests.support.scenario import QUESTION, dot_items, write_items
 
 TOKEN = "a-token-for-the-tests"
 # Left alone, Chromium contacts its maker at every start.
@@ -122,7 +122,7 @@ def chromium():
 @contextmanager
 def signed_in_page(browser, service):
     """Fails on a script's error, a breach of the content policy, or a request to anything but the service."""
-    with browser.new_context(viewport={"width": 1280, "height": 900}) as context:
+    with browser.new_context(base_url=service.url, viewport={"width": 1280, "height": 900}) as context:
         page, faults = context.new_page(), []
         page.set_default_timeout(90_000)
         page.on("pageerror", lambda error: faults.append(error.message))
@@ -135,7 +135,7 @@ def signed_in_page(browser, service):
 
         page.on("console", logged)
         page.on("request", lambda sent: sent.url.startswith((service.url, "data:")) or faults.append(sent.url))
-        page.goto(f"{service.url}/sign-in?token={TOKEN}")
+        context.request.get(f"/sign-in?token={TOKEN}", max_redirects=0)
         yield page
         assert not faults
 
@@ -150,13 +150,13 @@ def zipped_items(folder, inside="", **options):
     return zipped({inside + path.name: path.read_bytes() for path in folder.iterdir()})
 
 
-def zipped_with_accents(in_table="NFC", in_zip="NFD"):
+def zipped_with_accents(in_table="NFC", in_zip="NFD", question=True):
     """As `zip` and Finder write it: the names are UTF-8, but the flag that says so is not set."""
     name, stand_in = normalize(in_zip, "größe-点"), "#" * len(normalize(in_zip, "größe-点").encode())
-    files, rows = {}, ["image,question,answer"]
+    files, rows = {}, ["image,answer" + ",question" * question]
     for item in dot_items():
         files[f"{stand_in}{item['id']}.png"] = Picture.from_image(item["images"][0]).data
-        rows.append(f"{normalize(in_table, name)}{item['id']}.png,{item['question']},{item['answer']}")
+        rows.append(f"{normalize(in_table, name)}{item['id']}.png,{item['answer']}" + f",{QUESTION}" * question)
     return zipped(files | {"items.csv": "\n".join(rows).encode()}).replace(stand_in.encode(), name.encode())
 
 

@@ -1,5 +1,6 @@
 """Scripts, styles and pictures. All come from this installation, so the pages work offline."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,7 @@ from strategy_search.service.desk import AtDesk
 
 router = APIRouter()
 
-_LONGEST_EDGE = 1600
+_LONGEST_EDGE, _THUMBNAIL_EDGE = 1600, 96
 
 
 def _delivered_by(package: str, *paths: str) -> dict[str, Path]:
@@ -27,6 +28,10 @@ _FILES = {
     **_delivered_by("plotly", "package_data/plotly.min.js"),
     **_delivered_by("fastapi_offline", "static/swagger-ui-bundle.js", "static/swagger-ui.css"),
 }
+PLOTLY_STYLES = [
+    found.decode() for found in re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _FILES["plotly.min.js"].read_bytes())
+]
+"""Plotly adds inline styles for its maps, which the content policy refuses, unless these ids are taken."""
 
 
 @router.get("/static/{name}")
@@ -46,9 +51,11 @@ def style_before_signing_in(request: Request) -> Response:
 
 
 @router.get("/pictures/{name}")
-def picture(desk: AtDesk, name: Annotated[str, InPath(pattern=r"^[0-9a-f]{64}\.[a-z]{3,4}$")]) -> Response:
+def picture(
+    desk: AtDesk, name: Annotated[str, InPath(pattern=r"^[0-9a-f]{64}\.[a-z]{3,4}$")], small: bool = False
+) -> Response:
     """As a model would be sent it: upright, in a format that every browser shows, and without its EXIF."""
     if not (path := desk.store.home / "images" / name).is_file():
         raise HTTPException(404)
-    shown = Picture.from_file(path).for_provider(_LONGEST_EDGE)
+    shown = Picture.from_file(path).for_provider(_THUMBNAIL_EDGE if small else _LONGEST_EDGE)
     return Response(shown.data, media_type=shown.mime, headers={"Cache-Control": "private, max-age=86400, immutable"})

@@ -14,15 +14,16 @@ Point = tuple[datetime, Decimal | int]
 _MOST_POINTS = 300
 
 
-def spend_by_day(spends: Mapping[tuple[str, ...], Spend], first: date, days: int, cap: Decimal | None) -> Chart:
+def spend_by_day(spends: Mapping[tuple[str, ...], Spend], since: date, until: date, cap: Decimal | None) -> Chart:
     """`spends` is by day and role. Where every model is free, the calls are shown instead."""
     paid = any(spend.spent_usd for spend in spends.values())
-    dates = [str(first + timedelta(day)) for day in range(days)]
+    days = sorted({day for day, _ in spends})
     series = {
-        role: [float(getattr(spends.get((day, role), Spend()), "spent_usd" if paid else "calls")) for day in dates]
+        role: [float(getattr(spends.get((day, role), Spend()), "spent_usd" if paid else "calls")) for day in days]
         for role in sorted({role for _, role in spends})
     }
-    return {"kind": "days", "days": dates, "series": series, "money": paid, "cap": float(cap) if paid and cap else None}
+    figures = {"range": [str(since), str(until)], "days": days, "series": series}
+    return {"kind": "days", **figures, "money": paid, "cap": float(cap) if paid and cap else None}
 
 
 def over_time(points: Sequence[Point], projected: Point | None, money: bool, cap: Decimal | None) -> Chart:
@@ -38,13 +39,14 @@ def over_time(points: Sequence[Point], projected: Point | None, money: bool, cap
     }
 
 
-def merit_against_cost(run: Report, money: bool) -> Chart:
-    """Where the models are free, the episodes that each candidate was given stand in for dollars."""
-    points = [
-        _mark(run, line) | {"cost": float(line.cost_per_item_usd or 0) if money else line.episodes}
-        for line in _ranked(run)
-    ]
-    return {"kind": "cost", "points": points, "money": money}
+def frontier(run: Report, money: bool) -> Chart:
+    """Where the models are free, seconds stand in for dollars."""
+
+    def point(line: LeaderboardLine) -> Chart:
+        return _mark(run, line) | {"cost": float((line.cost_per_item_usd if money else line.seconds_per_item) or 0)}
+
+    points, best = (list(map(point, lines)) for lines in (_ranked(run), run.frontier))
+    return {"kind": "cost", "points": points, "frontier": best, "money": money}
 
 
 def lineage(run: Report) -> Chart:

@@ -1,18 +1,55 @@
 """The templates, and how figures read in them."""
 
+import math
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
+from urllib.parse import urlencode
 
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from strategy_search.budget.money import usd
 from strategy_search.export.provenance import without_places
+from strategy_search.kernel.trial import DRAFT, NOOP, reasoner_and_rest
+from strategy_search.reports.held_out import HeldOut
+from strategy_search.service.dashboard.assets import PLOTLY_STYLES
+from strategy_search.service.redaction import for_clients
 
 
 def render(page: str, status: int = 200, /, **values: object) -> HTMLResponse:
     return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(values).encode(errors="replace"), status)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {_plural(number, noun)}"
+
+
+def _plural(number: int, noun: str) -> str:
+    return noun if number == 1 else f"{noun}s"
+
+
+def _clipped(text: str | None, most: int = 40) -> str:
+    """For a table's cell. The end stays, since that is where ids and file names differ."""
+    text = " ".join((text or "").split())
+    return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-(most // 3) + 1 :]}"
+
+
+def _link(query: Mapping[str, object], **changes: object) -> str:
+    """To the same page. None leaves a parameter out."""
+    return "?" + urlencode({name: value for name, value in {**query, **changes}.items() if value is not None})
+
+
+def _tone(test: HeldOut) -> str:
+    """A winner that is not shown to beat guessing gets no green."""
+    return "unproven" if test.verdict == "better" and not test.is_proven else test.verdict
+
+
+def _condition(condition: str) -> str:
+    reasoner, rest = reasoner_and_rest(condition)
+    pictures = {DRAFT: "draft pictures", NOOP: "a generator that changes nothing"}.get(rest, rest)
+    return ", ".join(filter(None, [f"reasoner {reasoner + 1}" if reasoner else "", pictures]))
 
 
 def _share(part: Decimal | float, whole: Decimal | float | None) -> str:
@@ -26,8 +63,8 @@ def _duration(span: timedelta) -> str:
 
 
 def _sentence(text: str) -> str:
-    """The engine's messages follow a colon on the command line, and name its options."""
-    text = text.replace("raise it with --budget", "resume it with a larger budget").strip().rstrip(".")
+    """The engine's messages are written to follow a colon."""
+    text = text.strip().rstrip(".")
     return text and f"{text[0].upper()}{text[1:]}."
 
 
@@ -43,6 +80,7 @@ _TEMPLATES = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
+_TEMPLATES.globals |= {"isclose": math.isclose, "plotly_styles": PLOTLY_STYLES}
 _TEMPLATES.filters |= {
     "usd": usd,
     "share": _share,
@@ -50,6 +88,13 @@ _TEMPLATES.filters |= {
     "sentence": _sentence,
     "moment": _moment,
     "without_places": without_places,
+    "for_clients": for_clients,
+    "counted": counted,
+    "plural": _plural,
+    "clipped": _clipped,
+    "link": _link,
+    "tone": _tone,
+    "condition": _condition,
     "count": "{:,}".format,
     "percent": "{:.0%}".format,
     "picture_url": lambda path: f"/pictures/{Path(path).name}",

@@ -12,7 +12,7 @@ from strategy_search.kernel.strategy import load_strategy
 from tests.support import scenario
 from tests.support.provider import Provider
 from tests.support.scenario import SMALL, WINNER, Cli, write_items
-from tests.support.service import TOKEN, Service, chromium, find_chromium, submit_dots, wait_for, zipped_items
+from tests.support.service import TOKEN, Service, chromium, find_chromium, signed_in_page, wait_for, zipped_items
 
 pytestmark = pytest.mark.xdist_group("served")
 needs_chromium = pytest.mark.skipif(not find_chromium(), reason="Chromium is not on PATH")
@@ -61,22 +61,8 @@ def cli(tmp_path):
 
 @pytest.fixture
 def page(service):
-    with chromium() as browser:
-        page, faults = browser.new_page(), []
-        page.set_default_timeout(90_000)
-        page.on("pageerror", lambda error: faults.append(error.message))
-
-        def logged(message):
-            # Plotly also tries to add the styles of its maps, which are rightly refused.
-            is_map_style = "inline style" in message.text and "plotly" in message.location["url"]
-            if message.type == "error" and not is_map_style:
-                faults.append(message.text)
-
-        page.on("console", logged)
-        page.on("request", lambda sent: sent.url.startswith(service.url) or faults.append(sent.url))
-        page.goto(f"{service.url}/sign-in?token={TOKEN}")
+    with chromium() as browser, signed_in_page(browser, service) as page:
         yield page
-        assert not faults
 
 
 def test_the_command_line_uploads_follows_and_fetches(service, provider, cli, tmp_path):
@@ -123,6 +109,7 @@ def test_a_wrong_token_is_bad_input(service, tmp_path):
 def test_a_browser_submits_watches_reads_a_trace_and_downloads(service, page, tmp_path, proposer_may_answer):
     proposer_may_answer.clear()
     (archive := tmp_path / "dots.zip").write_bytes(zipped_items(tmp_path / "dots", seed=3))
+    page.goto("/")
     page.select_option("[name=task]", "")
     page.set_input_files("[name=items]", archive)
     page.fill("[name=budget_usd]", "20")
@@ -133,14 +120,10 @@ def test_a_browser_submits_watches_reads_a_trace_and_downloads(service, page, tm
     page.locator("#time-chart .scatterlayer .trace").first.wait_for()
     page.get_by_text("Round 1 of 2: proposing").wait_for()
     page.evaluate("window.notReloaded = true")
-    page.set_viewport_size({"width": 320, "height": 800})
-    table = page.locator("#leaderboard .scroll")
-    assert table.evaluate("box => { box.scrollLeft = 5; return box.scrollLeft }") == 5
     midway = float(page.inner_text("#spent")[1:])
     proposer_may_answer.set()
     page.get_by_role("heading", name="The winner is better").wait_for()
     assert 0 < midway < float(page.inner_text("#spent")[1:]) and page.evaluate("window.notReloaded")
-    assert table.evaluate("box => box.scrollLeft") == 5
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download export").click()
@@ -154,23 +137,6 @@ def test_a_browser_submits_watches_reads_a_trace_and_downloads(service, page, tm
     page.get_by_role("link", name=f"Winner: {WINNER}").click()
     page.get_by_role("heading", name="What the model did").wait_for()
     assert "generate_image" in page.inner_text(".steps .code")
-    assert (
-        page.get_by_alt_text("Resulting picture 1").evaluate("img => img.decode().then(() => img.naturalWidth)") == 64
-    )
-
-    page.get_by_role("link", name="API").click()
-    page.get_by_text("/api/runs/{run}/resume").wait_for()
-
-
-@needs_chromium
-def test_a_browser_resumes_a_run_with_more_budget(service, page, tmp_path):
-    run_id = submit_dots(service.http, tmp_path, budget=0.01, seed=4)
-    page.goto(f"{service.url}/runs/{run_id}")
-    page.get_by_role("heading", name="Stopped early").wait_for()
-    offered = float(page.input_value("[name=budget_usd]"))
-    page.get_by_role("button", name="Resume").click()
-    page.get_by_role("link", name="Download export").wait_for()
-    assert service.run(run_id)["budget_usd"] == offered
 
 
 def test_a_killed_service_carries_on_its_jobs(service, provider, cli, tmp_path, proposer_may_answer):

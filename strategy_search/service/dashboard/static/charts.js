@@ -2,8 +2,9 @@
 let library;
 
 // Plotly reads a few HTML tags in labels, and names come from models.
-const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
+const asText = (name) => name.replace(/^(.{27}).{2,}/su, "$1…").replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 const localTime = (iso) => new Date(new Date(iso) - new Date(iso).getTimezoneOffset() * 60000).toISOString();
+const DAY = 86400000;
 const CENTS = [{ dtickrange: [0.01, 0.99], value: ",.2f" }];
 const amountAxis = (money) => ({ rangemode: "tozero", ...(money ? { tickprefix: "$", hoverformat: ",.3f", tickformatstops: CENTS } : {}) });
 const MERIT_AXIS = { range: [-0.1, 1.14], tickformat: ".0%", tickvals: [0, 0.25, 0.5, 0.75, 1] };
@@ -36,15 +37,20 @@ function candidates(points, x, colour) {
 }
 
 const FIGURES = {
-  days({ days, series, money, cap }, colour) {
+  days({ range, days, series, money, cap }, colour) {
     const totals = days.map((_, day) => Object.values(series).reduce((sum, values) => sum + values[day], 0));
-    const bars = Object.entries(series).map(([role, y]) => ({ type: "bar", name: role, x: days, y, marker: { color: colour[role] } }));
+    const [first, last] = range.map((day) => Date.parse(day));
+    const bar = { type: "bar", x: days, width: 0.8 * DAY };
+    const bars = Object.entries(series).map(([role, y]) => ({ ...bar, name: role, y, marker: { color: colour[role] } }));
+    // A single day's bar would otherwise fill the chart.
+    const margin = Math.max(0.5 * DAY, (5 * DAY - (last - first)) / 2);
+    const ticks = last - first < 5 * DAY ? { tickvals: days } : { nticks: 7 };
     const layout = {
       barmode: "stack",
       hovermode: "x unified",
       showlegend: true,
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
-      xaxis: { tickformat: "%b %-d" },
+      xaxis: { type: "date", tickformat: "%b %-d", range: [first - margin, last + margin].map((at) => new Date(at).toISOString()), ...ticks },
       yaxis: amountAxis(money),
       shapes: capLine(cap, Math.max(...totals), "daily cap", colour),
     };
@@ -59,9 +65,11 @@ const FIGURES = {
     return [lines, { hovermode: "x", xaxis: { nticks: 6, tickformat: "%H:%M:%S" }, yaxis: amountAxis(money), shapes }];
   },
 
-  cost({ points, money }, colour) {
-    const xaxis = { ...amountAxis(money), nticks: 6 };
-    return [candidates(points, (point) => point.cost, colour), { xaxis, yaxis: MERIT_AXIS }];
+  cost({ points, frontier, money }, colour) {
+    const xaxis = { ...amountAxis(money), nticks: 5, ticksuffix: money ? "" : " s" };
+    const line = { color: colour.accent, width: 1.5, shape: "hv" };
+    const steps = { name: "frontier", x: frontier.map(({ cost }) => cost), y: frontier.map(({ merit }) => merit), mode: "lines", hoverinfo: "skip", line };
+    return [[steps, ...candidates(points, (point) => point.cost, colour)], { xaxis, yaxis: MERIT_AXIS }];
   },
 
   lineage({ points }, colour) {

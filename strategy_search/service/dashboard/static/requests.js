@@ -1,34 +1,21 @@
-export async function post(url, body, headers = {}) {
-  const isFile = body instanceof Blob;
-  const response = await fetch(url, {
-    method: "POST",
-    body: isFile ? body : JSON.stringify(body),
-    headers: { "Content-Type": isFile ? "application/octet-stream" : "application/json", ...headers },
-  }).catch(() => {
-    throw new Error("The service did not answer. Try again.");
+const NO_ANSWER = "The service did not answer. Try again.";
+
+/** The body is a file, a FormData or JSON. A refusal is thrown, with the API's `reason`. Unlike fetch, it has progress. */
+export function post(url, body, { headers = {}, onProgress } = {}) {
+  return new Promise((resolve, reject) => {
+    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+    const isJson = !(body instanceof Blob || body instanceof FormData);
+    request.open("POST", url);
+    if (isJson) request.setRequestHeader("Content-Type", "application/json");
+    for (const [name, value] of Object.entries(headers)) request.setRequestHeader(name, value);
+    if (onProgress) request.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    request.onerror = () => reject(new Error(NO_ANSWER));
+    request.onload = () => {
+      const { status, response } = request;
+      if (status < 300) return resolve(response);
+      const detail = status === 401 ? "You are signed out. Reload the page to sign in." : response?.detail;
+      reject(Object.assign(new Error(detail ?? `The service answered ${status}.`), { reason: response?.reason }));
+    };
+    request.send(isJson ? JSON.stringify(body) : body);
   });
-  const answer = await response.json().catch(() => ({}));
-  if (response.ok) return answer;
-  if (response.status === 401) throw new Error("You are signed out. Reload the page to sign in.");
-  throw new Error(answer.detail ?? `The service answered ${response.status}.`);
-}
-
-/** Does a form's work once at a time, and shows in the form what went wrong. */
-export async function submitting(form, work) {
-  if (form.ariaBusy === "true") return;
-  const error = form.querySelector(".error");
-  error.hidden = true;
-  form.ariaBusy = "true";
-  try {
-    await work();
-  } catch (problem) {
-    error.textContent = problem.message;
-    error.hidden = false;
-  } finally {
-    form.ariaBusy = null;
-  }
-}
-
-export function filledFields(form) {
-  return Object.fromEntries([...new FormData(form)].filter(([, value]) => typeof value === "string" && value));
 }

@@ -1,0 +1,90 @@
+"""The first page: the caps, the runs, the spend of any days, and the form for a new search."""
+
+from collections.abc import Mapping
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+from fastapi import APIRouter, Request, Response
+
+from strategy_search.metrics import BUILTIN_NAMES
+from strategy_search.service.dashboard import charts
+from strategy_search.service.dashboard.pages.parameters import Offset
+from strategy_search.service.dashboard.rendering import counted, render
+from strategy_search.service.desk import AtDesk
+from strategy_search.service.waiting import WAITS
+from strategy_search.storage import browsing
+from strategy_search.storage.costs import Spend, spend_by
+from strategy_search.storage.tables import now
+from strategy_search.tasks import catalogue
+from strategy_search.tasks.tables import FORMATS
+
+router = APIRouter()
+
+RUNS_A_PAGE = 15
+_DEAREST_RUNS = 8
+
+Period = Literal["today", "week", "30-days", "month"]
+
+
+class Days(NamedTuple):
+    since: date
+    until: date
+    label: str
+    period: Period | None = None
+
+
+@router.get("/")
+def overview(
+    desk: AtDesk,
+    request: Request,
+    offset: Offset = 0,
+    period: Period = "30-days",
+    since: date | None = None,
+    until: date | None = None,
+) -> Response:
+    store, caps, days = desk.store, desk.caps(), _chosen_days(period, since, until)
+    costs = desk.costs(None, days.since, days.until)
+    by_day = spend_by(store, "day", "role", since=days.since, until=days.until)
+    return render(
+        "overview",
+        page=desk.page(RUNS_A_PAGE, offset),
+        offset=offset,
+        size=RUNS_A_PAGE,
+        query=dict(request.query_params),
+        caps=caps,
+        statuses=browsing.status_counts(store),
+        waiting=len(browsing.stopped_for(store, [*WAITS, "awaiting_candidates"])),
+        jobs=desk.settings.jobs,
+        days=days,
+        costs=costs,
+        by_run=_dearest(costs.by_run),
+        by_day=charts.spend_by_day(by_day, days.since, days.until, caps[0].cap_usd),
+        profiles=desk.profiles(),
+        # A family such as `blink:<config>` is not itself a task.
+        tasks=[task for task in catalogue() if "<" not in task.name],
+        metrics=BUILTIN_NAMES,
+        formats=[".zip", *FORMATS],
+    )
+
+
+def _chosen_days(period: Period, since: date | None, until: date | None) -> Days:
+    """Dates may come in either order, and one alone is that day."""
+    if dates := sorted(filter(None, {since, until})):
+        return Days(dates[0], dates[-1], " to ".join(f"{day.day} {day:%b %Y}" for day in dates))
+    today = now().date()
+    first, label = {
+        "today": (today, "today"),
+        "week": (today - timedelta(6), "last 7 days"),
+        "30-days": (today - timedelta(29), "last 30 days"),
+        "month": (today.replace(day=1), "this month"),
+    }[period]
+    return Days(first, today, label, period)
+
+
+def _dearest(by_run: Mapping[str, Spend]) -> dict[str, Spend]:
+    """The others are summed in one row, so that the table still adds up."""
+    ranked = sorted(by_run.items(), key=lambda run: (run[1].spent_usd, run[1].calls), reverse=True)
+    if not (others := [spend for _, spend in ranked[_DEAREST_RUNS:]]):
+        return dict(ranked)
+    rest = Spend(**{field: sum(getattr(spend, field) for spend in others) for field in Spend.model_fields})
+    return dict(ranked[:_DEAREST_RUNS]) | {counted(len(others), "other run"): rest}

@@ -1,0 +1,56 @@
+"""A run at a glance."""
+
+from decimal import Decimal
+
+from fastapi import APIRouter, Response
+
+from strategy_search.reports.progress import Progress
+from strategy_search.reports.results import proposer_is_outside
+from strategy_search.service.dashboard import charts, lineage, outlook
+from strategy_search.service.dashboard.rendering import render
+from strategy_search.service.desk import AtDesk
+from strategy_search.service.waiting import goes_on_by_itself
+from strategy_search.spec import RunSpec
+from strategy_search.storage import browsing, runs
+from strategy_search.storage.costs import spend_by, spend_over_time, total_spend
+from strategy_search.storage.journal import Journal
+from strategy_search.storage.tables import now
+
+router = APIRouter()
+
+
+@router.get("/runs/{run_id}")
+def run_page(desk: AtDesk, run_id: str) -> Response:
+    store, run, journal = desk.store, desk.report(run_id), Journal(desk.store, run_id)
+    row, candidates = runs.get(store, run_id), journal.candidates()
+    paid = bool(run.plan.estimated_usd or run.spent_usd)
+    ends, moment = list(browsing.episode_end_times(store, run_id)), now()
+    projection, progress = outlook.project(store, run, ends, moment), Progress.of(run)
+    points: list[charts.Point] = (
+        list(spend_over_time(store, run_id)) if paid else [(end, done) for done, end in enumerate(ends, 1)]
+    )
+    goal = (moment + projection.time_left, projection.usd if paid else progress.planned) if projection else None
+    return render(
+        "run",
+        run=run,
+        paid=paid,
+        goes_on_by_itself=goes_on_by_itself(row),
+        proposer_is_outside=proposer_is_outside(row),
+        profiles=list(desk.settings.profiles),
+        reasoner=RunSpec.model_validate(row.spec).reasoner_names[0] if run.transfer else None,
+        spend=total_spend(store, run_id),
+        by_role={role: spend for (role,), spend in spend_by(store, "role", runs=[run_id]).items()},
+        models=[model for (model,) in spend_by(store, "model", runs=[run_id])],
+        left=None if run.budget_usd is None else max(run.budget_usd - run.spent_usd - run.reserved_usd, Decimal(0)),
+        progress=progress,
+        projection=projection,
+        budget_to_offer=outlook.budget_to_offer(store, run),
+        racing=outlook.racing(run),
+        candidates=candidates,
+        rounds=journal.rounds(),
+        changes={name: lineage.changes(one, candidates) for name, one in candidates.items() if one.round},
+        held_out=desk.results(run_id, "test").totals if run.test else None,
+        over_time=charts.over_time(points, goal, paid, run.budget_usd),
+        frontier=charts.frontier(run, paid),
+        family=charts.lineage(run),
+    )

@@ -1,0 +1,85 @@
+// What the forms share.
+const FAR_ABOVE = { times: 10, dollars: 10 };
+
+export const counted = (number, noun) => `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`;
+export const dollars = (amount) =>
+  amount.toLocaleString("en-US", { style: "currency", currency: "USD", minimumFractionDigits: amount > 0 && amount < 0.1 ? 4 : 2 });
+
+/** Shows each text in the [data-field] of its name, and hides those that get none. */
+export function fill(parent, texts) {
+  for (const field of parent.querySelectorAll("[data-field]")) {
+    field.textContent = texts[field.dataset.field] ?? "";
+    field.hidden = !field.textContent;
+  }
+  return parent;
+}
+
+export function pictureFrom(base64, alt) {
+  return Object.assign(new Image(), { src: `data:image/png;base64,${base64}`, alt });
+}
+
+/** Does a form's work once at a time. The work is given a function that says what is under way. */
+export async function submitting(form, work) {
+  if (form.ariaBusy === "true") return;
+  const error = form.querySelector(".error");
+  const say = (text) => form.querySelector(".status")?.replaceChildren(text);
+  error.hidden = true;
+  form.ariaBusy = "true";
+  try {
+    await work(say);
+  } catch (problem) {
+    error.textContent = inOwnWords(problem.message, form);
+    error.hidden = false;
+  } finally {
+    form.ariaBusy = null;
+    say("");
+  }
+}
+
+/** The API names its fields, which a form's reader knows by their labels. */
+function inOwnWords(message, form) {
+  return message.replace(/(?<=(?:with|[Uu]se|in) )`(\w+)`/g, (quoted, name) => {
+    const label = form.elements[name]?.labels?.[0]?.querySelector("span");
+    return label ? `“${label.textContent}”` : quoted;
+  });
+}
+
+export function filledFields(form) {
+  return Object.fromEntries([...new FormData(form)].filter(([, value]) => typeof value === "string" && value.trim()));
+}
+
+export const linesOf = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+
+/** A budget far above what is expected is more likely a slip, so it has to be ticked. */
+export function askAgain(form, budget, expected) {
+  const label = form.querySelector(".ask-again");
+  const box = label.querySelector("input");
+  box.checked = false;
+  box.disabled = label.hidden = budget <= Math.max(expected * FAR_ABOVE.times, expected + FAR_ABOVE.dollars);
+  label.querySelector("span").textContent = `Yes, allow up to ${dollars(budget)}, though about ${dollars(expected)} should do.`;
+  return box;
+}
+
+/** A browser says nothing when the same file is chosen again, so the input is emptied and its files are kept here. */
+export class Chooser {
+  files = [];
+
+  constructor(input) {
+    input.addEventListener("change", () => {
+      if (!input.files.length) return;
+      this.files = [...input.files];
+      input.value = "";
+      input.parentElement.querySelector(".chosen").textContent = this.files.map((file) => file.name).join(", ");
+    });
+  }
+
+  /** The files, unless one has changed on disk since it was chosen. A browser will not read it then. */
+  async unchanged() {
+    for (const file of this.files) {
+      await file.slice(0, 1).arrayBuffer().catch(() => {
+        throw new Error(`${file.name} has changed since it was chosen. Choose it again.`);
+      });
+    }
+    return this.files;
+  }
+}
