@@ -95,11 +95,14 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
 @contextmanager
 def counting_rows() -> Iterator[Callable[[int, int | None], None]]:
     """A sign of life while a large table is read. A small one is done before anything shows."""
-    due = time.monotonic() + 2 * REFRESH_SECONDS
+    due, has_shown = time.monotonic() + 2 * REFRESH_SECONDS, False
 
     def show(read: int, total: int | None) -> None:
-        nonlocal due
-        if time.monotonic() > due:
+        nonlocal due, has_shown
+        if read == total and has_shown:
+            say(f"Read {read:,} items. Checking and sampling them takes about as long again.")
+        elif time.monotonic() > due:
+            has_shown = True
             text = f"Reading the items: {read:,}" + (f" of {total:,}" if total else "")
             live.update(plain(text), refresh=True) if err.is_terminal else say(text)
             due = time.monotonic() + (0.2 if err.is_terminal else QUIET_SECONDS / 2)
