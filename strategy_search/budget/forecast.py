@@ -155,7 +155,7 @@ def _estimate(config: Config, task: Task, reasoner: int, experience: Experience)
         episode, turns = judging, Decimal(f"{experience.turns(setup.reasoner) or _TURNS:.1f}")
         for turn in range(math.ceil(turns)):
             reads = _TOOL_PROMPT + (1 + 2 * turn) * _QUESTION
-            episode += min(turns - turn, 1) * call(setup.reasoner, "reasoner", reads, _TURN, pictures + turn)
+            episode += min(turns - turn, Decimal(1)) * call(setup.reasoner, "reasoner", reads, _TURN, pictures + turn)
     if setup.generator:
         episode += call(setup.generator, "generator", 60, 0, pictures)
     proposal = Decimal(0)
