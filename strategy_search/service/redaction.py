@@ -4,6 +4,7 @@ import re
 from typing import TypeVar
 
 from strategy_search.export.provenance import without_places
+from strategy_search.kernel.frozen import fingerprint
 from strategy_search.reports.cures import with_cure
 from strategy_search.reports.results import ItemResult, Results
 from strategy_search.reports.summary import Report, Summary
@@ -58,10 +59,11 @@ def public(run: S) -> S:
 
 def public_results(found: Results) -> Results:
     def shown(row: ItemResult) -> ItemResult:
-        # A prediction's inputs are files on the server, and may be named by their paths.
-        name = without_places(row.id) if found.kind == "predict" else row.id
-        inputs = tuple(map(without_places, row.inputs))
-        return row.model_copy(update={"id": name, "inputs": inputs, "problem": for_clients(row.problem)})
+        if found.kind == "predict":
+            # Its inputs are files on the server, and their paths stand in for ids and units.
+            inputs = tuple(map(without_places, row.inputs))
+            row = row.model_copy(update={"id": without_places(row.id), "unit": fingerprint(row.unit), "inputs": inputs})
+        return row.model_copy(update={"problem": for_clients(row.problem)})
 
     rows = list(map(shown, found.items))
     metric = found.metric.model_copy(update={"name": without_places(found.metric.name)})
