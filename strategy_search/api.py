@@ -58,13 +58,15 @@ async def search_async(
     out: str | Path | None = None,
     force: bool = False,
     ray_address: str | None = None,
+    detach: bool = False,
     on_progress: Progress | None = None,
 ) -> Report:
     """Search for a strategy, test it on held-out items, and export it to `out`.
 
     `items` are mappings with a `question`, an `answer` and `images`, or else a task's name or path. `metric` is a
     built-in's name or `function(answer, gold)`, which returns a bool or a score from 0 to 1. A run that stops early
-    is returned too, with its `status` and `message`; `resume` carries it on.
+    is returned too, with its `status` and `message`; `resume` carries it on. With `detach`, a run that uses
+    batches stops whenever it has to wait for one.
 
     `proposer` is "reflect", "optuna", "external", or a function from a `Brief` to the next round's strategies.
     `max_item_usd` caps what the winner may cost an item.
@@ -76,7 +78,7 @@ async def search_async(
         task, starts = _task(items, metric, settings, seed), _strategies(strategies)
         return draft_search(task, settings, budget=parse_budget(budget), seed=seed, strategies=starts)
 
-    return await _launch(prepare, proposer, out, force, ray_address, on_progress)
+    return await _launch(prepare, proposer, out, force, Venue(ray_address, detach=detach), on_progress)
 
 
 async def evaluate_async(
@@ -92,6 +94,7 @@ async def evaluate_async(
     question: str | None = None,
     seed: int = 0,
     ray_address: str | None = None,
+    detach: bool = False,
     on_progress: Progress | None = None,
 ) -> Report:
     """Score strategies side by side. The result is in `.evaluation`, with gains measured over the first strategy.
@@ -108,7 +111,7 @@ async def evaluate_async(
             task, settings, rivals, budget=cap, seed=seed, which=split, seeds=seeds, samples=samples
         )
 
-    return await _launch(prepare, None, None, False, ray_address, on_progress)
+    return await _launch(prepare, None, None, False, Venue(ray_address, detach=detach), on_progress)
 
 
 async def resume_async(
@@ -124,6 +127,7 @@ async def resume_async(
     out: str | Path | None = None,
     force: bool = False,
     ray_address: str | None = None,
+    detach: bool = False,
     on_progress: Progress | None = None,
 ) -> Report:
     """Carry on a run that stopped, without paying again for any recorded call.
@@ -152,7 +156,9 @@ async def resume_async(
 
     with closing(await asyncio.to_thread(Store)) as store:
         scoring = await asyncio.to_thread(prepare, store)
-        return await _carry_out(store, run, scoring, proposer, out, force, ray_address, on_progress)
+        return await _carry_out(
+            store, run, scoring, proposer, out, force, Venue(ray_address, detach=detach), on_progress
+        )
 
 
 async def apply_async(
@@ -203,7 +209,7 @@ async def predict_async(
             loaded, paths, settings, question=question, choices=_listed(choices, "choices"), budget=cap
         )
 
-    return await _launch(prepare, None, out, force, ray_address, on_progress)
+    return await _launch(prepare, None, out, force, Venue(ray_address), on_progress)
 
 
 async def _launch(
@@ -211,7 +217,7 @@ async def _launch(
     proposer: ProposerFunction | str | None,
     out: str | Path | None,
     force: bool,
-    ray_address: str | None,
+    venue: Venue,
     on_progress: Progress | None,
 ) -> Report:
     draft = await asyncio.to_thread(prepare)
@@ -219,7 +225,7 @@ async def _launch(
     launch.check(draft, "`budget`", None if out is None else Path(out), force)
     with closing(await asyncio.to_thread(Store)) as store:
         run_id = await asyncio.to_thread(draft.save, store)
-        return await _carry_out(store, run_id, draft.task.metric, proposer, out, force, ray_address, on_progress)
+        return await _carry_out(store, run_id, draft.task.metric, proposer, out, force, venue, on_progress)
 
 
 async def _carry_out(
@@ -229,10 +235,10 @@ async def _carry_out(
     proposer: ProposerFunction | str | None,
     out: str | Path | None,
     force: bool,
-    ray_address: str | None,
+    venue: Venue,
     on_progress: Progress | None,
 ) -> Report:
-    venue, callables = Venue(ray_address), Callables(metric, proposer if callable(proposer) else None)
+    callables = Callables(metric, proposer if callable(proposer) else None)
     work = functools.partial(
         launch.carry_out, store, run_id, venue, callables, None if out is None else Path(out), force
     )

@@ -9,7 +9,7 @@ from itertools import count, product
 
 import pytest
 
-from strategy_search import launch
+from strategy_search import evaluate, launch, resume
 from strategy_search.budget import jobs
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.kernel.errors import BadInput
@@ -392,3 +392,12 @@ def test_a_plan_gives_both_prices(batched):
     by_batch, direct = (draft_evaluation(task, batched(search={"batch": on}), [DRAWING]).plan for on in (True, False))
     assert by_batch.estimated_usd == by_batch.batch_usd == direct.batch_usd == direct.estimated_usd / 2
     assert by_batch.direct_usd == direct.direct_usd == direct.estimated_usd
+
+
+def test_the_python_functions_can_leave_a_run_to_wait(provider, batched, tmp_path):
+    batched()
+    provider.batches.is_ready = lambda job: False
+    with pytest.warns(UserWarning, match="waiting for a batch job"):
+        run = evaluate(dot_items(4), [PLAIN], config=tmp_path / "config.toml", budget=1, split="all", detach=True)
+    provider.batches.is_ready = lambda job: True
+    assert (run.stop_reason, resume(run.run).status) == ("awaiting_batch", "finished")
