@@ -46,6 +46,8 @@ class Plan(Frozen):
     """What the search's episodes may cost, after the proposer and the test."""
     estimates: Estimates
     estimated_usd: Dollars
+    first_round_usd: Dollars | None = None
+    """A search with a smaller budget stops before it proposes anything."""
     batch: bool = False
     direct_usd: Dollars | None = None
     batch_usd: Dollars | None = None
@@ -105,6 +107,7 @@ def plan_search(
 
     rounds, episodes = settings.rounds, usual_episodes(settings.rounds)
     whole_search = forecast.search(episodes, rounds)
+    first_round = forecast.search(settings.candidates, rounds=1) + least_bound(config.model("reasoner"))
     sizes = AUTO_TEST_ITEMS if settings.test == "auto" else (settings.test, settings.test)
     fewest, most = (min(size, len(splits.test)) for size in sizes)
     effort, search_usd, notes = 1.0, None, []
@@ -121,9 +124,7 @@ def plan_search(
         effort = min(max(float(search_usd / forecast.search(1)) / usual_episodes(rounds), _LEAST_EFFORT), 1)
         episodes = int(usual_episodes(rounds) * effort)
         whole = whole_search + forecast.test(max(fewest, test))
-        if (
-            first_round := forecast.search(settings.candidates, rounds=1) + least_bound(config.model("reasoner"))
-        ) > budget:
+        if first_round > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot score one round, about {usd(first_round)}, so the search will "
                 f"stop before it proposes anything. The whole plan costs about {usd(whole)}."
@@ -157,6 +158,7 @@ def plan_search(
         search_usd=search_usd,
         estimates=estimates,
         estimated_usd=cost(rounds, episodes, test),
+        first_round_usd=first_round,
         budget_usd=budget,
         smallest_gain=_smallest_gain(splits, splits.test[:test], looks),
         notes=tuple(notes),

@@ -29,8 +29,8 @@ def check_rows_file(path: Path | None) -> None:
         raise BadInput(f"--out is a .csv or a .jsonl file, not {path}")
 
 
-def print_results(found: Results, home: Path, out: Path | None, as_json: bool) -> None:
-    found = found.model_copy(update={"items": _placed(found.items, home)})
+def print_results(found: Results, pictures: str, out: Path | None, as_json: bool) -> None:
+    found = found.model_copy(update={"items": _placed(found.items, pictures)})
     if out:
         _write_rows(out, ItemResult, found.items)
     if as_json:
@@ -53,8 +53,8 @@ def print_results(found: Results, home: Path, out: Path | None, as_json: bool) -
         line(f"Note: {note}", "yellow")
 
 
-def print_side_by_side(both: SideBySide, home: Path, out: Path | None, as_json: bool) -> None:
-    both = both.model_copy(update={"items": _placed(both.items, home)})
+def print_side_by_side(both: SideBySide, pictures: str, out: Path | None, as_json: bool) -> None:
+    both = both.model_copy(update={"items": _placed(both.items, pictures)})
     if out:
         _write_rows(out, SharedItem, both.items)
     if as_json:
@@ -92,9 +92,11 @@ def print_side_by_side(both: SideBySide, home: Path, out: Path | None, as_json: 
         line(f"Note: {note}", "yellow")
 
 
-def _placed(rows: Sequence[Row], home: Path) -> list[Row]:
-    """With paths that lead to the pictures from anywhere."""
-    paths = (tuple(str(home / path) for path in row.images) or getattr(row, "inputs", ()) for row in rows)
+def _placed(rows: Sequence[Row], pictures: str) -> list[Row]:
+    """With paths that lead to the pictures from anywhere. `pictures` is their folder, or their address on a service."""
+    paths = (
+        tuple(f"{pictures}/{Path(path).name}" for path in row.images) or getattr(row, "inputs", ()) for row in rows
+    )
     return [row.model_copy(update={"images": images}) for row, images in zip(rows, paths, strict=True)]
 
 

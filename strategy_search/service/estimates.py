@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
-from strategy_search.budget.forecast import least_bound
 from strategy_search.budget.money import usd
 from strategy_search.config import role_of
 from strategy_search.executors import prices
@@ -35,7 +34,6 @@ def model_names(models: Mapping[str, Model]) -> dict[str, str]:
 
 
 def _obstacles(draft: Draft, caps: Sequence[CapUse]) -> Iterator[str]:
-    plan, config = draft.plan, draft.spec.config
     shortest = (Message(role="user", parts=("",)),)
     call = max(
         prices.reservation(Request(role=role_of(name), model=model, messages=shortest))
@@ -47,9 +45,9 @@ def _obstacles(draft: Draft, caps: Sequence[CapUse]) -> Iterator[str]:
                 f"The cap of {usd(cap.cap_usd)} a {cap.period} over all runs is less than one call may cost "
                 f"({usd(call)}), so waiting will not help. Choose a cheaper profile, or have the cap raised."
             )
-    one_round = plan.forecast.search(plan.candidates, rounds=1) + least_bound(config.model("reasoner"))
-    if plan.budget_usd is not None and plan.budget_usd < one_round:
-        yield f"A budget of {usd(plan.budget_usd)} buys no result: one round alone takes about {usd(one_round)}."
+    budget, one_round = draft.plan.budget_usd, draft.plan.first_round_usd
+    if budget is not None and one_round and budget < one_round:
+        yield f"A budget of {usd(budget)} buys no result: one round alone takes about {usd(one_round)}."
 
 
 def _cap_notes(cost: Decimal, caps: Sequence[CapUse]) -> Iterator[str]:

@@ -139,4 +139,8 @@ def test_the_loop_through_the_command(service, items, tmp_path, monkeypatch):
 
     assert command("resume", run["run"], "--finish", "--out", "out")["test"]["verdict"] == "better"
     assert [picture.width for picture in load_strategy("out").pictures] == [9]
+    found = command("results", run["run"])
+    assert (found["candidate"], found["totals"]["score"]) == ("enlarge", 1)
+    assert service.http.get(found["items"][0]["images"][0]).headers["content-type"] == "image/png"
+    assert command("compare", f"{run['run']}:baseline", run["run"])["fixed"] == found["totals"]["fixed"] > 0
     assert not (folder / "home").exists()
