@@ -75,7 +75,7 @@ def search(
         else:
             slots += max(taken, 1)
             read.update(trial.item for trial in contrasting(action.traces, read, world.seed))
-            parent = state.selector.standings()[0].name
+            parent = state.selector.leader()
             children = [world.propose(_number(parent)) for _ in range(wanted)]
             state.tell(Proposed([_candidate(child, parent if names_parents else None) for child in children], read))
 

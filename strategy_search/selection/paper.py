@@ -77,6 +77,9 @@ class Paper:
     def agreement(self) -> dict[str, float]:
         return {condition: self._fit().prior.reasoner_agreement for condition in self._board.conditions[1:]}
 
+    def leader(self) -> str:
+        return self._board.candidates[next(self._order(self._merit(), self._barred()))].name
+
     def standings(self) -> list[Standing]:
         merit, barred, counted = self._merit(), self._barred(), self._board.scored & self._dev
         interval = wilson(merit, counted.any(axis=1).sum(axis=1))

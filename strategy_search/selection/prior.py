@@ -122,8 +122,9 @@ def _blocks(candidates: Floats, layers: Floats) -> Floats:
     if len(layers) == 1:
         return candidates
     blocks = np.empty((len(candidates), len(layers)) * 2)
-    for (row, column), correlation in np.ndenumerate(layers):
-        blocks[:, row, :, column] = correlation * candidates
+    for row, correlations in enumerate(layers.tolist()):
+        for column, correlation in enumerate(correlations):
+            np.multiply(candidates, correlation, out=blocks[:, row, :, column])
     return blocks.reshape(len(candidates) * len(layers), -1)
 
 

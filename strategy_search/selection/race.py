@@ -16,7 +16,7 @@ from strategy_search.selection.tactics import Tactics, planned_episodes
 
 WAVES_A_ROUND = 4
 """As many as the fixed schedule waits for its dev episodes at 64 in flight. What a round leaves goes to the final."""
-MOST_FINAL_WAVES, FINAL_BATCHES = 8, 3
+FINAL_BATCHES = 3
 
 
 class Race:
@@ -97,6 +97,9 @@ class Race:
         with_first = self._planner.belief.fit.prior.correlations[FIRST_LAYER].tolist()
         return dict(zip(self._board.conditions[1:], with_first[1:], strict=True))
 
+    def leader(self) -> str:
+        return self._board.candidates[next(self._planner.belief.order(is_final=self._closed))].name
+
     def standings(self) -> list[Standing]:
         return self._planner.belief.standings(is_final=self._closed)
 
@@ -126,4 +129,4 @@ class Race:
         return self._round < self._schedule.rounds
 
     def _final_waves_left(self) -> int:
-        return min(self._waves_left - 1, MOST_FINAL_WAVES)
+        return min(self._waves_left - 1, self._tactics.final_waves)

@@ -12,8 +12,8 @@ from strategy_search.selection.worth import chance_of_harm
 Z95 = 1.96
 SAME_COST = 1.05
 """Mean costs within this ratio differ by chance: the candidates ran on different items."""
-HARM_SHOWN = 0.9
-"""A candidate is shown to harm a reasoner once that is this likely."""
+HARM_SHOWN = 0.8
+"""A candidate is shown to harm a reasoner once that is this likely, after the pull of its other results."""
 
 
 def wilson(merit: Floats, episodes: Floats) -> tuple[Floats, Floats]:

@@ -73,9 +73,8 @@ class Scoreboard:
         return self.rows[trial.candidate], self.conditions.index(trial.condition), self.columns[trial.item]
 
     def trials(self, cells: Iterable[Cell]) -> list[Trial]:
-        return [
-            Trial(self.candidates[row].name, self.items[column], self.conditions[layer]) for row, layer, column in cells
-        ]
+        names = list(self.rows)
+        return [Trial(names[row], self.items[column], self.conditions[layer]) for row, layer, column in cells]
 
     def parents(self) -> list[int | None]:
         rows = (self.rows.get(candidate.parent or "") for candidate in self.candidates)

@@ -103,5 +103,8 @@ class Selector(Protocol):
     def agreement(self) -> dict[str, float]:
         """For each other condition, the learnt correlation of the candidates' abilities with those under the first."""
 
+    def leader(self) -> str:
+        """The first of `standings`."""
+
     def standings(self) -> list[Standing]:
         """Best first: the first wins if the search ends now. Ties go to the cheaper, then the simpler."""

@@ -109,7 +109,7 @@ class SearchState:
     def close(self) -> None:
         """Decide the winner now, from all that has been heard."""
         self.selector.close()
-        self.winner, self._open = self.selector.standings()[0].name, None
+        self.winner, self._open = self.selector.leader(), None
 
     def _plan(self) -> Wave | None:
         selector, following = self.selector, self.round + 1

@@ -28,6 +28,7 @@ class Tactics:
     """The share of the doubt that further episodes are expected to settle, in the first half and at the very end."""
     leap_chance: float = 0.05
     """That a candidate is a leap from the rest, before it has run."""
+    final_waves: int = 5
     counts_traces: bool = True
 
 

@@ -13,6 +13,8 @@ COMPANY = 0.6
 """The precision that an item's difficulty is expected to gain from rivals who will run on it too."""
 LEAP_SD = 1.2
 """A rare candidate is a leap from the rest, of about this many logits."""
+HARM_WEIGHT = 4
+"""How much more it matters whether the winner harms a reasoner than whether it is the best, logit for logit."""
 _LEVELS = np.linspace(0, 1, 48)
 
 
@@ -56,7 +58,7 @@ def contest(fit: Fit, running: Flags, reach: float = 1, leap_chance: float = 0) 
         regret += upside
     if fit.prior.reasoners > 1:
         gains, z, sd = _gains(fit)
-        rates = on_top.sum(axis=1)[:, None] * (_normal(z) / sd)[running]
+        rates = HARM_WEIGHT * on_top.sum(axis=1)[:, None] * (_normal(z) / sd)[running]
         gains = gains[running].reshape(rates.size, -1)
         stakes += (gains.T * rates.ravel()) @ gains
     return Contest(stakes, regret)
