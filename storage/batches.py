@@ -13,6 +13,8 @@ from strategy_search.storage.calls import Cap, Refusal
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import BatchRow, CallRow, RunRow, now
 
+_KEYS_A_QUERY = 5000
+
 
 class Unanswered(NamedTuple):
     problem: str
@@ -97,8 +99,9 @@ def unsettled(store: Store, job: BatchRow) -> dict[str, CallRow]:
 
 
 def recorded(store: Store, keys: Sequence[str]) -> set[str]:
-    query = select(CallRow.key).where(CallRow.key.in_(keys), CallRow.state == "completed")
-    return {key for (key,) in store.rows(query)}
+    query = select(CallRow.key).where(CallRow.state == "completed")
+    parts = (keys[start : start + _KEYS_A_QUERY] for start in range(0, len(keys), _KEYS_A_QUERY))
+    return {key for part in parts for (key,) in store.rows(query.where(CallRow.key.in_(part)))}
 
 
 def misses(store: Store, run_id: str, endings: Collection[str]) -> dict[str, int]:

@@ -257,7 +257,7 @@ class BatchRow(Table):
     calls: Mapped[int]
     reserved_usd: Mapped[Decimal]
     waiting: Mapped[list[str]]
-    """The purposes of all the episodes that were waiting then, for this job or another."""
+    """The purposes of the episodes that were waiting then, for this job or another, unless an earlier job has them."""
     created_at: Mapped[datetime] = mapped_column(default=now)
     file: Mapped[str] = mapped_column(default="")
     sent_at: Mapped[datetime | None]

@@ -54,7 +54,7 @@ class WaitingRoom:
         self._is_stuck = False
         """Whether nothing more can be submitted until a job ends or an episode comes."""
         self.begun = {purpose for job in self._jobs.all for purpose in job.waiting}
-        """The episodes that were waiting when an earlier driver submitted a job."""
+        """The episodes that were waiting when a job was submitted, by this driver or an earlier one."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -106,11 +106,11 @@ class WaitingRoom:
             while not self._ledger.stopped:
                 if await self._jobs.collect():
                     self._is_stuck = False
-                if not self._is_closing:
                     self._let_go()
                 if self._is_closing or is_held_up() or self._ledger.is_held_up:
                     if not (self._is_stuck or self._is_closing):
                         await self._submit()
+                        self._let_go()
                     elif parks and self._jobs.are_with_the_provider:
                         raise RunStopped(self._awaited(), "awaiting_batch")
                 await asyncio.sleep(TICK_SECONDS)
@@ -121,7 +121,7 @@ class WaitingRoom:
         return key in self._queue or self._jobs.has_open(key)
 
     def _let_go(self) -> None:
-        for purpose, waiter in list(self._waiters.items()):
+        for purpose, waiter in [] if self._is_closing else list(self._waiters.items()):
             if not any(map(self._is_pending, waiter.keys)):
                 self._dismiss(purpose, True)
 
@@ -149,8 +149,10 @@ class WaitingRoom:
                 is_stuck = False
                 continue
             tickets = [queued.ticket for queued in group[:count]]
-            sent = await self._jobs.submit(tickets, route, self._line, self._waiters)
+            waiting = self._waiters.keys() - self.begun
+            sent = await self._jobs.submit(tickets, route, self._line, waiting)
             if isinstance(sent, set):
+                self.begun |= waiting
                 self._drop(sent)
                 return
             is_stuck &= sent == "after_a_job"
