@@ -2,7 +2,7 @@
 
     python -m benchmarks.renderer [SCENE]...
 
-Ratios are of processor time, so threads earn nothing. Compiling is left out.
+Ratios are of processor time, so threads earn nothing. Compiling is left out, and NumPy skips the largest scenes.
 """
 
 import sys
@@ -48,22 +48,20 @@ def timed(work: Callable[[], object], repeats: int = 5) -> tuple[float, float]:
 
 
 def measure(name: str, gaussians: Gaussians, eye: Eye, near: np.ndarray, reach: float) -> None:
-    frame, plain = render(gaussians, eye), []
+    frame, plain, compared = render(gaussians, eye), [], "| | |"
     seconds, clock = timed(lambda: render(gaussians, eye))
-    plain_seconds, _ = timed(lambda: plain.append(plain_render(gaussians, eye)), repeats=1)
     ids = np.flatnonzero(np.linalg.norm(gaussians.means - near, axis=1) < reach)
     before = gaussians.take(ids)
     after = before._replace(means=before.means - np.float32(2 * reach))
     move, _ = timed(lambda: frame.redrawn(Splats.of(before, eye, ids), Splats.of(after, eye, ids)))
-    difference = np.abs(frame.pixels.astype(int) - plain[0])
-    print(
-        f"| {name} | {len(gaussians.means):,} | {clock:.2f} | {seconds:.2f} | {plain_seconds:.1f} "
-        f"| {plain_seconds / seconds:.0f} | {difference.mean():.4f}, {difference.max()} | {move / seconds:.0%} |"
-    )
+    if len(gaussians.means) < _LARGE:
+        slow, _ = timed(lambda: plain.append(plain_render(gaussians, eye)), repeats=1)
+        compared = f"{slow:.1f} | {slow / seconds:.0f} | {np.abs(frame.pixels.astype(int) - plain[0]).max()} |"
+    print(f"| {name} | {len(gaussians.means):,} | {clock:.2f} | {seconds:.2f} | {move / seconds:.0%} | {compared}")
 
 
 def main(paths: list[str]) -> None:
-    print("| Scene | Gaussians | Clock, s | Processor, s | NumPy, s | Ratio | Mean and most difference | A move |")
+    print("| Scene | Gaussians | Clock, s | Processor, s | A move | NumPy, s | Ratio | Largest difference |")
     room = room_of(0, 0)
     eye, an_object = eye_of(room.camera), np.reshape(room.objects[0].box, (2, 3)).mean(axis=0)
     measure("A generated room", room.gaussians, eye, an_object, 0.2)

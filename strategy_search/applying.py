@@ -45,7 +45,8 @@ from strategy_search.tasks.fields import ItemReader
 from strategy_search.tasks.task import Entry, Task
 
 ImageSource = str | Path | bytes | Image.Image | Picture
-Images = ImageSource | Sequence[ImageSource]
+Images = ImageSource | Sequence[ImageSource | Mapping[str, Any]]
+"""A mapping gives a 3D `scene` and its `camera`."""
 StrategySource = Strategy | Mapping[str, Any] | str | Path
 Budget = float | str | Decimal | None
 

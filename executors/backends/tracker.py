@@ -23,6 +23,8 @@ def track(model: Any, pictures: Sequence[Picture], start: int, points: list[list
     import torch
     from transformers import Sam2VideoInferenceSession
 
+    from strategy_search.executors.backends.local_engine import best_hardware
+
     side, size = model.config.image_size, (pictures[0].width, pictures[0].height)
     frames = np.array([picture.open().resize((side, side), Image.Resampling.BILINEAR) for picture in pictures])
     video = torch.from_numpy((frames / 255 - _MEAN) / _DEVIATION).permute(0, 3, 1, 2).contiguous()
@@ -35,7 +37,8 @@ def track(model: Any, pictures: Sequence[Picture], start: int, points: list[list
     session.obj_with_new_inputs = [1]
     masks = {}
     for number in [*range(start, len(pictures)), *reversed(range(start))]:
-        logits = model(session, frame_idx=number, reverse=number < start).pred_masks[0, 0].float().cpu().numpy()
+        with torch.autocast(model.device.type, torch.bfloat16, enabled=best_hardware()[1] == torch.bfloat16):
+            logits = model(session, frame_idx=number, reverse=number < start).pred_masks[0, 0].float().cpu().numpy()
         scaled = Image.fromarray(logits).resize(size, Image.Resampling.BILINEAR)
         masks[number] = Picture.from_image(Image.fromarray(np.asarray(scaled) > 0))
     return Reply(pictures=tuple(masks[number] for number in sorted(masks)), usage=Usage())

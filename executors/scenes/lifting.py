@@ -6,6 +6,7 @@ from functools import cached_property
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
@@ -68,26 +69,39 @@ class Orbit:
         votes[is_other] = 0
         if not len(shell := np.flatnonzero(votes >= max(LEAST_VOTES * votes.max(), 1))):
             return shell
-        return np.union1d(shell, self._inside(self.gaussians.means[shell].astype(float), seen, is_other))
+        # Votes go by size, and a trained object is mostly of Gaussians far smaller than its largest.
+        small = np.flatnonzero(votes)
+        outline = self.gaussians.means[np.union1d(shell, small[self._within_masks(small, seen)])]
+        return np.union1d(shell, self._inside(outline.astype(float), seen, is_other))
 
     def _inside(self, shell: Doubles, seen: Sequence[tuple[Frame, Mask]], is_other: Mask) -> Indices:
         """What the shell encloses. A short orbit never sees an object's back, so what lies just past the shell and
-        within every mask counts too. Neither counts if it was seen to be something else, or is in what it stands on."""
-        low, high = shell.min(axis=0), shell.max(axis=0)
+        within the masks counts too. Neither counts if it was seen to be something else, or is in what it stands on."""
+        low, high = np.percentile(shell, [0.5, 99.5], axis=0)
         margin = _UNSEEN_SHARE * (high - low).max()
-        near = np.flatnonzero(((self.gaussians.means >= low - margin) & (self.gaussians.means <= high + margin)).all(1))
-        means = self.gaussians.means[near].astype(float)
-        hidden, enclosed = np.ones(len(near), bool), np.full(len(near), len(shell) > 4 and margin > 0)
-        for frame, mask in seen:
-            pixels, depths = frame.splats.eye.project(means)
-            x, y = pixels.round().clip(0, np.subtract(mask.shape[::-1], 1)).astype(int).T
-            hidden &= _grown(mask, _SOFT_EDGE)[y, x] & (depths > 0)
+        bounds = np.array([low - margin, high + margin])
+        near = np.flatnonzero(_are_in(bounds, self.gaussians.means))
+        means, up = self.gaussians.means[near].astype(float), self.eye.upward
+        enclosed = np.full(len(near), len(shell) > 4 and margin > 0)
         for *normal, offset in ConvexHull(shell, qhull_options="QJ").equations if enclosed.any() else ():
             enclosed &= means @ normal + offset <= 0
-        heights, bottom = means @ self.eye.upward, np.percentile(shell @ self.eye.upward, 5)
-        support = heights[is_other[near] & (heights < bottom)]
-        ground = np.percentile(support, 80) + margin / 100 if len(support) else -np.inf
-        return near.compress((enclosed | hidden) & ~is_other[near] & (heights > ground))
+        heights, bottom, relief = means @ up, np.percentile(shell @ up, 5), self._relief(self.frames[START])
+        level, support = relief.points[relief.ledges], heights[is_other[near] & (heights < bottom)]
+        stands = len(support) and (_are_in(bounds, level) & (level @ up < bottom)).any()
+        ground = np.percentile(support, 80) + margin / 100 if stands else -np.inf
+        return near.compress((enclosed | self._within_masks(near, seen)) & ~is_other[near] & (heights > ground))
+
+    def _within_masks(self, ids: Indices, seen: Sequence[tuple[Frame, Mask]]) -> Mask:
+        """In at least half of the masks, and wherever it is not, hidden by something nearer."""
+        inside, unexplained = np.zeros(len(ids)), np.zeros(len(ids), bool)
+        for frame, mask in seen:
+            pixels, depths = frame.splats.eye.project(self.gaussians.means[ids])
+            x, y = pixels.round().clip(0, np.subtract(mask.shape[::-1], 1)).astype(int).T
+            masked, shown = _grown(mask, _SOFT_EDGE)[y, x] & (depths > 0), frame.front[y, x]
+            nearer = frame.splats.eye.project(self.gaussians.means[shown])[1] < (1 - _DEPTH_JUMP) * depths
+            inside += masked
+            unexplained |= ~masked & ~(nearer & (shown >= 0))
+        return np.asarray((inside >= len(seen) / 2) & ~unexplained)
 
     def _relief(self, frame: Frame) -> Relief:
         return Relief(surface(self.gaussians, frame), frame.splats.eye, self.eye.upward)
@@ -124,3 +138,7 @@ class Orbit:
 
 def _grown(mask: Mask, pixels: int) -> Mask:
     return np.asarray(cv2.dilate(mask.astype(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)) > 0)
+
+
+def _are_in(bounds: Doubles, points: ArrayLike) -> Mask:
+    return np.asarray(((points >= bounds[0]) & (points <= bounds[1])).all(axis=1))

@@ -37,7 +37,7 @@ class Relief:
     def landing(self, pixel: Pixel) -> Doubles | None:
         """Where something let go at a pixel comes to rest. From a wall, it slides down to what is level."""
         x, y = pixel
-        below = np.flatnonzero(self._ledges[y:, x])
+        below = np.flatnonzero(self.ledges[y:, x])
         return self.points[y + below[0], x] if self.solid[y, x] and len(below) else None
 
     @cached_property
@@ -45,7 +45,7 @@ class Relief:
         return self._patches_over(_LEAST_SURFACE)
 
     @cached_property
-    def _ledges(self) -> Mask:
+    def ledges(self) -> Mask:
         return self._patches_over(_LEAST_LEDGE)
 
     def _patches_over(self, share: float) -> Mask:

@@ -1,6 +1,17 @@
 """Tiny vision models with random weights. They exercise the code, and their output means nothing."""
 
+import pytest
+
 from strategy_search.executors.specialists import Specialists
+
+
+def require_weights(name):
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"{name} cannot be fetched: {error}")
 
 
 def build(folder):

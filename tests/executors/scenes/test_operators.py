@@ -5,15 +5,22 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image
+from scipy import ndimage
 
+from strategy_search.executors.backends.specialist import Specialist
+from strategy_search.executors.calls import Message, Model, Request
 from strategy_search.executors.scenes.eye import Eye, eye_of
+from strategy_search.executors.scenes.lifting import START, Orbit
 from strategy_search.executors.scenes.raster import render, surface
 from strategy_search.executors.scenes.relief import Relief
 from strategy_search.executors.scenes.stage import Stage
 from strategy_search.kernel.item import Item
+from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks.generated.placement import room_of
 from tests.support import methods
 from tests.support.scenes import blobs, item_in, lifted_overlaps, points_on
+from tests.support.tiny_specialists import require_weights
 
 ROOM = room_of(0, 0)
 THINGS = {(thing.kind, thing.stands_on): thing for thing in ROOM.objects}
@@ -47,6 +54,32 @@ def test_focus_lifts_the_objects_gaussians():
         return [overlap async for _, overlap in lifted_overlaps([ROOM])]
 
     assert np.mean(asyncio.run(overlaps())) > 0.9
+
+
+def test_a_half_hidden_object_is_lifted_with_its_smallest_gaussians():
+    rng, grey = np.random.default_rng(0), (0.5, 0.5, 0.5)
+    directions = rng.normal(size=(3000, 3))
+    ball = 0.3 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    post = [((0.35, y, -0.6), 0.1, 1, grey) for y in np.linspace(-1, 1, 30)]
+    scene = blobs(*((mean, 0.06 if number < 40 else 0.008, 0.9, grey) for number, mean in enumerate(ball)), *post)
+    orbit = Orbit(scene, Eye((0, 0, -3), (0, 0, 0), (0, -1, 0), 30, 160, 160), (80, 80), np.array([0, 0, -0.3]))
+    lifted = orbit.lifted([ndimage.binary_closing((frame.front >= 0) & (frame.front < 3000)) for frame in orbit.frames])
+    assert len(lifted) > 2850 and lifted.max() < 3000
+
+
+@pytest.mark.slow
+def test_sam2_carries_a_mask_to_another_view(item):
+    pytest.importorskip("transformers")
+    stage, model = Stage(item), Model(provider="specialist", model="facebook/sam2.1-hiera-tiny")
+    require_weights(model.model)
+    point = points_on(item, CUP)[0]
+    frames = stage.orbit(stage.pixel(point), stage.relief()).frames[START - 1 : START + 1]
+    task = json.dumps({"task": "track", "start": 1, "points": [point]})
+    message = Message(role="user", parts=(task, *(Picture.from_image(Image.fromarray(one.pixels)) for one in frames)))
+    reply = asyncio.run(Specialist(model).send(Request(role="specialist", model=model, messages=(message,))))
+    for frame, picture in zip(frames, reply.pictures, strict=True):
+        mask, true = np.asarray(picture.open())[..., 0] > 127, np.isin(frame.front, CUP.gaussians)
+        assert (mask & true).sum() / (mask | true).sum() > 0.7
 
 
 def test_a_moved_object_stands_on_what_is_under_it_and_shrinks_with_distance(item):

@@ -30,15 +30,6 @@ def portrait():
     return Item(id="portrait", question="Is the tie in the upper or the lower half?", answer="lower", images=(photo,))
 
 
-def require_weights(name):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        hf_hub_download(name, "model.safetensors")
-    except OSError as error:
-        pytest.skip(f"{name} cannot be fetched: {error}")
-
-
 def test_every_tool_runs_and_its_calls_are_reused(store, tiny, portrait):
     blocks = [
         "import json\nmarked, found = detect_objects(image_1, 'cats')\ndisplay(marked)\nprint(json.dumps(found))",
@@ -81,7 +72,7 @@ def test_without_the_extra_it_is_not_offered_and_names_the_command(monkeypatch):
 
 
 def test_sketchpad_answers_from_the_real_detectors_box(store, portrait):
-    require_weights(Specialists().detector)
+    tiny_specialists.require_weights(Specialists().detector)
 
     def read_the_box(call):
         if len(call.images) == 1:
@@ -94,8 +85,8 @@ def test_sketchpad_answers_from_the_real_detectors_box(store, portrait):
 
 @pytest.mark.slow
 def test_a_kind_that_the_detector_was_not_trained_on_is_found_by_its_name(store, portrait):
-    require_weights(Specialists().detector)
-    require_weights(Specialists().phrase_detector)
+    tiny_specialists.require_weights(Specialists().detector)
+    tiny_specialists.require_weights(Specialists().phrase_detector)
     blocks = in_turn("print(detect_objects(image_1, 'hat')[1][0]['box'])", "print(detect_phrase(image_1, 'a dog')[1])")
     hat, dog = play(store, "sketchpad", portrait, blocks).observations[:2]
     assert json.loads(hat) == pytest.approx([0.3, 0.03, 0.72, 0.3], abs=0.08)
@@ -103,7 +94,7 @@ def test_a_kind_that_the_detector_was_not_trained_on_is_found_by_its_name(store,
 
 
 def test_the_real_sam_lifts_one_object_at_a_time(store):
-    require_weights(Specialists().segmenter)
+    tiny_specialists.require_weights(Specialists().segmenter)
     item = min(generated("dense-count", 8), key=lambda item: int(item.answer))
     played = play(store, "imagination", item, methods.count_by_ignoring, specialists=Specialists())
     left = [len(objects_in(step.images[0].open())) for step in played.episode.steps if step.code == "ignore()"]
