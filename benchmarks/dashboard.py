@@ -84,6 +84,7 @@ def measure(service: Service, provider: Provider, runs: int, requests: int) -> N
         "A candidate's traces": f"{stored}/candidates/0",
         "A trace": f"{stored}/episodes/1",
         "Baseline and winner": f"{stored}/compare",
+        "Results by item": f"{stored}/results",
         "`/api/runs`": "/api/runs",
         "`/api/costs.csv`": "/api/costs.csv",
         "`/metrics`": "/metrics",

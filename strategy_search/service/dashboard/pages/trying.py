@@ -20,7 +20,8 @@ from strategy_search.service.desk import AtDesk
 router = APIRouter()
 
 # A brief quotes users and models, whose text must not become tags, links or pictures.
-_MARKDOWN = MarkdownIt("zero").enable(["heading", "list", "fence", "code", "backticks", "table", "newline"])
+_MARKDOWN = MarkdownIt("zero", {"breaks": True})
+_MARKDOWN.enable(["heading", "list", "fence", "code", "backticks", "table", "newline"])
 
 
 @router.get("/runs/{run_id}/brief")
