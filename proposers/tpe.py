@@ -39,7 +39,8 @@ async def propose(bench: Workbench, brief: Brief) -> Proposal:
     found = await asyncio.to_thread(measured_readings, samples) if brief.round == 1 else []
     shown: list[Candidate] = []
     was_read = any(one.parameters and one.parameters.get("agreement") == 1 for one in brief.tried)
-    for probe in _probes(brief, samples, desk, is_stuck=score < _MOSTLY and not was_read):
+    due = _probes(brief, samples, desk, is_stuck=score < _MOSTLY and not was_read)
+    for probe in await asyncio.to_thread(lambda: list(due)):
         if not _has_sure(found) or probe.toolkit in brief.setup.own_toolkits:
             outcome = await probes.run_probe(bench, brief.setup, probe, samples)
             found += outcome.readings[:1]

@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from strategy_search.executors.agent import Job, run_episode
@@ -102,17 +103,31 @@ def specialist_probes(setup: Setup, samples: Sequence[Sample]) -> Iterator[Probe
     photos = sum(not one.pictures[0].resize((48, 48), 0).getcolors(_PHOTO_COLOURS) for one in samples)
     if "specialists" not in setup.catalogue or photos <= len(samples) / 2:
         return
-    if mostly(re.compile(_COUNTED, re.IGNORECASE)):
+    models = setup.specialists
+    if mostly(re.compile(_COUNTED, re.IGNORECASE)) and _can_be_had(models.detector, models.phrase_detector):
         thing = f're.findall(r"{_COUNTED}", question.lower())[0]'
         views = {
             f"count-over-{least}": f'value = sum(found["score"] > {least} for found in result[1])'
             for least in (0.7, 0.9, 0.5, 0.3, 0.2, 0.15, 0.1)
         }
         yield Probe("detect", "specialists", f"result = detect_objects(image, {thing}, 0.3)", views)
-    elif mostly(_ABOUT_PLACE):
+    elif mostly(_ABOUT_PLACE) and _can_be_had(models.detector):
         yield Probe("detect", "specialists", "result = detect_objects(image)")
-    if mostly(_ABOUT_DEPTH):
+    if mostly(_ABOUT_DEPTH) and _can_be_had(models.depth):
         yield Probe("depth", "specialists", "result = depth_map(image)")
+
+
+def _can_be_had(*models: str) -> bool:
+    """A model that cannot be loaded stops the run, which an idea that the user never asked for must not do."""
+    from huggingface_hub import hf_hub_download
+
+    try:
+        for model in models:
+            if not (Path(model) / "config.json").is_file():
+                hf_hub_download(model, "config.json")
+    except Exception:
+        return False
+    return True
 
 
 async def run_probe(bench: Workbench, setup: Setup, probe: Probe, samples: Sequence[Sample]) -> Outcome:
@@ -122,8 +137,9 @@ async def run_probe(bench: Workbench, setup: Setup, probe: Probe, samples: Seque
     places = asyncio.Semaphore(_AT_ONCE)
 
     async def report(sample: Sample) -> tuple[dict[str, Value], list[str]]:
+        job = Job(setup=setup, strategy=strategy, item=sample.item, purpose=f"screen {probe.name}", opening_only=True)
         async with places:
-            episode = await run_episode(bench, Job(setup=setup, strategy=strategy, item=sample.item, opening_only=True))
+            episode = await run_episode(bench, job)
         try:
             values, pictures = json.loads(episode.steps[0].observation.rstrip().rpartition("\n")[2])
             return dict(values), list(pictures)

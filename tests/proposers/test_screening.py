@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits import edit
 from strategy_search.executors.workbench import Workbench
 from strategy_search.kernel.item import Item
@@ -16,6 +17,7 @@ from strategy_search.proposers.reading import SHOWINGS, handed_over, reshown
 from strategy_search.proposers.screening import printed
 from strategy_search.proposers.screening.choosing import measured_readings, readings
 from strategy_search.proposers.screening.measurements import Measurement
+from strategy_search.proposers.screening.probes import specialist_probes
 from strategy_search.proposers.screening.rules import Fitter
 from strategy_search.proposers.screening.samples import samples_of, wording
 from strategy_search.proposers.screening.separation import separation
@@ -185,6 +187,21 @@ def test_printed_text_is_found_by_its_place(view, question, answer):
     names = vars(edit) | {"image": image, "result": result, "question": question, "re": re, "np": np}
     exec(printed.VIEWS[view], names)
     assert names["value"] == (answer if isinstance(answer, str) else pytest.approx(answer, abs=0.3))
+
+
+def test_a_specialist_is_tried_only_on_photos_with_a_reason_and_a_model_that_is_there(brief_of, tmp_path):
+    (tmp_path / "config.json").write_text("{}")
+    photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8))
+
+    def tried(image, question, folder=tmp_path):
+        models = Specialists(detector=str(tmp_path), phrase_detector=str(folder), depth=str(folder))
+        setup = brief_of([]).setup.model_copy(update={"specialists": models})
+        return [probe.name for probe in specialist_probes(setup, samples_of([item(0, 1, image, question)]))]
+
+    assert tried(photo, "How many cups are in front?") == ["detect", "depth"]
+    assert not tried(photo, "How many cups are in front?", tmp_path / "gone")
+    assert not tried(photo, "Which breed is it?")
+    assert not tried(blocks(1, 1), "How many cups are in front?")
 
 
 def proposed(brief, items, **own_toolkits):
