@@ -12,7 +12,7 @@ from strategy_search.service.messages import TOKEN_VARIABLE
 from strategy_search.service.sessions import Sessions
 
 MAX_REQUEST_BYTES = 8 * 2**20
-_PICTURES_BYTES = 64 * 2**20
+MAX_PICTURES_BYTES = 64 * 2**20
 _SIGN_IN_BYTES = 2**14
 _OPEN = ("/healthz", "/sign-in", "/sign-in/style.css")
 # Plotly fills an empty <style> element through the CSSOM; the hash is that of no text at all.
@@ -36,7 +36,11 @@ class Gate:
         self, app: ASGIApp, sessions: Sessions, max_upload_bytes: int, sign_in_page: Callable[[Request], Response]
     ) -> None:
         self._app, self._sessions, self._sign_in_page = app, sessions, sign_in_page
-        self._limits = {"/api/uploads": max_upload_bytes, "/api/answers": _PICTURES_BYTES, "/sign-in": _SIGN_IN_BYTES}
+        self._limits = {
+            "/api/uploads": max_upload_bytes,
+            "/api/answers": MAX_PICTURES_BYTES,
+            "/sign-in": _SIGN_IN_BYTES,
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -36,7 +36,7 @@ def answer(
     strategy, config = recipe_of(desk, run_id, candidate)
     # One question needs no budget of its own: `max_episode_usd` and the service's caps bound it.
     with _TURNS, Runtime(strategy, config, MAX_BUDGET_USD, store=desk.store, caps=desk.settings.caps) as runtime:
-        given = runtime.answer(pictures, question.strip() or None, choices)
+        given = runtime.answer(pictures, question.replace("\r\n", "\n").strip() or None, choices)
     told = {"problem": for_clients(given.problem), "warnings": tuple(map(for_clients, given.warnings))}
     shown = {picture.path: picture.data for step in given.steps for picture in step.images}
     return ServedAnswer(**dict(given) | told, pictures=in_base64(shown))

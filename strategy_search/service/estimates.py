@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from strategy_search.budget.money import usd
+from strategy_search.budget.plan import Plan
 from strategy_search.config import role_of
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Message, Model, Request
@@ -16,8 +17,8 @@ from strategy_search.service.redaction import for_clients
 def estimate_of(draft: Draft, caps: Sequence[CapUse]) -> Estimate:
     plan = draft.plan
     cost = plan.estimated_usd if plan.budget_usd is None else min(plan.estimated_usd, plan.budget_usd)
-    obstacle = next(_obstacles(draft, caps), "")
-    notes = [*map(for_clients, draft.notes), *([obstacle] if obstacle else _cap_notes(cost, caps))]
+    too_small = next(_caps_below_one_call(draft, caps), "")
+    notes = [*map(for_clients, draft.notes), *([too_small] if too_small else _cap_notes(cost, caps))]
     return Estimate(
         **dict(plan) | {"notes": notes},
         task=draft.task.name,
@@ -25,7 +26,7 @@ def estimate_of(draft: Draft, caps: Sequence[CapUse]) -> Estimate:
         metric=without_places(draft.spec.metric.name),
         models=model_names(draft.models),
         is_paid=draft.is_paid,
-        obstacle=obstacle,
+        obstacle=too_small or _budget_below_one_round(plan),
     )
 
 
@@ -33,7 +34,7 @@ def model_names(models: Mapping[str, Model]) -> dict[str, str]:
     return {role: without_places(model.model or model.provider) for role, model in models.items()}
 
 
-def _obstacles(draft: Draft, caps: Sequence[CapUse]) -> Iterator[str]:
+def _caps_below_one_call(draft: Draft, caps: Sequence[CapUse]) -> Iterator[str]:
     shortest = (Message(role="user", parts=("",)),)
     call = max(
         prices.reservation(Request(role=role_of(name), model=model, messages=shortest))
@@ -45,9 +46,12 @@ def _obstacles(draft: Draft, caps: Sequence[CapUse]) -> Iterator[str]:
                 f"The cap of {usd(cap.cap_usd)} a {cap.period} over all runs is less than one call may cost "
                 f"({usd(call)}), so waiting will not help. Choose a cheaper profile, or have the cap raised."
             )
-    budget, one_round = draft.plan.budget_usd, draft.plan.first_round_usd
-    if budget is not None and one_round and budget < one_round:
-        yield f"A budget of {usd(budget)} buys no result: one round alone takes about {usd(one_round)}."
+
+
+def _budget_below_one_round(plan: Plan) -> str:
+    if plan.budget_usd is None or not plan.first_round_usd or plan.budget_usd >= plan.first_round_usd:
+        return ""
+    return f"A budget of {usd(plan.budget_usd)} buys no result: one round takes about {usd(plan.first_round_usd)}."
 
 
 def _cap_notes(cost: Decimal, caps: Sequence[CapUse]) -> Iterator[str]:

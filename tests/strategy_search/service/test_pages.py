@@ -50,6 +50,7 @@ def crawl(api, start="/", traces=True):
     return {url: answer.text for url, answer in found.items() if "text/html" in answer.headers["content-type"]}
 
 
+@pytest.mark.slow
 def test_a_finished_search(api, store, settings, provider, without_ray):
     def respond(call):
         reply = scenario.respond(call)
@@ -82,6 +83,7 @@ def test_a_finished_search(api, store, settings, provider, without_ray):
     assert {row["task"] for row in rows} == {"'=1+1"}
 
 
+@pytest.mark.slow
 def test_an_evaluation_before_and_after(api, store, settings, without_ray):
     strategies = [Strategy(name="first"), Strategy(name="second", guidance="Look.")]
     task = task_from_items(scenario.dot_items())
@@ -91,6 +93,7 @@ def test_an_evaluation_before_and_after(api, store, settings, without_ray):
     assert "unproven" in crawl(api)[f"/runs/{run_id}"]
 
 
+@pytest.mark.slow
 def test_a_prediction_shows_no_server_path_and_offers_no_resume(api, store, settings, tmp_path, without_ray):
     (photos := tmp_path / "photos").mkdir()
     for item in scenario.dot_items(3):
@@ -106,6 +109,7 @@ def test_a_prediction_shows_no_server_path_and_offers_no_resume(api, store, sett
     assert "Resume</button>" not in api.get(f"/runs/{run_id}").text
 
 
+@pytest.mark.slow
 def test_what_the_last_release_stored_and_what_was_pruned(settings, tmp_path):
     with zipfile.ZipFile(Path(__file__).parents[2] / "fixtures" / "0.1.0" / "stored.zip") as stored:
         stored.extractall(tmp_path / "released")

@@ -29,6 +29,7 @@ def test_what_generated_clients_and_probes_rely_on(api):
     assert api.head("/healthz", headers={"Authorization": ""}).status_code == 200
 
 
+@pytest.mark.slow
 def test_no_request_brings_a_server_error(api, tmp_path):
     authorization = {"Authorization": f"Bearer {TOKEN}"}
     schema = schemathesis.openapi.from_asgi("/openapi.json", api.app, headers=authorization)

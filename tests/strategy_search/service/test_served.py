@@ -14,7 +14,7 @@ from tests.support.provider import Provider
 from tests.support.scenario import SMALL, WINNER, Cli, write_items
 from tests.support.service import TOKEN, Service, chromium, find_chromium, signed_in_page, wait_for, zipped_items
 
-pytestmark = pytest.mark.xdist_group("served")
+pytestmark = pytest.mark.slow
 needs_chromium = pytest.mark.skipif(not find_chromium(), reason="Chromium is not on PATH")
 
 

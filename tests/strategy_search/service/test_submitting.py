@@ -156,6 +156,10 @@ def test_a_clients_strategy_never_reaches_an_unconfined_profile(api, sums, setti
     assert api.post(plain, json={"profile": "loose"}).is_success
     desk.settings = replace(settings, profiles={"scripted": loose})
     assert "unconfined" in refusal(api.post(mine))
+    asked = {"data": {"run": mine.split("/")[3], "candidate": "mine"}, "files": {"pictures": b"any"}}
+    assert "unconfined" in refusal(api.post("/api/answers", **asked))
+    desk.settings = replace(settings, profiles={"other": confined})
+    assert "no longer offered" in refusal(api.post("/api/answers", **asked), 409)
 
 
 @pytest.mark.parametrize(

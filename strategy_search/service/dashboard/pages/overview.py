@@ -63,6 +63,7 @@ def overview(
         # A family such as `blink:<config>` is not itself a task.
         tasks=[task for task in catalogue() if "<" not in task.name],
         metrics=BUILTIN_NAMES,
+        max_upload_bytes=desk.settings.max_upload_bytes,
         formats=[".zip", *FORMATS],
     )
 

@@ -14,6 +14,7 @@ from strategy_search.proposers.brief_text import as_sent, evidence, instructions
 from strategy_search.running.asking import Remembered
 from strategy_search.running.outside import current_brief
 from strategy_search.service import answering
+from strategy_search.service.access import MAX_PICTURES_BYTES
 from strategy_search.service.dashboard.rendering import render
 from strategy_search.service.desk import AtDesk
 
@@ -49,6 +50,7 @@ def answer_page(desk: AtDesk, run_id: str, candidate: str | None = None) -> Resp
         strategy=strategy,
         remembered=Remembered.of(strategy),
         cost=applying.estimated_cost(strategy, config),
+        most_bytes=MAX_PICTURES_BYTES,
         most=config.search.max_episode_usd,
     )
 

@@ -14,18 +14,19 @@ function shown(step, turn, pictures) {
 
 async function ask(say) {
   const body = new FormData(form);
-  const files = await chooser.unchanged();
+  const files = await chooser.sendable();
   if (!files.length) throw new Error("Choose a picture.");
   for (const name of ["pictures", "choices"]) body.delete(name);
   for (const file of files) body.append("pictures", file);
-  for (const choice of linesOf(form.elements.choices.value)) body.append("choices", choice);
+  const choices = linesOf(form.elements.choices.value);
+  for (const choice of choices) body.append("choices", choice);
   panel.hidden = true;
   say("Uploading…");
   const answer = await post("/api/answers", body, { onProgress: (share) => share === 1 && say("The model is answering…") });
   const steps = panel.querySelector("ol");
   steps.replaceChildren();
   fill(panel, {
-    answer: answer.answer ?? "No answer",
+    answer: choices[answer.choice?.charCodeAt(0) - "A".charCodeAt(0)] ?? answer.answer ?? "No answer",
     cost: answer.cost_usd ? `${dollars(answer.spent_usd)} spent` : "",
     problem: [answer.problem, ...answer.warnings].join("\n").trim(),
   });

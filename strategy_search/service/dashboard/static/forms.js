@@ -65,6 +65,7 @@ export class Chooser {
   files = [];
 
   constructor(input) {
+    this.mostBytes = Number(input.dataset.mostBytes);
     input.addEventListener("change", () => {
       if (!input.files.length) return;
       this.files = [...input.files];
@@ -73,8 +74,11 @@ export class Chooser {
     });
   }
 
-  /** The files, unless one has changed on disk since it was chosen. A browser will not read it then. */
-  async unchanged() {
+  /** The files, unless they are too large or one has changed on disk. Sending either would look like a dead service. */
+  async sendable() {
+    if (this.files.reduce((bytes, file) => bytes + file.size, 0) > this.mostBytes) {
+      throw new Error(`That is over this service's limit of ${this.mostBytes / 2 ** 20} MiB.`);
+    }
     for (const file of this.files) {
       await file.slice(0, 1).arrayBuffer().catch(() => {
         throw new Error(`${file.name} has changed since it was chosen. Choose it again.`);

@@ -22,7 +22,7 @@ function reset() {
 }
 
 async function uploaded(say) {
-  const [file] = await chooser.unchanged();
+  const [file] = await chooser.sendable();
   if (!file) throw new Error("Choose the file of your items.");
   if (!uploads.has(file)) {
     const onProgress = (share) => say(share < 1 ? `Uploading ${file.name}: ${Math.floor(share * 100)}%` : `Unpacking ${file.name}…`);

@@ -52,7 +52,7 @@ const ACTIONS = {
   open: (say) => tryAll(say, true),
   try: (say) => tryAll(say, false),
   submit: (say) => resume(say, { strategies: written() }),
-  finish: (say) => resume(say, { finish: true }),
+  finish: (say) => confirm("End the search for good, and test its best candidate so far?") && resume(say, { finish: true }),
 };
 
 form.addEventListener("click", ({ target }) => {

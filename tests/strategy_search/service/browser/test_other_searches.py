@@ -67,6 +67,7 @@ def test_a_person_reads_the_brief_tries_and_submits(page, service, tmp_path):
         assert dev.isdisjoint(shown := page.locator(".row-link").all_inner_texts()) and shown
 
     page.goto(f"/runs/{run_id}/brief")
+    page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Finish").click()
     page.get_by_role("heading", name="The winner is better").wait_for()
 

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 @pytest.fixture(scope="module")
 def settings(configure):
     """With no place for a job, a run that is started stays queued."""
-    return Settings({"scripted": configure(search={"rounds": 1})}, TOKEN, jobs=0)
+    return Settings({"scripted": configure(search={"rounds": 1})}, TOKEN, jobs=0, max_upload_bytes=2**20)
 
 
 @pytest.fixture
@@ -70,6 +70,8 @@ def test_a_file_that_is_edited_is_never_paid_for_as_it_was(page, service, tmp_pa
 
 
 def test_a_refusal_names_the_forms_own_fields_and_a_mended_file_is_read(page, tmp_path):
+    choose(page, write_sums(tmp_path / "items.csv", 50_000))
+    assert "limit of 1 MiB" in estimate(page)
     choose(page, items := write_sums(tmp_path / "items.csv", heading="Frage,answer"))
     assert "give it with “Question”" in estimate(page)
     write_sums(items, heading="question,answer\nWhat is missing?,")
