@@ -11,9 +11,9 @@ _NEEDED = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
 
 
 def fetch_weights(models: Iterable[Model]) -> None:
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
     for name in {model.model for model in models if model.provider == "local" and not Path(model.model).is_dir()}:
+        from huggingface_hub import snapshot_download, try_to_load_from_cache
+
         try:
             if not any(
                 try_to_load_from_cache(name, file) for file in ("model.safetensors", "model.safetensors.index.json")
