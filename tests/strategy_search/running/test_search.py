@@ -47,7 +47,8 @@ def test_with_30_percent_of_calls_refused_the_standings_are_the_same(tmp_path, s
     stormy = search(type(store)(tmp_path / "other"), configure(search={"selection": selection}))
     assert sum(bool(call.fault) for call in provider.calls) > 0.2 * (len(provider.calls) - calls)
     assert stormy.winner.name == calm.winner.name == WINNER
-    assert (stormy.leaderboard, stormy.test, stormy.episodes) == (calm.leaderboard, calm.test, calm.episodes)
+    lines = [[line.model_dump(exclude={"seconds_per_item"}) for line in run.leaderboard] for run in (stormy, calm)]
+    assert (lines[0], stormy.test, stormy.episodes) == (lines[1], calm.test, calm.episodes)
 
 
 def test_when_nothing_helps_the_baseline_wins_and_no_gain_is_claimed(store, provider, configure):

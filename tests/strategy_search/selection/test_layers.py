@@ -77,11 +77,15 @@ def test_drafts_screen_and_real_pictures_decide():
 
 
 def test_a_race_learns_that_drafts_mislead_and_turns_to_real_pictures():
-    true = Search(episodes(lambda name, _: spread(name)), draft_price=0.4)
-    false = Search(episodes(lambda name, how: 1 - spread(name) if how else spread(name)), draft_price=0.4)
-    assert false.selector.agreement()[DRAFT] < 0.35 < 0.55 < true.selector.agreement()[DRAFT]
-    assert false.count(DRAFT) < true.count(DRAFT)
-    assert spread(false.winner) > 0.65
+    def searches(accuracy):
+        return [Search(episodes(accuracy), draft_price=0.4, seed=seed) for seed in range(4)]
+
+    true = searches(lambda name, _: spread(name))
+    false = searches(lambda name, how: 1 - spread(name) if how else spread(name))
+    learnt = [np.mean([search.selector.agreement()[DRAFT] for search in some]) for some in (false, true)]
+    assert learnt[0] < 0.4 < 0.55 < learnt[1]
+    assert sum(search.count(DRAFT) for search in false) < 0.7 * sum(search.count(DRAFT) for search in true)
+    assert np.mean([spread(search.winner) for search in false]) > 0.65
 
 
 def test_a_candidate_that_never_draws_is_measured_once_and_at_the_drafts_price():

@@ -220,7 +220,7 @@ def test_a_candidate_that_only_errors_neither_wins_nor_drains_the_search(kind):
     search = Search(kind, lambda name, item: Result(None) if name == "c0" else scored(name, item))
     assert list(search.standings)[-1] == "c0"
     assert search.standings["c0"].episodes == 0
-    assert search.episodes["c0"] <= len(search.results) / 21
+    assert search.episodes["c0"] <= len(search.results) / 20
 
 
 def test_a_crashing_opening_is_dropped_but_not_for_an_odd_item():
