@@ -28,10 +28,12 @@ _QUIET_CHROMIUM = (
 
 
 def wait_for(condition, seconds=280):
-    deadline = time.monotonic() + seconds
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.1)
+        waited = time.monotonic() - began
+        assert waited < seconds, "it did not happen in time"
+        # On a busy machine, asking often would take the processor from what is waited for.
+        time.sleep(min(0.05 + waited / 20, 1))
     return value
 
 

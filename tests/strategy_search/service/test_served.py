@@ -114,7 +114,7 @@ def test_a_browser_submits_watches_reads_a_trace_and_downloads(service, page, tm
     page.set_input_files("[name=items]", archive)
     page.fill("[name=budget_usd]", "20")
     page.keyboard.press("Enter")
-    page.get_by_text("About $").wait_for()
+    page.locator(".estimate").wait_for()
     page.get_by_role("button", name="Start, spending at most $20.00").click()
 
     page.locator("#time-chart .scatterlayer .trace").first.wait_for()

@@ -23,6 +23,7 @@ router = APIRouter()
 def run_page(desk: AtDesk, run_id: str) -> Response:
     store, run, journal = desk.store, desk.report(run_id), Journal(desk.store, run_id)
     row, candidates = runs.get(store, run_id), journal.candidates()
+    spec = RunSpec.model_validate(row.spec)
     paid = bool(run.plan.estimated_usd or run.spent_usd)
     ends, moment = list(browsing.episode_end_times(store, run_id)), now()
     projection, progress = outlook.project(store, run, ends, moment), Progress.of(run)
@@ -37,7 +38,7 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
         goes_on_by_itself=goes_on_by_itself(row),
         proposer_is_outside=proposer_is_outside(row),
         profiles=list(desk.settings.profiles),
-        reasoner=RunSpec.model_validate(row.spec).reasoner_names[0] if run.transfer else None,
+        reasoner=spec.reasoner_names[0],
         spend=total_spend(store, run_id),
         by_role={role: spend for (role,), spend in spend_by(store, "role", runs=[run_id]).items()},
         models=[model for (model,) in spend_by(store, "model", runs=[run_id])],
@@ -45,6 +46,8 @@ def run_page(desk: AtDesk, run_id: str) -> Response:
         progress=progress,
         projection=projection,
         budget_to_offer=outlook.budget_to_offer(store, run),
+        # A proposer that hands in fewer candidates, or ends the search, spares episodes that racing did not.
+        is_whole_race=run.kind == "search" and spec.config.proposer.kind != "external" and spec.last_round is None,
         racing=outlook.racing(run),
         candidates=candidates,
         rounds=journal.rounds(),

@@ -6,7 +6,7 @@ const asText = (name) => name.replace(/^(.{27}).{2,}/su, "$1…").replaceAll("&"
 const localTime = (iso) => new Date(new Date(iso) - new Date(iso).getTimezoneOffset() * 60000).toISOString();
 const DAY = 86400000;
 const CENTS = [{ dtickrange: [0.01, 0.99], value: ",.2f" }];
-const amountAxis = (money) => ({ rangemode: "tozero", ...(money ? { tickprefix: "$", hoverformat: ",.3f", tickformatstops: CENTS } : {}) });
+const amountAxis = (money) => ({ rangemode: "tozero", exponentformat: "none", ...(money ? { tickprefix: "$", hoverformat: ",.3f", tickformatstops: CENTS } : {}) });
 const MERIT_AXIS = { range: [-0.1, 1.14], tickformat: ".0%", tickvals: [0, 0.25, 0.5, 0.75, 1] };
 
 /** A cap far above the data would flatten it, so that one is left out. */
@@ -62,7 +62,9 @@ const FIGURES = {
     const lines = [line(points, "so far", { line: { color: colour.accent }, fill: "tozeroy", fillcolor: colour.wash })];
     if (projected) lines.push(line([points.at(-1), projected], "projected", { line: { color: colour.accent, dash: "dash", width: 1.5 } }));
     const shapes = capLine(cap, (projected ?? points.at(-1))[1], "budget", colour);
-    return [lines, { hovermode: "x", xaxis: { nticks: 6, tickformat: "%H:%M:%S" }, yaxis: amountAxis(money), shapes }];
+    const span = Date.parse((projected ?? points.at(-1))[0]) - Date.parse(points[0][0]);
+    const tickformat = span > DAY ? "%b %-d, %H:%M" : span > 300000 ? "%H:%M" : "%H:%M:%S";
+    return [lines, { hovermode: "x", xaxis: { nticks: 4, tickformat, ...(span < 4000 && { dtick: 1000 }) }, yaxis: amountAxis(money), shapes }];
   },
 
   cost({ points, frontier, money }, colour) {

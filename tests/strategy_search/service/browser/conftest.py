@@ -37,8 +37,8 @@ def service(settings, shared_sandboxes, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("strategy_search.running.driver.ray_running", nullcontext)
         patch.setattr("strategy_search.executors.pool.Pool", lambda *args: PoolInProcess(*args, shared_sandboxes))
-        patch.setattr("strategy_search.service.jobs._POLL_SECONDS", 0.05)
-        patch.setattr("strategy_search.service.jobs.CHECK_SECONDS", 0.3)
+        patch.setattr("strategy_search.service.jobs._POLL_SECONDS", 0.15)
+        patch.setattr("strategy_search.service.jobs.CHECK_SECONDS", 1)
         with served_here(store, replace(settings, caps=list(settings.caps))) as service:
             yield service
     store.close()
@@ -60,6 +60,14 @@ def browser(service):
 
 
 @pytest.fixture
-def page(browser, service):
+def page_with_charts(browser, service):
     with signed_in_page(browser, service) as page:
         yield page
+
+
+@pytest.fixture
+def page(page_with_charts):
+    """Without Plotly, which takes longer to load than all the rest of a page."""
+    stand_in = {"body": "window.Plotly = { react() {} }", "content_type": "text/javascript"}
+    page_with_charts.route("**/plotly.min.js", lambda route: route.fulfill(**stand_in))
+    return page_with_charts

@@ -22,8 +22,8 @@ def dollars(cells):
     return sum(Decimal(text.split()[0].lstrip("$")) for text in cells.all_inner_texts())
 
 
-def test_the_tables_the_chart_and_the_download_agree_on_any_days(page, service):
-    today = now().date()
+def test_the_tables_the_chart_and_the_download_agree_on_any_days(page_with_charts, service):
+    page, today = page_with_charts, now().date()
     spends = [(today, "completed", 2), (today, "unknown", 1), (today - timedelta(3), "completed", 4)]
     spends += [(LONG_AGO + timedelta(day), "completed", 8 * 2**day) for day in range(3)]
     with service.store.writing() as session:

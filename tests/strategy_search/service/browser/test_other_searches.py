@@ -70,6 +70,7 @@ def test_a_person_reads_the_brief_tries_and_submits(page, service, tmp_path):
     page.once("dialog", lambda question: question.accept())
     page.get_by_role("button", name="Finish").click()
     page.get_by_role("heading", name="The winner is better").wait_for()
+    assert "Saved by racing" not in page.inner_text("#tiles")
 
 
 def test_a_run_that_awaits_a_batch_goes_on_by_itself_or_is_cancelled(page, service, provider, tmp_path, monkeypatch):

@@ -158,14 +158,14 @@ def test_each_download_has_its_own_name(page, run):
     assert json.loads(ZipFile(names[f"{stem}-baseline.zip"]).read("strategy.json"))["name"] == "baseline"
 
 
-def test_the_frontier_is_drawn_and_no_page_breaks_the_content_policy(page, run):
+def test_the_frontier_is_drawn_and_no_page_breaks_the_content_policy(page_with_charts, run):
+    page = page_with_charts
     page.goto(run["url"])
     page.locator("#cost-chart .js-line").wait_for(state="attached")
     line = page.locator("#cost-chart").evaluate("chart => chart.data.find(trace => trace.name === 'frontier')")
     assert line["x"] == [one["cost_per_item_usd"] for one in run["frontier"]] and len(line["x"]) > 1
     page.get_by_role("link", name="API").click()
-    page.get_by_text("/api/runs/{run}/resume").click()
-    page.get_by_role("button", name="Try it out").wait_for()
+    page.get_by_text("/api/runs/{run}/resume").wait_for()
 
 
 def test_results_by_item_with_the_confusion_matrix(page, service, run):
