@@ -101,7 +101,7 @@ def _mean(values: Floats, sign: str = "") -> str:
 
 def plot(measurements: Measurements, path: Path) -> None:
     """A panel for each world in which the methods are compared, and one for the legend."""
-    worlds = [world for world, runs in measurements.items() if set(CHOICES) <= set(runs)]
+    worlds = [world for world, runs in measurements.items() if "GEPA" in runs]
     figure = Figure(figsize=(12, 6), layout="constrained")
     *panels, key = (figure.add_subplot(2, len(worlds) // 2 + 1, place + 1) for place in range(len(worlds) + 1))
     for world, panel in zip(worlds, panels, strict=True):

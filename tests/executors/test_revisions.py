@@ -37,7 +37,7 @@ REPLIES = [*(f"```python\n{block}\n```" for block in BLOCKS), "Then I will TERMI
 def keys_sent(strategy, sandboxes):
     keys = []
 
-    async def call(request, purpose):
+    async def call(request, purpose, patience):
         keys.append(request.key)
         return SimpleNamespace(reply=Reply(text=REPLIES[len(keys) - 1]), cost_usd=Decimal(0), seconds=0)
 
