@@ -135,7 +135,7 @@ def _purpose(strategy: Strategy) -> str:
 
 def _as_sent(picture: Picture, strategy: Strategy) -> Image:
     assert strategy.framing, "served strategies are pinned"
-    sent = picture.for_provider(strategy.framing.image_edge)
+    sent = strategy.framing.as_sent(picture)
     return Image(data=sent.data, format=sent.format)
 
 

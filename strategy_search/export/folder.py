@@ -95,14 +95,14 @@ def _for_other_reasoners(pinned: Strategy, run: Report, journal: Journal, leader
 
 def _with_pictures_as_sent(strategy: Strategy) -> Strategy:
     """An example's original photo is larger than the model saw it, and may say where it was taken."""
-    assert strategy.framing, "stored candidates are pinned"
-    edge = strategy.framing.image_edge
+    framing = strategy.framing
+    assert framing, "stored candidates are pinned"
 
     def as_sent(pictures: tuple[Picture, ...]) -> dict[str, object]:
-        sent = [picture.for_provider(edge) for picture in pictures]
+        sent = [framing.as_sent(picture) for picture in pictures]
         # A few large ones would be encoded once more on their way out, and then differ from what was scored.
         pairs = zip(sent, pictures, strict=True)
-        return {"images": tuple(small if small.for_provider(edge) == small else whole for small, whole in pairs)}
+        return {"images": tuple(small if framing.as_sent(small) == small else whole for small, whole in pairs)}
 
     examples = []
     for example in strategy.examples:

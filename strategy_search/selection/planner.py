@@ -188,7 +188,8 @@ class Planner:
             for row, place in most_telling(fitted, stakes, informations, prices.ravel()):
                 if (left := left - weights.flat[row]) < 0:
                     break
-                cells.append((*divmod(row, weights.shape[1]), int(items[row, place])))
+                candidate, layer = divmod(row, weights.shape[1])
+                cells.append((candidate, layer, int(items[row, place])))
             return cells
 
         cells = best(weights)

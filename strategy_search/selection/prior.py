@@ -75,7 +75,7 @@ class Prior:
 
         Each setting is weighed together with the spread, while the others stay as they were.
         """
-        noise: Floats = np.linalg.inv(information + _LEAST_INFORMATION * np.eye(len(evidence)))
+        noise = np.asarray(np.linalg.inv(information + _LEAST_INFORMATION * np.eye(len(evidence))), np.float64)
         estimates, means, spreads = noise @ evidence, {}, []
         for name, covariances in _alternatives(self).items():
             values, chances = np.array(list(CHANCES[name].items())).T

@@ -39,7 +39,7 @@ def keys_sent(strategy, sandboxes):
 
     async def call(request, purpose, patience):
         keys.append(request.key)
-        return SimpleNamespace(reply=Reply(text=REPLIES[len(keys) - 1]), cost_usd=Decimal(0), seconds=0)
+        return SimpleNamespace(reply=Reply(text=REPLIES[len(keys) - 1]), cost_usd=Decimal(0), seconds=0, tier=None)
 
     bench = SimpleNamespace(sandboxes=sandboxes, gateway=SimpleNamespace(call=call))
     job = Job(setup=SETUP, strategy=strategy, item=Item(id="1", question="Which?", answer="", images=(STRIP,)))

@@ -52,7 +52,11 @@ def test_mmsi_from_a_local_copy_and_a_row_of_the_papers_table(tmp_path):
     def guess(call):
         if call.wants_picture:
             return call.images[0]
-        return respond(call) if is_proposer(call) else "<answer>A</answer>"
+        if is_proposer(call):
+            return respond(call)
+        if "floor plan seen from above" in call.system and len(call.messages) == 1:
+            return "```python\ndisplay(generate_image('Draw a floor plan.', image_1))\n```"
+        return "<answer>A</answer>"
 
     task = ["--task", "mmsi", "--data", layouts.mmsi_parquet(tmp_path, 16), "--budget", 25]
     with Provider(guess) as provider:
