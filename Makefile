@@ -11,10 +11,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.local
 	$(BIN)/strategy-search search --task circled-letter --config local
 
+# The slow tests often wait for a process to start, so three workers keep two cores busy.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
-# Without the tests that start Ray, a browser, a model or the command.
+# Without the tests that are marked slow.
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
 

@@ -8,11 +8,16 @@ from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
 from strategy_search.storage.store import Store
 from tests.support.runs import PoolInProcess
 
-LONGEST_FILES = ("durability", "commands", "served", "methods_end_to_end", "specialists", "search", "api", "install")
+LONGEST_FILES = ("durability", "commands", "served", "search", "external", "specialists", "methods_end_to_end", "api")
+SLOW_FIXTURES = {"shared_ray", "shared_sandboxes"}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The longest files start first, so that no worker is left with one of them at the end."""
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    # The longest files start first, so that no worker is left with one of them at the end.
     items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST_FILES)
 
 
@@ -35,7 +40,7 @@ def shared_ray():
         yield
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def shared_sandboxes():
     """A fork server takes longer to start than most scripted searches take to run."""
     sandboxes = Sandboxes(SandboxSettings())

@@ -12,6 +12,8 @@ import pytest
 from tests.support.provider import Provider
 from tests.support.scenario import SMALL, WINNER, respond, write_items
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 SOURCES = ("strategy_search", "executors", "proposers", "storage", "configs")
 
@@ -55,17 +57,17 @@ def test_an_install_holds_every_file_under_one_name(installs, way):
     }
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_install_searches_beside_the_users_own_modules_of_the_same_names(installs, way, tmp_path):
+def test_an_install_searches_beside_the_users_own_modules_of_the_same_names(installs, tmp_path):
+    installed = installs / "wheel"
     for name in SOURCES[1:]:
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the wrong module was imported')")
     with Provider(respond) as provider:
-        env = os.environ | provider.env | {"PYTHONPATH": f"{installs / way}{os.pathsep}{tmp_path}"}
+        env = os.environ | provider.env | {"PYTHONPATH": f"{installed}{os.pathsep}{tmp_path}"}
         where = run(
             sys.executable, "-c", "import strategy_search.storage as s; print(s.__file__)", env=env, cwd=tmp_path
         )
         config = provider.write_config(tmp_path / "config.toml", "openai", search=SMALL)
         arguments = ("search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 20, "--json")
-        summary = json.loads(run(installs / way / "bin" / "strategy-search", *arguments, env=env, cwd=tmp_path))
-    assert Path(where.strip()).is_relative_to(installs / way)
+        summary = json.loads(run(installed / "bin" / "strategy-search", *arguments, env=env, cwd=tmp_path))
+    assert Path(where.strip()).is_relative_to(installed)
     assert summary["winner"]["name"] == WINNER

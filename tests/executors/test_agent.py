@@ -17,6 +17,8 @@ from strategy_search.running.in_process import open_account
 from strategy_search.storage.store import Store
 from tests.support.provider import KEY, Provider
 
+pytestmark = pytest.mark.slow
+
 RED = Picture.from_image(Image.new("RGB", (40, 20), "red"))
 ITEM = Item(id="1", question="Which colour?", answer="red", images=(RED,), choices=("red", "blue"))
 DONE = "<answer>A</answer> TERMINATE"

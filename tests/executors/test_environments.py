@@ -5,6 +5,8 @@ from strategy_search.executors.environments import open_environment
 from tests.support import methods
 from tests.support.methods import generated, in_turn, play
 
+pytestmark = pytest.mark.slow
+
 teardown_module = methods.close_sandboxes
 
 

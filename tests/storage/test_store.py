@@ -102,6 +102,7 @@ def test_a_run_whose_driver_died_is_stopped_and_keeps_its_reservations(store, jo
     assert (spend.spent_usd, spend.unconfirmed_usd, spend.reserved_usd) == (Decimal("0.25"), Decimal("0.25"), 0)
 
 
+@pytest.mark.slow
 def test_processes_share_a_new_home_without_a_lock_error(tmp_path):
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, f"r{number}"]) for number in range(4)]
     assert [writer.wait() for writer in writers] == [0] * 4

@@ -8,6 +8,8 @@ from tests.support import methods, scenario, tiny_specialists
 from tests.support.provider import Provider
 from tests.support.scenario import Cli
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("transformers")
 
 

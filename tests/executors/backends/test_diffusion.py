@@ -5,6 +5,8 @@ import pytest
 from strategy_search.executors.calls import Fault
 from tests.support.provider_client import picture, request_to, send, send_all, user
 
+pytestmark = pytest.mark.slow
+
 diffusers = pytest.importorskip("diffusers")
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

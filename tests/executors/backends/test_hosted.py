@@ -76,6 +76,7 @@ def test_an_open_generator_gets_a_seed_for_each_sample(provider):
     assert sorted(call.body["seed"] for call in provider.calls) == ["0", "1", "2"]
 
 
+@pytest.mark.slow
 @every_player
 @pytest.mark.parametrize(
     ("name", "kind", "billed", "words"),
@@ -231,6 +232,7 @@ def test_flex_is_asked_for_and_costs_half(provider, wire, model):
     assert prices.cost(request, reply.usage, 0) == provider.calls[1].billed == provider.calls[0].billed / 2
 
 
+@pytest.mark.slow
 @every_wire
 def test_256_calls_are_in_flight_together(wire):
     everyone = asyncio.Barrier(256)

@@ -13,6 +13,8 @@ from strategy_search.executors.backends.local_engine import Engine, _attend_head
 from strategy_search.executors.calls import Fault, Message, Model, Reply, Request
 from strategy_search.kernel.pictures import Picture
 
+pytestmark = pytest.mark.slow
+
 MODEL = Model(provider="local", model="HuggingFaceTB/SmolVLM-500M-Instruct", max_output_tokens=12)
 
 

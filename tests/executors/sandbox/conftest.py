@@ -7,9 +7,9 @@ from strategy_search.executors.sandbox import SandboxSettings
 
 @pytest.fixture
 def sandboxes(shared_sandboxes):
-    """One fork server serves all of a file's tests, each of which may change the settings."""
+    """One fork server serves all tests, so the settings that one changes are put back."""
+    yield shared_sandboxes
     shared_sandboxes.settings = SandboxSettings()
-    return shared_sandboxes
 
 
 @pytest.fixture

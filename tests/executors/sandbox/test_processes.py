@@ -13,6 +13,8 @@ import pytest
 from strategy_search.executors.sandbox import Sandboxes, SandboxSettings, SandboxUnavailable, installation
 from strategy_search.kernel.errors import BadInput
 
+pytestmark = pytest.mark.slow
+
 PID = "import os; os.getpid()"
 
 

@@ -75,6 +75,7 @@ def difference(path, picture):
     return np.abs(render(read_gaussians(path), EYE).pixels.astype(int) - picture).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("degree", "form"),
     [(0, {}), (1, {"normals": False}), (3, {}), (2, {"newline": "\r\n"}), (0, {"comment": "Küche von José"})],

@@ -7,6 +7,8 @@ from strategy_search.kernel.item import Item
 from tests.support import methods
 from tests.support.methods import generated, in_turn, play
 
+pytestmark = pytest.mark.slow
+
 teardown_module = methods.close_sandboxes
 ITEM = Item(id="words", question="Where do I end up?", answer="")
 PLAN = "[{'draw': 'one'}, {'draw': 'two'}]"

@@ -17,6 +17,8 @@ from strategy_search.kernel.strategy import load_strategy
 from tests.support import methods
 from tests.support.methods import generated, in_turn, objects_in, play
 
+pytestmark = pytest.mark.slow
+
 teardown_module = methods.close_sandboxes
 
 

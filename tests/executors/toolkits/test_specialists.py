@@ -15,6 +15,8 @@ from strategy_search.kernel.pictures import Picture
 from tests.support import methods, tiny_specialists
 from tests.support.methods import generated, in_turn, objects_in, play, turn
 
+pytestmark = pytest.mark.slow
+
 pytest.importorskip("transformers")
 teardown_module = methods.close_sandboxes
 
@@ -83,7 +85,6 @@ def test_sketchpad_answers_from_the_real_detectors_box(store, portrait):
     assert play(store, "sketchpad", portrait, read_the_box).score(portrait, "exact") == 1
 
 
-@pytest.mark.slow
 def test_a_kind_that_the_detector_was_not_trained_on_is_found_by_its_name(store, portrait):
     tiny_specialists.require_weights(Specialists().detector)
     tiny_specialists.require_weights(Specialists().phrase_detector)

@@ -65,6 +65,7 @@ def run_calls(store, requests, budget=100, run_id=None, concurrency=100):
     return SimpleNamespace(outcomes=asyncio.run(main()), spend=total_spend(store, run_id), id=run_id)
 
 
+@pytest.mark.slow
 def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
     endings = Counter()
 

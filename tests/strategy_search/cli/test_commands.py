@@ -9,6 +9,8 @@ from tests.support import layouts
 from tests.support.provider import KEY, Provider
 from tests.support.scenario import WINNER, Cli, is_proposer, respond, write_items
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("wire", "selection"), [("gemini", "paper"), ("openai", "race")])
 def test_a_full_search_with_a_generator_and_several_turns(tmp_path, wire, selection):

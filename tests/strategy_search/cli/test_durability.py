@@ -15,6 +15,8 @@ from tests.support.crashes import crash_and_resume, descendants, end_after, quer
 from tests.support.provider import Provider
 from tests.support.scenario import SMALL, WINNER, Cli, is_proposer, respond, write_items
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def provider():

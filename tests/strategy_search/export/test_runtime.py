@@ -20,6 +20,8 @@ from strategy_search.storage.calls import Cap
 from tests.support.provider import Provider
 from tests.support.runs import config_for
 
+pytestmark = pytest.mark.slow
+
 LISTED = "Which?\nThe answer is one of: b, e, G"
 
 

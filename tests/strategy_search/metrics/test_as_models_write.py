@@ -230,6 +230,7 @@ def test_long_codes_are_not_given_the_number_metric():
     assert metric_for([Item(id="1", question="?", answer="5901234123457")]).name == "exact"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "piece",
     [

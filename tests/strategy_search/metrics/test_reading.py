@@ -274,6 +274,7 @@ def test_no_reply_is_right_for_two_golds(metric, values, fields, reply):
     assert sum(grade(metric, reply, gold, **fields).score for gold in values) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("piece", ["<answer>", "answer is ", "\\boxed{", "a ", "1,", "*", " ", '"', "not ", "1 "])
 def test_a_reply_stuck_in_a_loop_is_still_graded(piece):
     # A pattern that backtracks would not finish within the suite's timeout.

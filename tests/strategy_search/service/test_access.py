@@ -11,6 +11,8 @@ from strategy_search.service.app import create_app
 from strategy_search.service.settings import load_profiles, token_for
 from tests.support.service import TOKEN
 
+pytestmark = pytest.mark.slow
+
 PAGE = {"Accept": "text/html"}
 
 

@@ -25,6 +25,8 @@ from tests.support.scenario import dot_items
 from tests.support.scenes import blobs
 from tests.support.service import upload, zipped_items, zipped_with_accents
 
+pytestmark = pytest.mark.slow
+
 SUMS = "Frage;answer\n" + "".join(f"What is {number} + 1?;{number + 1}\n" for number in range(40))
 
 

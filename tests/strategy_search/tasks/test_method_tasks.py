@@ -20,6 +20,7 @@ def numbers(text):
     return [int(number) for number in re.findall(r"-?\d+", text)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["dense-count", "jigsaw", "intersections", "sudoku", "tsp", "forecast"])
 def test_items_are_many_distinct_and_seeded_and_the_gold_scores_best(name):
     task = load_task(name)
