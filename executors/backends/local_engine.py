@@ -1,5 +1,6 @@
 """Batched generation with a transformers vision-language model."""
 
+import sys
 from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import torch
 from transformers import AttentionInterface, AutoModelForImageTextToText, AutoProcessor
 from transformers.modeling_outputs import BaseModelOutputWithPooling
+from transformers.utils.logging import disable_progress_bar
 
 from strategy_search.executors.calls import Part, Reply, Request, Usage
 from strategy_search.kernel.pictures import Picture
@@ -51,6 +53,8 @@ def _attend_head_by_head(_: Any, query: Any, key: Any, value: Any, mask: Any, sc
 
 class Engine:
     def __init__(self, name: str) -> None:
+        if not sys.stderr.isatty():
+            disable_progress_bar()
         device, dtype = best_hardware()
         self._model = AutoModelForImageTextToText.from_pretrained(name, dtype=dtype).to(device).eval()
         self._processor = AutoProcessor.from_pretrained(name)

@@ -1,5 +1,6 @@
 """What a run will do and about what that will cost, fitted to its budget before any call."""
 
+from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -13,7 +14,7 @@ from strategy_search.selection import make_selector
 from strategy_search.selection.paper import full_episodes
 from strategy_search.selection.selector import Schedule
 from strategy_search.selection.sequential import PLAIN_ITEMS, early_looks, risks
-from strategy_search.selection.verdict import smallest_gain
+from strategy_search.selection.verdict import effective_units, smallest_gain
 from strategy_search.tasks.splits import Splits
 
 AUTO_TEST_ITEMS = (50, 200)
@@ -200,4 +201,5 @@ def _test_size(budget: Decimal, search: Decimal, item: Decimal, fewest: int, mos
 
 
 def _smallest_gain(splits: Splits, items: Sequence[str], looks: Sequence[int] = ()) -> float:
-    return min(smallest_gain(len(items), len({splits.units[item] for item in items}), risks(looks)[-1]), 1)
+    sizes = Counter(splits.units[item] for item in items).values()
+    return min(smallest_gain(len(items), effective_units(sizes), risks(looks)[-1]), 1)

@@ -60,7 +60,7 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
             since, before = mark = mark or (time.monotonic(), done)
             if done > before:
                 seconds = (time.monotonic() - since) / (done - before) * (planned - done)
-                left = f", about {timedelta(seconds=round(seconds))} left"
+                left = f", {'up to' if run.kind == 'search' else 'about'} {timedelta(seconds=round(seconds))} left"
         stage = f"Run {run.run}: {run.stage or run.status}"
         trouble = run.trouble and f"The provider is failing, and calls are being tried again: {run.trouble}"
         jobs = [batch_line(job) for job in run.batches if job.id]

@@ -37,6 +37,6 @@ def _digits(code: str) -> str:
 
 def _difference(code: str, gold: str) -> str:
     if len(code) != len(gold):
-        return f"It has {len(code)} digits, and the right code has {len(gold)}."
+        return f"It has {len(code)} digit{'s' * (len(code) != 1)}, and the right code has {len(gold)}."
     wrong = [str(place) for place, (said, right) in enumerate(zip(code, gold, strict=True), 1) if said != right]
     return f"Wrong digits, counting from the left: {', '.join(wrong)}." if wrong else ""

@@ -10,6 +10,7 @@ from strategy_search.selection.sequential import EarlyStop, HeldOutTest
 from strategy_search.selection.verdict import Comparison, Verdict
 from strategy_search.spec import MetricFacts
 from strategy_search.storage.tables import EpisodeRow
+from strategy_search.tasks.splits import FEW_UNITS
 
 
 class Constant(NamedTuple):
@@ -105,6 +106,8 @@ def in_words(test: HeldOut, metric: MetricFacts, winner_is_baseline: bool) -> st
         f"a gain of {metric.show_gain(test.gain)}{unit} with a 95% interval of {low} to {high}"
     )
     advice = "Keep the baseline" + (", unless a larger test shows a gain." if test.gain > 0 else ".")
+    if test.verdict == "unproven" and test.gain > 0 and test.units < min(test.items, FEW_UNITS):
+        advice += f" These items form only {test.units} independent groups: add new groups, not more of the same."
     verdict = {
         "better": f"The winner is better: {figures}.",
         "unproven": f"No gain was shown. The winner scored {figures}, so the difference may be chance. {advice}",

@@ -92,7 +92,7 @@ def critical_value(units: float, risk: float) -> float:
     return float(stdtrit(max(units - 1, 1), 1 - risk))
 
 
-def smallest_gain(items: int, units: int, risk: float = RISK) -> float:
+def smallest_gain(items: int, units: float, risk: float = RISK) -> float:
     """The gain in accuracy, from 0 to 1, below which a test of this size ends unproven more often than not.
 
     It takes the two strategies to disagree on about a quarter of the items, and a unit's items to be half correlated.

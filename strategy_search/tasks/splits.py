@@ -12,7 +12,7 @@ from strategy_search.tasks.task import Entry
 
 USUAL_TEST_ITEMS = 50
 _FEWEST_UNITS = 4  # One each for train and dev, and two for an interval.
-_FEW_UNITS = 20
+FEW_UNITS = 20
 
 Unit = list[str]
 
@@ -167,8 +167,11 @@ def _warnings(chosen: dict[str, tuple[str, ...]], test_units: int, straddling: i
         found.append(f"Few items: {train} train, {dev} dev and at most {test} test. A test this small {reach}.")
     elif train + dev < asked:
         found.append(f"There are items for only {train} train and {dev} dev, beside {test} kept for the test.")
-    if test_units < min(test, _FEW_UNITS):
-        found.append(f"The test items fall into only {test_units} independent groups, so its interval will be wide.")
+    if test_units < min(test, FEW_UNITS):
+        found.append(
+            f"The test items fall into only {test_units} independent groups, so its interval will be wide. "
+            "Items that share a `group` or all their pictures count as one."
+        )
     if straddling:
         found.append(
             f"The `split` field puts items that share a group or their images into different splits ({straddling} "

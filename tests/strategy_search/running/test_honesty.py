@@ -105,6 +105,14 @@ def test_an_unproven_winner_says_so_in_every_file_that_an_agent_loads(store, pro
     assert "did not beat the baseline" in next(departures(exported(store, run), config))
 
 
+def test_a_few_unequal_groups_promise_no_gain_and_are_named_as_the_cause(store, provider, one_turn):
+    marks = [{"split": "train"}] * 20 + [{"split": "test", "group": f"g{max(number, 13)}"} for number in range(20)]
+    items = [item | mark for item, mark in zip(dot_items(), marks, strict=True)]
+    run = search(store, one_turn(search={"test": 20}), task=task_from_items(items))
+    assert (run.plan.smallest_gain, run.test.winner, run.test.verdict) == (1, 1, "unproven")
+    assert "only 7 independent groups: add new groups" in run.conclusion
+
+
 def test_an_opening_that_answers_better_than_the_model_is_reported(store, provider, one_turn):
     opening = (
         "display(trim(image_1))\nr, g, b = trim(image_1, 0).getpixel((2, 2))\n"

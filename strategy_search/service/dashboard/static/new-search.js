@@ -63,7 +63,11 @@ async function estimate(say) {
     cost: plan.is_paid ? `About ${dollars(plan.estimated_usd)}` : "Free",
     items: `${plan.task}: ${counted(plan.items, "item")}, scored by ${plan.metric}.`,
     plan: `${counted(plan.rounds, "round")} of ${counted(plan.candidates, "candidate")}, in up to ${counted(plan.search_episodes, "episode")}.`,
-    reach: `A test on up to ${counted(plan.test, "held-out item")} can show a gain of about ${counted(Math.round(plan.smallest_gain * 100), "point")}.`,
+    reach: `A test on up to ${counted(plan.test, "held-out item")} ${
+      plan.smallest_gain < 1
+        ? `can show a gain of about ${counted(Math.round(plan.smallest_gain * 100), "point")}`
+        : "is too small to show any gain"
+    }.`,
     batch: plan.batch && plan.direct_usd ? `It goes by batch, so it may take days. Direct calls would cost about ${dollars(plan.direct_usd)}.` : "",
     notes: plan.notes.join("\n"),
   });
