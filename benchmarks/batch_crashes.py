@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.world import models, prepare
-from tests.support.crashes import kill_in_batch_step, query, survivors
+from tests.support.crashes import kill_in_batch_step, outcome_of, query, survivors
 from tests.support.provider import Provider
 
 KILLS = 20
@@ -37,7 +37,7 @@ def main(wire="gemini"):
             known = {job for (job,) in query(cli.home, "select replace(job_id, 'batches/', '') from batches")}
         jobs = provider.batches.jobs
         ways = Counter("batch" if call.job else "flex" if call.flex else "direct" for call in provider.calls)
-        outcomes.append((run["leaderboard"], run["test"]["gain"], run["test"]["items"]))
+        outcomes.append(outcome_of(run))
         print(
             f"{len(kills)} kills: {len(jobs)} jobs, {sum(job.id not in known for job in jobs)} lost, "
             f"{len(provider.batches.submitted_twice())} requests submitted twice; calls {dict(ways)}; meter "

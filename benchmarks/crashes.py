@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.world import models, prepare
-from tests.support.crashes import crash_and_resume, repeated_calls
+from tests.support.crashes import crash_and_resume, outcome_of, repeated_calls
 from tests.support.provider import Provider
 
 KILLS = 20
@@ -19,7 +19,7 @@ def main():
             run, in_flight = (
                 crash_and_resume(cli, provider, arguments, moments) if moments else (cli.json(*arguments[:-1]), 0)
             )
-        outcomes.append((run["leaderboard"], run["test"]))
+        outcomes.append(outcome_of(run))
         print(
             f"{len(moments)} kills: {len(provider.calls)} calls, {in_flight} in flight at a kill, "
             f"{repeated_calls(provider)} sent again; meter ${provider.spent:.2f}, books ${run['spent_usd']:.2f}"

@@ -111,3 +111,8 @@ def crash_and_resume(cli, provider, arguments, moments):
     assert summary["spent_usd"] - summary["unconfirmed_usd"] <= float(provider.spent) + 1e-9
     assert float(provider.spent) <= summary["spent_usd"] + 1e-9
     return summary, in_flight
+
+
+def outcome_of(run):
+    """All that a kill must leave as it was. Latency is measured, so it differs between any two runs."""
+    return [line | {"seconds_per_item": None} for line in run["leaderboard"]], run["test"]
