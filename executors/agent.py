@@ -23,6 +23,7 @@ from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
 
 # Leaves room for the draws within one episode, so that two samples of an episode share no call.
+REFUSED = "the model refused"
 _DRAWS_PER_SAMPLE = 10_000
 
 
@@ -194,7 +195,7 @@ def _full_price(request: Request, record: Record) -> Decimal:
 
 def _require_answer(reply: Reply, wants_more_turns: bool) -> None:
     if reply.finish == "refused":
-        raise _Failure(f"the model refused: {reply.text}")
+        raise _Failure(f"{REFUSED}: {reply.text}")
     if "</answer>" in reply.text:
         return
     if reply.finish == "cut_off":

@@ -105,6 +105,8 @@ def _usage(reported: Json) -> Usage | None:
     if reported.get("input_tokens") is None or reported.get("output_tokens") is None:
         return None
     read, written = reported.get("cache_read_input_tokens") or 0, reported.get("cache_creation_input_tokens") or 0
+    if reported["input_tokens"] + read + written <= 0 or reported["output_tokens"] < 0:
+        return None
     return Usage(
         # Unlike the others, Anthropic counts the cache's tokens on top of the input.
         input_tokens=reported["input_tokens"] + read + written,

@@ -115,7 +115,7 @@ def config_of(request: Request) -> types.GenerateContentConfig:
 
 
 def _usage(reported: types.GenerateContentResponseUsageMetadata | None) -> Usage | None:
-    if reported is None or reported.prompt_token_count is None:
+    if reported is None or not reported.prompt_token_count or reported.prompt_token_count < 0:
         return None
     said = reported.candidates_token_count or 0
     # A proxy may drop the count of the thinking, and keep it in the total.

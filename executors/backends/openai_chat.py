@@ -34,7 +34,9 @@ class Chat(OpenAIClient):
             why = message.get("refusal") or "The reply was stopped by a content filter"
             return Reply(text=self.quote(why), finish="refused", usage=usage)
         content = message.get("content") or ""
+        has_thought = bool(message.get("reasoning_details"))
         if isinstance(content, list):
+            has_thought |= any(part["type"] in ("thinking", "reasoning") for part in content)
             content = "".join(part["text"] for part in content if part["type"] == "text")
         text = _THINKING.sub("", content)
         if reason == "length":
@@ -43,6 +45,6 @@ class Chat(OpenAIClient):
         thought = message.get("reasoning_content") or message.get("reasoning")
         if thought and not text.strip():
             return Reply(text=thought, usage=usage)
-        if not content:
+        if not (content or has_thought):
             raise Fault("transient", "the reply is empty and gives no reason", usage)
         return Reply(text=text, usage=usage)

@@ -36,7 +36,8 @@ def _without_the_openai_account(key: str) -> Json:
 
 def read_usage(body: Json, inputs: str = "input_tokens", outputs: str = "output_tokens") -> Usage | None:
     reported = body.get("usage") or {}
-    if reported.get(inputs) is None or reported.get(outputs) is None:
+    # Servers that do not count send 0 or -1.
+    if reported.get(outputs) is None or (reported.get(inputs) or 0) <= 0 or reported[outputs] < 0:
         return None
     read, written = reported.get(f"{inputs}_details") or {}, reported.get(f"{outputs}_details") or {}
     thinking = written.get("reasoning_tokens") or reported.get("reasoning_tokens") or 0

@@ -52,6 +52,8 @@ class Responses(OpenAIClient):
         if body.get("status") == "incomplete":
             # No replay: reasoning that no finished message follows is refused when it is sent back.
             return Reply(text=text, finish="cut_off", usage=usage)
+        if not text and any(item["type"] == "reasoning" for item in output):
+            return Reply(usage=usage)
         if not text:
             raise Fault("transient", "the reply is empty and gives no reason", usage)
         return Reply(text=text, usage=usage, replay=output)

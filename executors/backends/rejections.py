@@ -126,13 +126,13 @@ async def raise_if_rejected(response: httpx2.Response) -> None:
 
 def _status_inside(response: httpx2.Response) -> int | None:
     """Gateways send the 200 early, to hold the connection open, and can then only put an error in the body."""
-    if len(response.content) > _LONGEST_ERROR_BYTES or b'"error"' not in response.content:
+    if len(response.content) > _LONGEST_ERROR_BYTES:
         return None
     body = _json_object(response.text)
     if not (error := _error_in(body)) or _shows_work(body):
         return None
     for fields in (error, body) if isinstance(error, dict) else (body,):
-        for name in ("code", "status", "status_code"):
+        for name in ("code", "status", "status_code", "statusCode"):
             if re.fullmatch(r"[45][0-9][0-9]", status := str(fields.get(name))):
                 return int(status)
     return next((status for words, status in _STATUS_IN_WORDS if words.search(str(error))), 500)
@@ -151,7 +151,10 @@ def _json_object(text: str) -> dict[str, Any]:
         fields = json.loads(text)
     except ValueError:
         return {}
-    return fields if isinstance(fields, dict) else {}
+    match fields:
+        case (dict() as body) | [dict() as body]:
+            return body
+    return {}
 
 
 def _first_choice(body: dict[str, Any]) -> dict[str, Any]:
@@ -162,14 +165,19 @@ def _first_choice(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def _error_in(body: dict[str, Any]) -> object:
-    return body.get("error") or _first_choice(body).get("error") or (body if body.get("object") == "error" else None)
+    match body:
+        case {"errors": [first, *_]}:
+            return first
+        case {"object": "error"} | {"message": str()} | {"detail": str()} if not body.get("error"):
+            return None if body.get("choices") else body
+    return body.get("error") or _first_choice(body).get("error")
 
 
 def _error_message(text: str) -> str | None:
     """The message of a JSON error, in the shapes that Gemini, OpenAI, Anthropic, Ollama, vLLM and FastAPI give it."""
     if not (body := _json_object(text)):
         return None
-    error = _error_in(body) or body.get("detail") or body
+    error = body.get("detail") or _error_in(body) or body
     return str(error.get("message", error) if isinstance(error, dict) else error)
 
 

@@ -25,27 +25,32 @@ def indulge(pictures: Sequence[Picture]) -> None:
         number = int(name[1] or 1) if name else 0
         return pictures[number - 1].open() if 0 < number <= len(pictures) else None
 
-    def serve(owner: ModuleType, name: str, convert: Callable[..., object]) -> None:
+    def serve(owner: ModuleType, name: str, keyword: str, convert: Callable[..., object]) -> None:
         real = getattr(owner, name)
 
         def read(*arguments: Any, **options: Any) -> object:
-            if arguments and (image := named(arguments[0])) is not None:
+            file = arguments[0] if arguments else options.get(keyword)
+            if (image := named(file)) is not None:
+                options.pop(keyword, None)
                 return convert(image, *arguments[1:], **options)
             return real(*arguments, **options)
 
         setattr(owner, name, read)
 
-    serve(Image, "open", lambda image, *_, **__: image)
-    serve(cv2, "imread", _as_opencv_reads)
+    serve(Image, "open", "fp", lambda image, *_, **__: image)
+    serve(cv2, "imread", "filename", _as_opencv_reads)
     if matplotlib_image := sys.modules.get("matplotlib.image"):
-        serve(matplotlib_image, "imread", lambda image, *_, **__: np.array(image))
+        serve(matplotlib_image, "imread", "fname", lambda image, *_, **__: np.array(image))
     vars(cv2).update(imshow=_show_from_opencv, waitKey=lambda *_: -1, destroyAllWindows=lambda: None)
 
-    ipython, shown = ModuleType("IPython"), ModuleType("IPython.display")
-    vars(shown).update(display=host.display, Image=_as_ipython_shows)
+    ipython, core, shown = map(ModuleType, ("IPython", "IPython.core", "IPython.display"))
+    vars(shown).update(display=host.display, Image=_as_ipython_shows, clear_output=lambda *_, **__: None)
+    vars(shown).update(dict.fromkeys(("Markdown", "HTML", "Latex", "Math"), str))
+    vars(core).update(display=shown)
     # matplotlib asks any IPython that it finds for these two.
-    vars(ipython).update(display=shown, get_ipython=lambda: None, version_info=(9, 0))
-    sys.modules.update({module.__name__: module for module in (ipython, shown)})
+    vars(ipython).update(display=shown, core=core, get_ipython=lambda: None, version_info=(9, 0))
+    sys.modules.update({module.__name__: module for module in (ipython, core, shown)})
+    sys.modules["IPython.core.display"] = shown
 
 
 def _as_opencv_reads(image: Image.Image, flags: int = cv2.IMREAD_COLOR) -> object:

@@ -38,7 +38,7 @@ class Link:
 link = Link()
 
 
-def display(*pictures: object) -> None:
+def display(*pictures: object, **_layout: object) -> None:
     """Show Pillow images, numpy arrays or matplotlib figures. Anything else is printed."""
     for picture in pictures:
         if is_collection(picture):
@@ -153,7 +153,8 @@ def _from_array(array: np.ndarray) -> Image.Image:
 
 def _holds_labels(array: np.ndarray) -> bool:
     """Whether its values number regions, from 0 or -1, and would be all but black as shades of grey."""
-    if array.dtype.kind not in "iu" or array.shape[2:] not in ((), (1,)) or array.min() < -1:
+    is_whole = array.dtype.kind in "iu" or (array.dtype.kind == "f" and bool((np.modf(array)[0] == 0).all()))
+    if not is_whole or array.shape[2:] not in ((), (1,)) or array.min() < -1 or np.isinf(array.max()):
         return False
     if (high := int(array.max())) <= _FEW_LABELS:
         return True

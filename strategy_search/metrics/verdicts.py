@@ -16,15 +16,15 @@ _LEADING = re.compile(
     [*_`"']{0,3}(?:\ ?$|[.!,;:\n]|\ -|\ ?[\u2013\u2014])[*_`"']{0,3}(?P<rest>.*)""",
     re.IGNORECASE | re.VERBOSE | re.DOTALL,
 )
+# The word may be the label of a field, as in "Correct: false".
+_DENIED = r"^\W*(?:false\b|(?:no|n|0)\b(?![ .]?\w)|no (?:the|it|because)\b)|^[\s*_]*[\u274c\u2717\u2718]"
 _TAKES_BACK = {
     True: re.compile(
-        r"^\W*(?:no|false)\W*(?:$|[.,])|\b(?:incorrect|wait|actually|however|but|no,)|(?:not|n't) (?:correct|match)"
-        r"|(?<!nothing )(?<!nothing is )\bwrong\b",
+        rf"{_DENIED}|\b(?:incorrect|wait|actually|however|but|no,|partly|partial|in part\b|except\b)"
+        r"|(?:not|n't) (?:correct|match)|(?<!nothing )(?<!nothing is )\bwrong\b",
         re.IGNORECASE,
     ),
-    False: re.compile(
-        r"^\W*(?:no|false)\W*$|\b(?:wait|actually)\b|(?<!not )(?<!n't )\bcorrect\b(?! \w)", re.IGNORECASE
-    ),
+    False: re.compile(rf"{_DENIED}|\b(?:wait|actually)\b|(?<!not )(?<!n't )\bcorrect\b(?! \w)", re.IGNORECASE),
 }
 
 

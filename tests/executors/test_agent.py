@@ -71,6 +71,16 @@ def play(on_the_bench, monkeypatch, quick_retries):
         ("<answer>3</answer>? No TERMINATE yet.```ipython\nx\n```", ("<answer>3</answer>? No TERMINATE yet.", "x")),
         ("Look.\n```\ndisplay(image_1)\n```", ("Look.", "display(image_1)")),
         ("```\nf(1)\n```\n```python\nx\n```", ("```\nf(1)\n```", "x")),
+        ("```py\nx\n```Then <answer> tags and TERMINATE.", ("Then <answer> tags and TERMINATE.", "x")),
+        ("```py\nx\n```In <answer> and </answer>, TERMINATE", ("In <answer> and </answer>, TERMINATE", "x")),
+        ("In `<answer>` tags later.\n```\nx=1\n```", ("In `<answer>` tags later.", "x=1")),
+        ("```\nimage_1.size\n```", ("", "image_1.size")),
+        ("```\nfrom PIL import Image\n```", ("", "from PIL import Image")),
+        ("~~~python\nx\n~~~", ("", "x")),
+        ("So ```python f(1)``` it is", ("So  it is", "f(1)")),
+        ("Look.\n```python\nx\n", ("Look.", "x")),
+        ("A ``` fence:\n```python\nx\n```", ("A ``` fence:", "x")),
+        ("````python title=a\nx = '```'\n````", ("", "x = '```'")),
     ],
 )
 def test_code_is_told_from_words(reply, expected):
@@ -81,6 +91,8 @@ def test_code_is_told_from_words(reply, expected):
     "reply",
     [
         "I ran\n```python\nx\n```\n<answer>3</answer> TERMINATE",
+        "I ran\n```python\nx\n```\n<answer>3 TERMINATE",
+        "```python\nx\n<answer>3</answer>",
         "It is\n```\nB\n```",
         "```\nf(x) = 2x\n```\n<answer>2</answer>",
         "```json\n{}\n```\nso f(x)\n```text\n1\n```",

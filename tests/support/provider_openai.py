@@ -143,6 +143,7 @@ def _render_responses(call, answer):
     message = {"type": "message", "id": f"msg_{call.number}", "role": "assistant", "phase": "final_answer"}
     reason = {"cut_off": "max_output_tokens", "blocked": "content_filter"}.get(answer.finish)
     status = "incomplete" if reason else "completed"
+    output = [reasoning, *([{**message, "status": status, "content": content}] if content else [])]
     return {
         "id": f"resp_{call.number}",
         "object": "response",
@@ -150,7 +151,7 @@ def _render_responses(call, answer):
         "status": status,
         "error": None,
         "incomplete_details": reason and {"reason": reason},
-        "output": [reasoning, *([{**message, "status": status, "content": content}] if content else [])],
+        "output": [] if answer.finish == "empty" else output,
         "usage": _usage(answer.tokens, "input_tokens", "output_tokens"),
     }
 

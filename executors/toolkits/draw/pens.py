@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from strategy_search.executors.toolkits.colours import Colour, to_rgb
+from strategy_search.executors.toolkits.fonts import font_for
 from strategy_search.executors.toolkits.generate import generate_image
 
 Limits = tuple[float, float, float, float]
@@ -71,7 +72,7 @@ class Turtle:
         self._pen.circle(self._pixel(self._x, self._y), pixels / 2, self._ink if colour is None else to_rgb(colour))
 
     def write(self, text: object, pixels: float = 18) -> None:
-        self._pen.text(self._pixel(self._x, self._y), str(text), self._ink, ImageFont.load_default(pixels), "ld")
+        self._pen.text(self._pixel(self._x, self._y), str(text), self._ink, font_for(str(text), pixels), "ld")
 
     def position(self) -> tuple[float, float]:
         return self._x, self._y

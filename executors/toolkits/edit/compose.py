@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageChops, ImageDraw, ImageFont
+from PIL import Image, ImageChops, ImageDraw
 
 from strategy_search.executors.sandbox.host import as_image
 from strategy_search.executors.toolkits.colours import RGB, Colour, to_rgb
 from strategy_search.executors.toolkits.edit.arguments import choice, number, pixel_box, spread, values
+from strategy_search.executors.toolkits.fonts import font_for
 
 _CARD_EDGE = 512
 _CARD_CHARACTERS = 1000
@@ -86,7 +87,7 @@ def draw(
     if label is not None:
         size = max(12, max(marked.size) / 30)
         x, y = spots[0]
-        x = max(0, min(x, marked.width - pen.textlength(str(label), ImageFont.load_default(size))))
+        x = max(0, min(x, marked.width - pen.textlength(str(label), font_for(str(label), size))))
         write(pen, (x, max(y - 2 * stroke, 1.2 * size)), str(label), rgb, size, "ld")
     return marked
 
@@ -101,9 +102,9 @@ def text_card(text: object) -> Image.Image:
     lines = "\n".join(textwrap.fill(line, width, break_long_words=width > 16) for line in words.splitlines())
     card = Image.new("RGB", (_CARD_EDGE, _CARD_EDGE), "white")
     pen = ImageDraw.Draw(card)
-    left, top, right, bottom = pen.multiline_textbbox((0, 0), lines, ImageFont.load_default(100))
+    left, top, right, bottom = pen.multiline_textbbox((0, 0), lines, font_for(words, 100))
     size = min(_CARD_EDGE / 3, 100 * 0.85 * _CARD_EDGE / max(right - left, bottom - top, 1))
-    font = ImageFont.load_default(max(size, 4))
+    font = font_for(words, max(size, 4))
     pen.multiline_text((_CARD_EDGE / 2, _CARD_EDGE / 2), lines, "black", font, "mm", size / 25, "center")
     card.info["caption"] = words
     return card
@@ -117,5 +118,5 @@ def _matched(image: Image.Image, other: Image.Image) -> tuple[Image.Image, Image
 def write(pen: ImageDraw.ImageDraw, place: tuple[float, float], text: str, rgb: RGB, size: float, anchor: str) -> None:
     # The halo keeps it legible on any background.
     halo = "black" if sum(rgb) > 500 else "white"
-    font = ImageFont.load_default(max(9, size))
+    font = font_for(text, max(9, size))
     pen.text(place, text, rgb, font, anchor, stroke_width=max(1, round(size / 12)), stroke_fill=halo)

@@ -19,15 +19,16 @@ _SKEW_POINTS = 6000
 
 def crop(
     image: Image.Image,
-    left: float | Sequence[float],
+    left: float | Sequence[float] | None = None,
     top: float | None = None,
     right: float | None = None,
     bottom: float | None = None,
+    box: Sequence[float] | None = None,
 ) -> Image.Image:
     """Cut out a box, in fractions from 0 to 1 of the width and height, measured from the top left. Give four numbers
     or one box."""
     image = as_image(image)
-    return image.crop(pixel_box(image, left, top, right, bottom))
+    return image.crop(pixel_box(image, left if box is None else box, top, right, bottom))
 
 
 def resize(image: Image.Image, size: int | Sequence[int]) -> Image.Image:

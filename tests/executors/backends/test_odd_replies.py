@@ -200,6 +200,30 @@ def test_thinking_that_is_counted_beside_the_completion_is_counted(play, usage, 
     assert (read.input_tokens, read.output_tokens, read.thinking_tokens) == (100, output, thinking)
 
 
+@pytest.mark.parametrize("count", [0, -1])
+def test_usage_that_counts_no_prompt_is_no_usage(play, count):
+    usage = dict.fromkeys(("prompt_tokens", "completion_tokens", "input_tokens", "output_tokens"), count)
+    bodies = {
+        "openai-compatible": {"choices": [{"message": {"content": "B"}}], "usage": usage},
+        "anthropic": {"stop_reason": "end_turn", "content": [{"type": "text", "text": "B"}], "usage": usage},
+        "gemini": candidate({"text": "B"}) | {"usageMetadata": {"promptTokenCount": count}},
+    }
+    assert [(reply.text, reply.usage) for reply in map(play, bodies, bodies.values())] == [("B", None)] * 3
+
+
+@pytest.mark.parametrize(
+    ("wire", "body"),
+    [
+        ("openai-compatible", {"choices": [{"message": {"content": [{"type": "thinking", "thinking": "A?"}]}}]}),
+        ("openai-compatible", {"choices": [{"message": {"reasoning_details": [{"type": "reasoning.encrypted"}]}}]}),
+        ("openai", {"status": "completed", "output": [{"type": "reasoning", "summary": []}]}),
+    ],
+)
+def test_a_reply_of_nothing_but_thinking_is_the_models_doing_and_is_not_bought_again(play, wire, body):
+    reply = play(wire, body)
+    assert (reply.finish, reply.text) == ("complete", "")
+
+
 def test_geminis_total_is_believed(play):
     usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 3110}
     assert play("gemini", candidate({"text": "B"}) | {"usageMetadata": usage}).usage.output_tokens == 3010
@@ -212,6 +236,11 @@ def test_geminis_total_is_believed(play):
         ({"error": {"code": "429"}, "usage": {"prompt_tokens": 0, "completion_tokens": 0}}, "throttled", False),
         ({"choices": [{"error": {"code": 429}, "message": {"content": ""}}]}, "throttled", False),
         ({"error": "Too many requests"}, "throttled", False),
+        ({"statusCode": 429, "message": "Try later."}, "throttled", False),
+        ({"code": 429, "message": "Try later."}, "throttled", False),
+        ({"detail": "Rate limit exceeded"}, "throttled", False),
+        ({"errors": [{"code": 429}]}, "throttled", False),
+        ([{"error": {"code": 503, "message": "Busy"}}], "transient", False),
         ({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}, "transient", False),
         ({"error": {"code": "insufficient_quota", "message": "Pay"}}, "fatal", False),
         ({"object": "error", "message": "Cannot identify image", "code": 400}, "rejected", False),

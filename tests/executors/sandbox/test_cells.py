@@ -55,6 +55,9 @@ def test_the_libraries_that_models_import_work(run):
         ("from pathlib import Path\nImage.open(Path('/mnt/data/image_1.jpg')).convert('L')", [(30, 20)]),
         ("import cv2\ncv2.imshow('grey', cv2.imread('image_1.png', 0)); cv2.waitKey(0);", [(30, 20)]),
         ("from IPython.display import Image, display\ndisplay(Image(filename='image_1.png'))", [(30, 20)]),
+        ("from IPython.display import HTML, Markdown, clear_output\nclear_output(wait=True); image_1", [(30, 20)]),
+        ("from IPython.core.display import display\ndisplay(Image.open(fp='image_1.png'), width=9)", [(30, 20)]),
+        ("import cv2\ndisplay(cv2.imread(filename='image_1.png', flags=0))", [(30, 20)]),
         (PLT + "import IPython\nplt.imshow(plt.imread('image_1.png'))", [(640, 480)]),
         ("display(np.ones((4, 6), bool), np.zeros((4, 6, 1)), np.full((4, 6, 4), np.nan))", [(6, 4)] * 3),
         ("display(Image.new('L', (2 * 2048, 1)))", [(2048, 1)]),
@@ -92,7 +95,7 @@ def test_an_input_opened_as_a_file_is_the_original_and_other_files_stay_missing(
     assert "FileNotFoundError" in missing.text
 
 
-@pytest.mark.parametrize(("count", "kind"), [(2, "uint8"), (4, "int32"), (50, "uint8"), (200, "int32")])
+@pytest.mark.parametrize(("count", "kind"), [(2, "uint8"), (4, "int32"), (4, "float64"), (50, "uint8"), (200, "int32")])
 def test_labels_are_shown_in_colours_of_their_own(run, count, kind):
     (output,) = run(f"display(np.arange({count}, dtype={kind!r}).repeat(4)[None])")
     background, *regions = sorted(colour for _, colour in output.pictures[0].open().getcolors())

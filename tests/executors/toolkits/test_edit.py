@@ -306,3 +306,11 @@ def test_a_strategy_of_revision_1_keeps_the_longer_reach_that_it_was_chosen_with
     image.paste("black", (10, 19, 110, 22))
     image.paste("white", (50, 0, 64, 40))
     assert pieces(colour_mask(edit.close_gaps(image, 9), "black")) == 1
+
+
+def test_a_card_draws_letters_beyond_ascii_as_themselves():
+    assert len({edit.text_card(letter).tobytes() for letter in "öéñ€£ЖЩλ"}) == 8
+
+
+def test_crop_takes_its_box_by_name():
+    assert edit.crop(Image.new("RGB", (40, 20)), box=(0, 0, 0.5, 1)).size == (20, 20)
