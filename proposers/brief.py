@@ -1,5 +1,6 @@
 """What a proposer is told, and what it hands back."""
 
+import re
 from collections.abc import Awaitable, Callable, Collection
 from itertools import count
 from typing import Self
@@ -42,11 +43,11 @@ class Preview(Frozen):
         return cls(item=item)
 
     @property
-    def answer(self) -> str:
-        """The end of its last card or printed line, which may be the answer already."""
-        said = [self.text, *(picture.caption for picture in self.images)]
+    def statements(self) -> list[str]:
+        """The end of each line that it printed or put on a card, last first. One may be the answer already."""
+        said = [] if self.raised else [self.text, *(picture.caption for picture in self.images)]
         lines = [line for text in said for line in text.splitlines() if line.strip()]
-        return "" if self.raised or not lines else lines[-1].rpartition(": ")[2].strip()
+        return [re.split(r": |=", line)[-1].strip() for line in reversed(lines)]
 
 
 class Counts(Frozen):

@@ -98,7 +98,7 @@ class Store:
     def keep(self, pictures: Iterable[StoredFile]) -> None:
         for picture in pictures:
             path = self.home / picture.path
-            if not path.exists():
+            if not self.holds(picture.path):
                 with self._stopping_when_full(), self.keeping_files(), TemporaryDirectory(dir=path.parent) as scratch:
                     draft = Path(scratch, path.name)
                     draft.write_bytes(picture.data)
@@ -112,7 +112,8 @@ class Store:
             raise BadInput(f"a stored {kind.__name__.lower()} cannot be read back:\n{explain(error)}") from error
 
     def holds(self, picture_path: str) -> bool:
-        return (self.home / picture_path).is_file()
+        """A power cut can leave a new file empty."""
+        return (path := self.home / picture_path).is_file() and path.stat().st_size > 0
 
     def pages(self, run_id: str) -> Path:
         """The folder for a run's report page, when no other is asked for."""

@@ -92,12 +92,11 @@ def held_out_result(
     )
 
 
-def in_words(test: HeldOut, metric: MetricFacts, winner_is_baseline: bool) -> str:
+def in_words(test: HeldOut, metric: MetricFacts, winner_is_baseline: bool, may_bar: bool) -> str:
     where = f"on {test.items} held-out items"
     if winner_is_baseline:
-        verdict = (
-            f"No gain was shown: no candidate beat the baseline, which scored {metric.show(test.baseline)} {where}."
-        )
+        rivals = "no candidate that was allowed to win" if may_bar else "no candidate"
+        verdict = f"No gain was shown: {rivals} beat the baseline, which scored {metric.show(test.baseline)} {where}."
         return verdict + _against_guessing(test, metric, "it")
     low, high = map(metric.show_gain, test.interval)
     unit = " points" if metric.is_share else "" if metric.higher_is_better else " (lower scores are better)"

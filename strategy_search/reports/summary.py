@@ -258,7 +258,8 @@ def _results(row: RunRow) -> tuple[HeldOut | None, Evaluation | None, list[Trans
 
 def _with_a_test(row: RunRow, test: HeldOut, transfer: Sequence[Transfer], metric: MetricFacts) -> str:
     is_baseline = row.winner == BASELINE
-    return in_words(test, metric, is_baseline) + transfer_in_words(transfer, metric, is_baseline)
+    may_bar = bool(transfer) or row.spec["config"]["search"].get("max_item_usd") is not None
+    return in_words(test, metric, is_baseline, may_bar) + transfer_in_words(transfer, metric, is_baseline)
 
 
 def _without_a_test(row: RunRow, winner: Winner | None) -> str:

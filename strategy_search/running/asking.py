@@ -16,9 +16,10 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics.choice import Choice, options_of, read_choice
 from strategy_search.metrics.exact import Exact
 from strategy_search.metrics.labels import Label
+from strategy_search.metrics.literals import objects_in
 from strategy_search.metrics.numbers import read_number
 from strategy_search.metrics.phrases import normalise
-from strategy_search.metrics.reading import answer_text, tagged
+from strategy_search.metrics.reading import answer_text, tagged, whole_answer
 from strategy_search.tasks.choices import offering, without_offer
 
 _NUMERIC_METRICS = ("number", "smape", "mae", "mse")
@@ -73,7 +74,7 @@ class Remembered(Frozen):
 
     def read(self, item: Item, episode: Episode) -> Reading:
         """In the task's own terms: an option's text, a class's name or a number. A reply that names none has none."""
-        if (said := as_written(episode)).answer is None:
+        if (said := as_written(episode, keeps_fields=self.metric == "fields" or ":" in self.metric)).answer is None:
             return said
         if item.choices:
             options = options_of(item)
@@ -91,9 +92,13 @@ class Remembered(Frozen):
         return Reading(answer, "" if answer else f"the reply names no single one of the choices: {said.answer!r:.200}")
 
 
-def as_written(episode: Episode) -> Reading:
+def as_written(episode: Episode, keeps_fields: bool = False) -> Reading:
+    """Unless the task wants objects, one with a field called "answer" is only a wrapper."""
+    text = whole_answer(episode.reply)
+    if not keeps_fields and any("answer" in key.casefold() for found in objects_in(text) for key in found):
+        text = answer_text(episode.reply)
     # Outside tags, a full stop belongs to the sentence and not to the answer.
-    answer = answer_text(episode.reply).removesuffix("" if tagged(episode.reply) else ".") or None
+    answer = text.removesuffix("" if tagged(episode.reply) else ".") or None
     return Reading(answer, episode.problem or ("" if answer else "the model's reply holds no answer"))
 
 

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from statistics import median_low
+from typing import get_args
 
-from strategy_search.kernel.item import Item
+from strategy_search.kernel.item import Item, Split
 from strategy_search.metrics import Grade, Metric, MetricFailed, NoVerdict
 from strategy_search.proposers.brief import Preview
 from strategy_search.reports.held_out import Constant
@@ -13,6 +14,7 @@ from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import EpisodeRow
 
 _COMMONEST = 3
+_LAST_LINES = 5
 
 
 async def best_constant(journal: Journal, metric: Metric) -> Constant | None:
@@ -31,17 +33,31 @@ async def best_constant(journal: Journal, metric: Metric) -> Constant | None:
         return None
 
 
-async def opening_alone(journal: Journal, metric: Metric, episodes: Mapping[str, EpisodeRow]) -> dict[str, float]:
-    """The scores of what the opening printed or put on a card, taken as the answer. Empty if it says nothing."""
-    said = {item: Preview.of(item, journal.trace(row)).answer for item, row in episodes.items()}
-    if not any(said.values()):
+async def opening_alone(
+    journal: Journal, metric: Metric, winner: str, episodes: Mapping[str, EpisodeRow]
+) -> dict[str, float]:
+    """The scores of a line that the opening printed or put on a card, taken as the answer. Empty if it says nothing.
+
+    Which of its last lines is chosen on the winner's episodes in the search, and never on the test.
+    """
+    items = {item.id: item for split in get_args(Split) for item in journal.items_of(split)}
+
+    def statements(rows: Mapping[str, EpisodeRow]) -> dict[str, list[str]]:
+        return {item: Preview.of(item, journal.trace(row)).statements for item, row in rows.items()}
+
+    async def scores(said: Mapping[str, list[str]], place: int) -> dict[str, float]:
+        answers = {item: "".join(lines[place : place + 1]) for item, lines in said.items()}
+        return {item: (await _grade(metric, items[item], answer)).score for item, answer in answers.items()}
+
+    if not (most := max(map(len, (tested := statements(episodes)).values()), default=0)):
         return {}
+    searched = statements({t.item: row for t, row in journal.episodes("search").items() if t.candidate == winner})
     try:
-        return {
-            item.id: (await _grade(metric, item, said[item.id])).score
-            for item in journal.items_of("test")
-            if item.id in said
-        }
+        merits = [
+            sum(metric.merit(items[item], score) for item, score in (await scores(searched, place)).items())
+            for place in range(min(most, _LAST_LINES))
+        ]
+        return await scores(tested, merits.index(max(merits)))
     except MetricFailed:
         return {}
 

@@ -11,7 +11,8 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
 from strategy_search.proposers.brief import renamed_apart
 
-_SHORTEST_TELLING_TEXT = 4
+_SHORTEST_TELLING_TEXT = 3
+_SHORT_WORDS_BY_CHANCE = 3
 _LONG_CODE = re.compile(r"(?=.*\d)\S{7,}")
 
 
@@ -51,5 +52,8 @@ def given_away(strategy: Strategy, train: Sequence[Item], digests: Mapping[str, 
             ending = "" if any(digest.startswith(words) for digest in digests[item.id]) else r"(?!\w)"
             if re.search(rf"(?<!\w){re.escape(words)}{ending}", text):
                 found[item.id] = words
-    is_sure = len(set(found.values())) > 1 or any(map(_LONG_CODE.fullmatch, found.values()))
+    distinct = set(found.values())
+    # Code is full of short numbers and words.
+    longer = [words for words in distinct if len(words) > _SHORTEST_TELLING_TEXT]
+    is_sure = len(longer) > 1 or len(distinct) > _SHORT_WORDS_BY_CHANCE or any(map(_LONG_CODE.fullmatch, longer))
     return list(found) if is_sure else []

@@ -44,7 +44,7 @@ async def test_winner(run: Run, state: SearchState) -> None:
         test,
         episodes,
         constant=constant,
-        opening=await opening_alone(journal, run.metric, won),
+        opening=await opening_alone(journal, run.metric, test.winner, won),
         earlier_looks=journal.earlier_looks(),
     )
     for reasoner, found in test.findings.items():

@@ -117,7 +117,9 @@ def submit(store: Store, row: RunRow, written: Sequence[Written], venue: Venue) 
     brief = brief_of(journal, number)
     if len(written) > brief.wanted:
         raise BadInput(f"a round of this run takes at most {brief.wanted} candidates, not {len(written)}")
-    candidates = [_read(one, brief) for one in written]
+    candidates: tuple[Candidate, ...] = ()
+    for one in written:
+        candidates += (_read(one, brief, candidates),)
 
     async def work(run: Run) -> None:
         round_ = Round(run, number)
@@ -131,8 +133,8 @@ def submit(store: Store, row: RunRow, written: Sequence[Written], venue: Venue) 
     attend(store, row, work, venue, openings_only=True)
 
 
-def _read(written: Written, brief: Brief) -> Candidate:
+def _read(written: Written, brief: Brief, siblings: tuple[Candidate, ...] = ()) -> Candidate:
     try:
-        return read_candidate(written, brief)
+        return read_candidate(written, brief, siblings)
     except BadInput as error:
         raise BadInput(f"{written.source}: {error}") from error

@@ -15,6 +15,7 @@ from strategy_search.running.briefing import Evidence, brief_of, items_to_try
 from strategy_search.running.experiments import check_opening, first_preview, previews
 from strategy_search.running.gate import admit, given_away
 from strategy_search.running.run import Run
+from strategy_search.running.seen import seen_by_latecomer
 from strategy_search.selection.state import Proposed
 
 MAX_SUBMISSIONS = 3
@@ -48,11 +49,16 @@ class Round:
 
     async def submit(self, candidate: Candidate) -> None:
         """Raises `BadInput` with the objection."""
-        fields = {"strategy": unpin(candidate.strategy), "origin": "proposer", "round": self._number}
+        seen = seen_by_latecomer(self._run.journal, candidate.strategy)
+        provenance = {"seen": sorted(seen.marks)} if seen.marks else None
+        strategy = unpin(candidate.strategy).model_copy(update={"provenance": provenance})
+        fields = {"strategy": strategy, "origin": "proposer", "round": self._number}
         candidate = admit(candidate.model_copy(update=fields), self._run.spec.setup, [*self._earlier, *self.kept])
         if crash := await check_opening(self._run, candidate.strategy, self._items):
             raise BadInput(f"its opening raised on the train item {crash.item}:\n{crash.text}")
         self.kept.append(candidate)
+        for warning in seen.warnings:
+            self._run.note(warning)
 
     async def submit_all(self, candidates: Sequence[Candidate], most: int) -> list[str]:
         """Returns the objections."""

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from itertools import count
 
 from strategy_search.budget.ledger import RunLedger
-from strategy_search.executors.agent import Job, run_episode
+from strategy_search.executors.agent import REFUSED, Job, run_episode
 from strategy_search.executors.calls import Message, Request
 from strategy_search.executors.gateway import CallFailed, Deferred
 from strategy_search.executors.workbench import Executor, WorkerLost, all_settled, call_model
@@ -116,6 +116,8 @@ class Scorer:
             if not calls.has_reply(self._journal.store, self._journal.run_id, role):
                 turned_down = [row for trial, row in news.items() if self._ledger.rejected.get(trial.purpose) == role]
                 _stop_if_several(turned_down, f"the {role} has turned down every request")
+        for reasoner in sorted({trial.reasoner for trial in wave}):
+            self._stop_if_nothing_fits(reasoner)
         for reasoner in sorted({trial.reasoner for trial in news}) if self._spec.config.other_reasoners else ():
             if not any(trial.reasoner == reasoner for trial in self.settled):
                 own = [row for trial, row in errored.items() if trial.reasoner == reasoner]
@@ -132,6 +134,13 @@ class Scorer:
         for task in self._started.values():
             task.cancel()
         await asyncio.gather(*self._started.values(), return_exceptions=True)
+
+    def _stop_if_nothing_fits(self, reasoner: int) -> None:
+        """A request that is too large, or is blocked unread, counts as a wrong answer. All of them do not."""
+        rows = [row for trial, row in self.settled.items() if trial.reasoner == reasoner and row.score is not None]
+        if all((row.problem or "").startswith(REFUSED) and not row.cost_usd for row in rows):
+            cure = "If they are too large, start a new run with a lower image_edge or max_output_tokens"
+            _stop_if_several(rows, f"{self._spec.reasoner_names[reasoner]} has taken no request. {cure}. The first")
 
     async def _score(self, trial: Trial, phase: Phase) -> EpisodeRow:
         try:

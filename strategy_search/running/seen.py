@@ -21,22 +21,28 @@ class Seen(NamedTuple):
     """Fingerprints of items' content and of their groups."""
     warnings: tuple[str, ...] = ()
 
-    def items_in(self, task: Task) -> set[str]:
-        return {entry.id for entry in (task.entries if self.marks else ()) if self.marks.intersection(marks_of(entry))}
+    def items_in(self, entries: Sequence[Entry]) -> set[str]:
+        return {entry.id for entry in (entries if self.marks else ()) if self.marks.intersection(marks_of(entry))}
 
 
 def seen_in_run(journal: Journal) -> list[str]:
-    """The run's train and dev items, and all that its starting points had seen."""
-    inherited = RunSpec.model_validate(runs.get(journal.store, journal.run_id, even_pruned=True).spec).seen
-    own = (
-        Entry(
-            **{field: row.item[field] for field in ("id", "question", "answer", "choices", "group")},
-            images=row.digests,
+    """The run's train and dev items, and all that its starting points and candidates had seen."""
+    marks = set(RunSpec.model_validate(runs.get(journal.store, journal.run_id, even_pruned=True).spec).seen)
+    for row in journal.candidates().values():
+        marks.update((row.strategy.get("provenance") or {}).get("seen", ()))
+    return sorted(marks.union(*map(marks_of, _entries(journal, "train", "dev"))))
+
+
+def seen_by_latecomer(journal: Journal, strategy: Strategy) -> Seen:
+    """A run's splits are fixed before its proposer speaks, so a candidate that knows a test item is turned back."""
+    seen = seen_by([strategy])
+    tested = _entries(journal, "test") if seen.marks or strategy.examples else []
+    if known := seen.items_in(tested).union(_held_as_examples(tested, [strategy])):
+        raise BadInput(
+            f"it was chosen on {len(known)} of this run's test items, or holds them as worked examples. Give it to a "
+            "new search as a starting point, which keeps those items out of the test"
         )
-        for row in journal.items()
-        if row.split != "test"
-    )
-    return sorted({*inherited, *(mark for entry in own for mark in marks_of(entry))})
+    return seen
 
 
 def seen_by(strategies: Sequence[Strategy]) -> Seen:
@@ -62,7 +68,7 @@ def splits_for(
     task: Task, strategies: Sequence[Strategy], seen: Seen, seed: int, train: int, dev: int, test: int
 ) -> Splits:
     """The usual splits, unless their first `test` test items hold some that the strategies have seen."""
-    splits, known = split(task.entries, seed=seed, train=train, dev=dev), seen.items_in(task)
+    splits, known = split(task.entries, seed=seed, train=train, dev=dev), seen.items_in(task.entries)
     tainted, warnings = {splits.units[item] for item in known}, list(seen.warnings)
     if moved := sum(splits.units[item] in tainted for item in splits.test[:test]):
         splits = split(task.entries, seed=seed, train=train, dev=dev, seen=known)
@@ -78,7 +84,7 @@ def everything(task: Task, strategies: Sequence[Strategy], seen: Seen, seed: int
     """All items as one split, for an evaluation that asks for that."""
     items = sorted((entry.id for entry in task.entries), key=lambda item: fingerprint([seed, item]))
     warnings = list(seen.warnings)
-    if known := seen.items_in(task):
+    if known := seen.items_in(task.entries):
         warnings.append(
             f"A given strategy was chosen on {len(known)} of these {len(items)} items, so its score here flatters it. "
             "The split `test` leaves them out."
@@ -89,7 +95,7 @@ def everything(task: Task, strategies: Sequence[Strategy], seen: Seen, seed: int
 
 def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy]) -> Splits:
     """No strategy is scored, in any split, on an item whose answer it holds as a worked example."""
-    if not (given_away := {splits.units[item] for item in _held_as_examples(task, strategies)}):
+    if not (given_away := {splits.units[item] for item in _held_as_examples(task.entries, strategies)}):
         return splits
     before = {"train": splits.train, "dev": splits.dev, "test": splits.test}
     after = {name: tuple(item for item in ids if splits.units[item] not in given_away) for name, ids in before.items()}
@@ -99,16 +105,22 @@ def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy]
     return splits.model_copy(update=after | {"warnings": (*splits.warnings, warning)})
 
 
-def _held_as_examples(task: Task, strategies: Sequence[Strategy]) -> Iterator[str]:
+def _held_as_examples(entries: Sequence[Entry], strategies: Sequence[Strategy]) -> Iterator[str]:
     shown = {
         example.source or content_hash(example.question, [picture.digest for picture in example.images])
         for strategy in strategies
         for example in strategy.examples
     }
-    for entry in task.entries if shown else ():
+    for entry in entries if shown else ():
         prompt = Item(id=entry.id, question=entry.question, answer=entry.answer, choices=entry.choices).prompt
         if content_hash(prompt, entry.images) in shown:
             yield entry.id
+
+
+def _entries(journal: Journal, *splits: str) -> list[Entry]:
+    fields = "id", "question", "answer", "choices", "group"
+    rows = (row for row in journal.items() if row.split in splits)
+    return [Entry(**{field: row.item[field] for field in fields}, images=row.digests) for row in rows]
 
 
 def _from_the_home(run_id: str) -> list[str] | None:

@@ -233,3 +233,21 @@ def test_the_command_sends_what_was_scored_and_finishes_after_a_kill(searched, e
 def test_the_manuals_server(elsewhere, colour, capsys):
     exec(example("predict.md", "runtime"), {})
     assert capsys.readouterr().out.split() == [colour, "user"]
+
+
+@pytest.mark.parametrize(
+    ("metric", "said", "answer"),
+    [
+        ("fields", '{"name": "Ann", "answer": "yes"}', None),
+        ("fields", '{"shop": "Café “Zur Post”"}', None),
+        ("fields", '```json\n{"total": 3}\n```', '{"total": 3}'),
+        ("exact", '{"why": "It is ajar.", "answer": "yes"}', "yes"),
+        ("exact", "你好\uff0c世界\uff01", None),
+        ("judge", "a\tb\n    c", None),
+    ],
+)
+def test_an_answer_comes_back_whole(provider, metric, said, answer):
+    write_shades("photos", [1])
+    provider.respond = lambda call: f"<answer>{said}</answer>"
+    predict(ss.Strategy(name="x", toolkits=(), provenance={"question": "What?", "metric": metric}), out="a.jsonl")
+    assert rows("a.jsonl")[0]["answer"] == (answer or said)

@@ -146,3 +146,10 @@ def test_the_whole_loop_through_the_commands(provider, one_turn, tmp_path):
     run = cli.json("resume", run["run"], "--strategy", "crop.json", "--finish")
     assert (run["stop_reason"], run["winner"]["name"], run["test"]["verdict"]) == (None, "crop", "better")
     assert run["spent_usd"] == float(provider.spent)
+
+
+def test_a_candidate_may_extend_one_that_is_handed_in_with_it(store, one_turn, without_ray):
+    child = {"name": "child", "extends": "crop", "guidance": "Look harder."}
+    run = resume(store, search(store, one_turn(**EXTERNAL)), candidates=[Written.of(CROP), Written.of(child)])
+    row = Journal(store, run.run).candidate_row("child")
+    assert (row.parent, row.strategy["opening"]) == ("crop", CROP["opening"])

@@ -6,12 +6,14 @@ import pytest
 
 from strategy_search.export import build_export
 from strategy_search.export.provenance import departures
-from strategy_search.kernel.strategy import Strategy, strategy_from
+from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.strategy import Example, Strategy, strategy_from
+from strategy_search.proposers.written import Written
 from strategy_search.running.drafts import draft_evaluation, draft_search
 from strategy_search.running.gate import given_away
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
-from tests.support.runs import search
+from tests.support.runs import resume, search
 from tests.support.scenario import dot_items, is_proposer, respond
 
 pytestmark = pytest.mark.usefixtures("without_ray")
@@ -49,6 +51,23 @@ def test_no_strategy_is_tested_on_what_it_or_its_forebears_were_chosen_on(store,
             assert (draft.plan.test, groups_tested(draft) & seen) == (14, set())
             assert any("moved out of the test split" in note for note in draft.notes)
     assert "flatters" in draft_evaluation(renamed, config, [recipe], which="all").notes[-1]
+
+
+def test_a_proposer_cannot_hand_in_what_knows_the_test_and_passes_on_what_it_has_seen(store, one_turn):
+    task, external = task_from_items(ITEMS[:60]), one_turn(proposer={"kind": "external"})
+    recipe = exported(store, search(store, one_turn(), task=task))
+    waiting = search(store, external, task=task, seed=1)
+    with pytest.raises(BadInput, match=r"chosen on \d+ of this run's test items"):
+        resume(store, waiting, candidates=[Written.of(recipe)])
+
+    item = Journal(store, waiting.run).item(Journal(store, waiting.run).items_of("test")[0].id)
+    example = Example(question=item.prompt, images=item.images, answer=item.answer)
+    with pytest.raises(BadInput, match="1 of this run's test items, or holds them as worked examples"):
+        resume(store, waiting, candidates=[Written.of(Strategy(name="knows", examples=[example]))])
+
+    elsewhere = search(store, external, task=task_from_items(ITEMS[60:]))
+    heir = exported(store, resume(store, elsewhere, candidates=[Written.of(recipe)], finish=True))
+    assert set(recipe.provenance["seen"]) < set(heir.provenance["seen"])
 
 
 def test_an_export_without_fingerprints_is_looked_up_in_the_home_or_warned_of(store, one_turn, tmp_path, monkeypatch):
@@ -113,10 +132,13 @@ def test_a_few_unequal_groups_promise_no_gain_and_are_named_as_the_cause(store, 
     assert "only 7 independent groups: add new groups" in run.conclusion
 
 
-def test_an_opening_that_answers_better_than_the_model_is_reported(store, provider, one_turn):
+@pytest.mark.parametrize(
+    "saying", ["print('Colour:', hue)", "print(f'colour={hue}')", "print(hue); print('Answer with that colour.')"]
+)
+def test_an_opening_that_answers_better_than_the_model_is_reported(store, provider, one_turn, saying):
     opening = (
         "display(trim(image_1))\nr, g, b = trim(image_1, 0).getpixel((2, 2))\n"
-        "print('Colour:', 'yellow' if r > 99 < g else 'red' if r > 99 else 'green' if g > 99 else 'blue')"
+        f"hue = 'yellow' if r > 99 < g else 'red' if r > 99 else 'green' if g > 99 else 'blue'\n{saying}"
     )
     provider.respond = lambda call: reply.replace("<answer>red", "<answer>pink") if (reply := respond(call)) else reply
     run = search(store, one_turn(search={"rounds": 1, "test": 20}), strategies=[Strategy(name="mine", opening=opening)])
@@ -130,6 +152,8 @@ def test_an_opening_that_answers_better_than_the_model_is_reported(store, provid
         (["01264904", "04124498", "12345670", "99887766"], "If unsure, say 04124498.", ["1"]),
         (["heron", "egret", "stork", "crane"], "table = {(9, 9): 'Heron', (8, 9): 'stork'}", ["0", "2"]),
         (["heron", "egret", "stork", "crane"], "Look at the neck, as you would for a heron.", []),
+        (["K7Q", "X2M", "P9Z", "417"], "codes = ['K7Q', 'X2M', 'P9Z', 417]", ["0", "1", "2", "3"]),
+        (["255", "100", "512", "417"], "resize(threshold(image_1, 100), 512).point(lambda v: 255 - v)", []),
         (["yellow", "green"] * 3, "It is yellow or green.", []),
         (["1024", "2048", "4096", "8192"], "resize(image_1, 10240)", []),
     ],

@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -58,8 +59,9 @@ def test_a_request_that_is_turned_down_is_its_items_error_and_is_not_sent_again(
     assert len(turned_down) == len(set(turned_down))
 
 
-def test_a_server_that_turns_down_everything_stops_the_run(store, provider, one_turn):
-    provider.fault = lambda call: "rejected"
+@pytest.mark.parametrize("fault", ["rejected", "overflow"])
+def test_a_server_that_turns_down_everything_stops_the_run(store, provider, one_turn, fault):
+    provider.fault = lambda call: fault
     run = search(store, one_turn())
     assert (run.stop_reason, run.candidates) == ("provider", 0)
     assert len(provider.calls) <= 6
@@ -140,13 +142,16 @@ def test_a_metric_that_raises_has_its_own_reason(store, one_turn):
     assert (run.status, run.stop_reason) == ("stopped", "metric")
 
 
-def test_pictures_gone_from_the_home_come_back_from_the_originals_or_are_named(store, provider, one_turn, tmp_path):
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["deleted", "emptied"])
+def test_pictures_gone_from_the_home_come_back_from_the_originals_or_are_named(
+    store, provider, one_turn, tmp_path, lose
+):
     provider.fault = lambda call: "no_credit" if "round 2 of" in call.text else None
     run = search(store, one_turn(), task=load_task(str(write_items(tmp_path / "dots"))))
     provider.fault, calls = None, len(provider.calls)
     lost = Journal(store, run.run).items()[3]
     original = (tmp_path / "dots" / f"{lost.id}.png").rename(tmp_path / "aside.png")
-    (store.home / lost.files[0]).unlink()
+    lose(store.home / lost.files[0])
     with pytest.raises(BadInput, match=lost.files[0]):
         resume(store, run)
     assert (len(provider.calls), report(store, run.run)) == (calls, run)
