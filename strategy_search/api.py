@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
@@ -31,7 +30,6 @@ from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.store import Store
 from strategy_search.tasks import Task, load_task, task_from_items
-from strategy_search.tasks.rows import instructed
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -269,12 +267,10 @@ def _task(items: Items, metric: MetricFunction | str | None, config: Config, see
         raise BadInput(f"`seed` is a whole number from 0, not {seed!r}")
     if not isinstance(items, str | Path):
         return task_from_items(items, metric=metric, settings=config.task)
-    # `exact` can score any answer, so that the items are not held to the rules of a metric that will not be used.
-    name = "exact" if callable(metric) else metric or config.task.metric
-    task = load_task(str(items), settings=config.task.model_copy(update={"metric": name}), seed=seed)
-    if not callable(metric):
-        return task
-    return replace(task, metric=instructed(metric_from_function(metric), config.task.instruction))
+    if callable(metric):
+        return load_task(str(items), settings=config.task, seed=seed, metric=metric_from_function(metric))
+    settings = config.task.model_copy(update={"metric": metric or config.task.metric})
+    return load_task(str(items), settings=settings, seed=seed)
 
 
 def _metric_again(spec: RunSpec, function: MetricFunction | None) -> Metric:

@@ -3,10 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.boxes import Overlap, are_boxes, instruction_with_units
+from strategy_search.metrics.boxes import (
+    Overlap,
+    are_coordinates,
+    boxes_in_gold,
+    instruction_with_units,
+    is_four_numbers,
+)
 from strategy_search.metrics.choice import Choice, gold_letter, options_of
 from strategy_search.metrics.codes import is_code
 from strategy_search.metrics.errors import Error
@@ -28,6 +35,7 @@ __all__ = [
     "Metric",
     "MetricFailed",
     "NoVerdict",
+    "doubt_about",
     "fitted_to",
     "is_builtin",
     "is_multiple_choice",
@@ -84,14 +92,29 @@ def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
         return Placement()
     if all(map(is_multiple_choice, items)):
         return Choice()
-    if are_boxes([item.answer for item in items]):
+    boxes = [boxes_in_gold(item.answer) for item in items]
+    if _nearly_all(boxes) and are_coordinates(chain(*boxes)):
         return fitted_to(Overlap(), items)
-    if all(is_object(item.answer) for item in items):
+    if _nearly_all([is_object(item.answer) for item in items]):
         return fitted_to(Fields(tolerance), items)
     # Other notations count, so that the number metric refuses them. As text, 3,5 would quietly never match 3.5.
     if tolerance or all(all(map(_is_numeric, accepted(item))) and not item.choices for item in items):
         return Number(tolerance)
     return Exact()
+
+
+def doubt_about(metric: Metric, items: Sequence[Item]) -> str | None:
+    """A warning where `metric_for` fell back on comparing text, though the golds have a structure."""
+    if not isinstance(metric, Exact):
+        return None
+    if _nearly_all([is_four_numbers(item.answer) for item in items]):
+        return (
+            "The answers are four numbers each, but do not look like boxes [left, top, right, bottom], so they must "
+            'match exactly. Write a corner and a size, as COCO has them, as {"x": 1, "y": 2, "width": 3, "height": 4}.'
+        )
+    if structured := sum(is_object(item.answer) or are_coordinates(boxes_in_gold(item.answer)) for item in items):
+        return f"Only {structured} of {len(items)} answers are objects or boxes, so all are compared as text."
+    return None
 
 
 def fitted_to(metric: Metric, items: Sequence[Item]) -> Metric:
@@ -108,6 +131,11 @@ def fitted_to(metric: Metric, items: Sequence[Item]) -> Metric:
 
 def is_multiple_choice(item: Item) -> bool:
     return bool(item.choices or (options_of(item) and gold_letter(item)))
+
+
+def _nearly_all(findings: Sequence[object]) -> bool:
+    """The odd rows are then refused by name, where they would otherwise change the metric for the rest."""
+    return 5 * sum(map(bool, findings)) >= 4 * len(findings)
 
 
 def _is_numeric(answer: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -71,14 +72,24 @@ class Overlap(RuleMetric):
         )
 
 
-def are_boxes(answers: list[str]) -> bool:
-    """Whether each gold is a box or a list of boxes. Lists of small whole numbers, such as [1, 3, 4, 6], are not."""
-    if not all(answer.startswith(("[", "{")) for answer in answers):
-        return False
-    values = [literal(answer) for answer in answers]
-    parts = [part for value in values for part in (value if _is_nested(value) else [value])]
+def is_four_numbers(answer: str) -> bool:
+    value = literal(answer) if answer.startswith(("[", "(")) else None
+    return isinstance(value, list) and len(value) == 4 and all(isinstance(edge, int | float) for edge in value)
+
+
+def boxes_in_gold(answer: str) -> list[Box]:
+    """Empty unless the whole gold is a box or a list of boxes."""
+    if not answer.startswith(("[", "{", "(")):
+        return []
+    value = literal(answer)
+    parts = value if _is_nested(value) else [value]
     boxes = [box_in(json.dumps(part)) if isinstance(part, list | dict) and len(part) == 4 else None for part in parts]
-    return all(boxes) and any(edge % 1 or edge > _LARGEST_LABEL for box in boxes for edge in box or ())
+    return list(filter(None, boxes)) if all(boxes) else []
+
+
+def are_coordinates(boxes: Iterable[Box]) -> bool:
+    """Lists of small whole numbers, such as [1, 3, 4, 6], are more likely labels."""
+    return any(edge % 1 or edge > _LARGEST_LABEL for box in boxes for edge in box)
 
 
 def instruction_with_units(answers: list[str]) -> str:

@@ -10,12 +10,14 @@ ENDS_WORD = rf"(?![^\W_{UNSPACED}])"
 
 _NEGATION = r"""(?i:
     (?:\b(?:(?:can)?not|neither|nor|never|no\ longer|rather\ than|instead\ of|other\ than|unlike
-        |anything\ (?:but|except)|nicht|pas|no\ es|não\ é|non\ è|не)|n't)
+        |anything\ (?:but|except)|unlikely\ to|nicht|pas|no\ es|não\ é|non\ è|не)|n't)
     (?:\ (?:think|believe)(?:\ that)?\ (?:it's|(?:it|there|the\ answer)\ (?:is|are)))?
     (?:\ (?:be|the|option|letter|exactly|quite|really|actually|likely|about|equal|equal\ to|choose|pick|see
-        |la|opción)){0,3}\ |
+        |possibly|la|opción)){0,3}\ |
     (?:不是|不选|不等于|并非|而非|不可能是|≠|!=)\ ?)"""
-_DENIED = re.compile(rf"""{_NEGATION}[(\["'*`]{{0,3}}$""", re.VERBOSE)
+# "There is no" is kept out of the negations, which are cut from a text, since "no change" may be an option.
+_DENIED = re.compile(rf"""(?:{_NEGATION}|(?i:\bthere(?:'s|\ is|\ are)\ no\ ))[(\["'*`]{{0,3}}$""", re.VERBOSE)
+_ALL_BUT = r"(?i:\b(?:all|everything)\ (?:but|except)\ )"
 _DISMISSAL = r"""(?i:\b(?:rul(?:e|es|ed|ing)\ out|(?:eliminat|exclud)(?:e|es|ed|ing)|(?:discard|reject)(?:s|ed|ing)?)\ |
     排除了?\ ?)"""
 _FAULT = r"""(?i:
@@ -33,7 +35,7 @@ _FAULT = r"""(?i:
     |\ (?:ist\ falsch|sind\ falsch|es\ incorrect[ao]|no\ es\ correct[ao]|est\ (?:faux|fausse|incorrecte?))
     |\ ?(?:选项|项)?[都均也]?(?:不对|不正确|不符合?|是?错|(?:被|可以?)?排除))"""
 # The full pattern is built anew for each set of options, which few replies make necessary.
-_MAY_RULE_OUT = re.compile(f"{_NEGATION}|{_DISMISSAL}|{_FAULT}", re.VERBOSE)
+_MAY_RULE_OUT = re.compile(f"{_NEGATION}|{_ALL_BUT}|{_DISMISSAL}|{_FAULT}", re.VERBOSE)
 _ASKS_FOR_A_FAULT = re.compile(
     r"\b(?:not|wrong|incorrect|false|except|impossible|odd one|ruled? out|exclud|eliminat|reject|discard|falsch)"
     r"|unlikely|least|n't|cannot|错|不",
@@ -64,11 +66,14 @@ def without_ruled_out(text: str, value: str, question: str, phrases: Iterable[st
     def listed(joint: str) -> str:
         return rf"{name}(?:(?:(?:,\ {name}){{1,6}},?)?(?:{joint}{name}){{1,6}})?"
 
-    rulings = [_NEGATION + listed(_OR)]
+    rulings = [_NEGATION + listed(_OR), rf"{_ALL_BUT}{listed(_AND)}\.?$"]
     if not _ASKS_FOR_A_FAULT.search(question):
         several = listed(f"(?:{_AND}|{_OR})")
         # In "it is C, A and B are wrong", the list starts after C.
-        rulings += [rf"{_DISMISSAL}{several}(?!\ is\b)", rf"(?<!\bis\ )(?<![Aa]ll\ but\ ){several}{_FAULT}"]
+        rulings += [
+            rf"{_DISMISSAL}{several}(?!\ is\b)",
+            rf"(?<!\bis\ )(?<![Aa]ll\ but\ )(?<!except\ ){several}{_FAULT}",
+        ]
     # An option may itself read "neither A nor B".
     kept = _any_of(filter(_MAY_RULE_OUT.search, phrases))
     return re.sub("|".join([f"({kept})", *rulings]), r"\1", text, flags=re.VERBOSE)

@@ -7,8 +7,10 @@ from string import ascii_uppercase
 from strategy_search.metrics.denials import ENDS_WORD, STARTS_WORD, UNSPACED, is_denied, without_ruled_out
 from strategy_search.metrics.reading import read_one, sentences
 
-# Not part of a word, a contraction, "e.g." or "x-axis".
-_ALONE = re.compile(rf"{STARTS_WORD}(?<!\w['.\\])(?<!\\)([A-Za-z]){ENDS_WORD}(?!['.][a-zA-Zà-ÿ]|-[a-zA-Z]{{2}}|\^)")
+# Not part of a word, a contraction, "e.g.", "x-axis", "B&W" or "°C".
+_ALONE = re.compile(
+    rf"{STARTS_WORD}(?<!\w['.\\&])(?<![\\°])([A-Za-z]){ENDS_WORD}(?!['.&][a-zA-Zà-ÿ]|-[a-zA-Z]{{2}}|\^)"
+)
 _NEXT_WORD = re.compile(rf" [\"'*]{{0,2}}([^\W{UNSPACED}]{{1,20}})")
 _NEVER_AFTER_ARTICLE = frozenset(
     {"is", "was", "has", "and", "or", "nor", "in", "because", "since", "as", "appears", "seems", "looks", "matches"}

@@ -25,9 +25,9 @@ def _in_braces(depth: int) -> str:
 BOX = re.compile(
     rf"\\(?:boxed|fbox) ?\{{({_in_braces(4)})\}}|<\|begin_of_box\|>((?:(?!<\|).){{1,5000}}+)<\|end_of_box\|>", re.DOTALL
 )
-_STYLED = re.compile(
-    r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf|it)|mbox|operatorname) ?\{([^{}]{0,200}+)\}|</?(?:[biup]|em|strong)>"
-)
+_STYLE = r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf|it)|mbox|operatorname) ?"
+_STYLED = re.compile(rf"{_STYLE}\{{((?:\^\{{-?\d\}}|[^{{}}]){{0,200}}+)\}}|</?(?:[biup]|em|strong)>")
+_MACRO_BEFORE_STYLE = re.compile(rf"(\\[a-zA-Z]{{1,20}}+)(?={_STYLE})")
 
 
 def without_thinking(reply: str) -> str:
@@ -56,4 +56,5 @@ def without_box_tokens(text: str) -> str:
 
 
 def unstyled(text: str) -> str:
-    return _STYLED.sub(r"\1", text)
+    # Without the space, the text would run on into the macro's name.
+    return _STYLED.sub(r"\1", _MACRO_BEFORE_STYLE.sub(r"\1 ", text))

@@ -24,6 +24,7 @@ _NOT_A_COUNT = re.compile(
 _UNIT_POWER = re.compile(r"(?:(?<=[a-zA-Z]{2})|(?<=[\d /]m)|(?<=[ /]s))\^(?:-?\d|\(-?\d\))")
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.,])(?<!\d )[1-9]\d{0,2}(?: \d{3}){1,9}(?! ?\d)")
 _THOUSANDS = re.compile(r"(?<=\d)k\b")
+_MONEY_SCALE = re.compile(r"([$€£]\d[\d.,]{0,20}+)(M|B|bn)\b(?!\$)")
 _ARITHMETIC = re.compile(
     r"(?:[\d()√π^]|\.(?=\d)|(?<=\d),(?=\d{3})|(?<=[\d)π]) ?[-+*/\u00d7] ?(?=[-\d(√π])|-(?=[\d(√π])"
     r"|(?<=[\d)]) (?=[√π])|(?<=√) )++"
@@ -31,27 +32,28 @@ _ARITHMETIC = re.compile(
 _HAS_RESULT = re.compile(r" ?[=≈] ?[-\d(√]")
 _OPERAND = rf"(?:\d[\d.]{{0,30}}+|{_NO_VALUE})"
 _ALGEBRA = re.compile(
-    rf"""(?<!\d)(?:{_OPERAND}(?:[abinxyz]\b|e\b(?![-+]\d)|\ ?[-+/]\ ?[nxyz]\b|\ ?\\[a-z]{{2,20}}(?:\{{\d{{1,9}}\}})?)
-    |(?:\b[nxyz]\ ?[-+/]|\\[a-z]{{2,20}}|\b(?:log|ln|exp|sin|cos|tan)|±)[ _({{]{{0,3}}{_OPERAND})
+    rf"""(?<!\d)(?:{_OPERAND}(?:[abinrxyz]\b|e\b(?![-+]\d)|\ ?[-+/]\ ?[nrxyz]\b|\ ?\\[a-z]{{2,20}}(?:\{{\d{{1,9}}\}})?)
+    |(?:\b[nrxyz]\ ?[-+/]|\\[a-z]{{2,20}}|\b(?:log|ln|exp|sin|cos|tan)|±)[ _({{]{{0,3}}{_OPERAND})
     |^[-\u2013\u2014]\ [\d.]{{1,30}}$""",
     re.VERBOSE,
 )
 _BOUND_BEFORE = re.compile(
-    r"""(?:\b(?:(?:more|less|fewer|greater|larger|smaller|bigger|higher|lower)\ than(?:\ or\ equal\ to)?
-        |at\ (?:least|most)|(?<!cross\ )(?<!crosses\ )over|under|exceed(?:s|ing)?|almost|nearly
+    r"""(?:\b(?:(?:more|less|(?!rather|other)\w{2,12}er)\ than(?:\ or\ equal\ to)?
+        |at\ (?:the\ )?(?:very\ )?(?:least|most)|(?<!cross\ )(?<!crosses\ )over|under|exceed(?:s|ing)?|almost|nearly
         |(?<!shown\ )(?<!seen\ )(?<!image\ )(?:above|below)
         |(?<!add\ )(?<!adds\ )(?<!adding\ )(?<!sum\ )(?<!sums\ )up\ to|upwards\ of|in\ excess\ of
         |a\ (?:min|max)imum\ of|^(?:min|max)(?:imum|\.)?|beyond|(?:más|menos|plus|moins|mais)\ de|(?:più|meno)\ di
-        |(?:mehr|weniger)\ als|mindestens|höchstens|al\ ?menos?|au\ (?:moins|plus)
+        |(?:mehr|weniger)\ als|mindestens|höchstens|über|unter|al\ ?menos?|au\ (?:moins|plus)
         |(?:больше|меньше|более|менее)(?:\ чем)?)
-    |(?:<|(?<![-=])>|[≤≥⩽⩾≦≧])=?|超过|[至最][少多]有?|[大小多少高低]于|不[到足])[ *"'€£¥]{0,4}$""",
+    |(?:<|(?<![-=])>|[≤≥⩽⩾≦≧])=?|超过|[至最][少多]有?|[大小多少高低]于|不[到足止])
+    (?:\ (?:about|around|roughly|approximately))?[ *"'€£¥~]{0,4}$""",
     re.IGNORECASE | re.VERBOSE,
 )
 _BOUND_AFTER = re.compile(
     r"""[*%]{0,3}(?:\+(?!\ ?[\d(])|\ ?[<≤≥]|\ >|[多余]|\w?(?:以[上下内]|或更|未満|\ ?(?:이상|이하|미만))
     |[ -](?:plus|odd)\b(?!\ \w)
     |(?:\ \w{1,20})?,?\ (?:(?:or|and)\ (?:more|less|fewer|greater|higher|lower|above|below|over|under|up)\b
-        |at\ (?:least|most)\b(?!\ \w)))""",
+        |(?:at\ (?:the\ )?(?:very\ )?(?:least|most)|max|(?:max|min)imum)\b(?![ :=]{1,3}\w)))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _BELOW_ZERO = re.compile(r"(?<![\d.-])(\d[\d.]{0,30}+)(?: degrees| ?°[CF]?)? below zero\b")
@@ -130,6 +132,7 @@ def how_far_off(number: Decimal, gold: Decimal) -> str:
 
 def _prepared(text: str, question: str, given: set[Decimal | None]) -> str:
     """The text with each formula worked out, and without the numbers that are bounds, denied or no counts."""
+    text = _MONEY_SCALE.sub(lambda money: f"{money[1]} {'million' if money[2] == 'M' else 'billion'}", text)
     text = _UNIT_POWER.sub("", with_plain_numerals(_NOT_A_COUNT.sub(" ", text)))
     text = _BELOW_ZERO.sub(r"-\1", _SPACED_THOUSANDS.sub(lambda digits: digits[0].replace(" ", ""), text))
     text = re.sub(r"(?<![\w)])(?<![\d)] )-\((\d[\d.]{0,30})\)", r"-\1", text)
@@ -137,7 +140,7 @@ def _prepared(text: str, question: str, given: set[Decimal | None]) -> str:
     text = _ALGEBRA.sub(_NO_VALUE, _ARITHMETIC.sub(_worked_out, text))
 
     def as_meant(numeral: re.Match[str]) -> str:
-        before = text[max(0, numeral.start() - 32) : numeral.start()]
+        before = text[max(0, numeral.start() - 44) : numeral.start()]
         if _ends_in_a_bound(before) or _BOUND_AFTER.match(text, numeral.end()):
             # "Three are taller than 2 m" only repeats the question's bound.
             return "" if value_in(numeral) in given else _NO_VALUE

@@ -46,7 +46,7 @@ _DASH = r"[\u2010-\u2015\ufe63\u207b\u02d7\u2796]"
 _MINUS = re.compile(
     rf"""(?:(?<![^\W{UNSPACED}])(?<![\d)]\ )(?<!\)){_DASH}
         |(?<![\d)]\ )\b(?:negative|neg|minus|moins|menos|meno|минус)[ -]|负|零下|マイナス|마이너스\ ?)
-    (?=[\d(√π{"".join(_CHINESE)}]|\.\d|(?:{_WORD})\b)|-[€£¥](?=\d)""",
+    (?=[\d(√π{"".join(_CHINESE)}]|\.\d|(?:{_WORD})\b)|(?:-|(?<!\w)(?<![\d)]\ ){_DASH})[€£¥](?=\d)""",
     re.IGNORECASE | re.VERBOSE,
 )
 

@@ -39,12 +39,14 @@ def load_task(
     hints: bool = False,
     confine_to: Path | None = None,
     progress: Progress | None = None,
+    metric: Metric | None = None,
 ) -> Task:
     """A named task or the user's file or folder, with every row checked.
 
     `data` is a local copy of a published benchmark, and `seed` draws a generated one. `hints` appends the gold
     intermediate pictures, which a search must never see. With `confine_to`, no picture outside that folder is read.
     `progress` is called for each row, with the number read so far and the total if that is known.
+    `metric` wins over the one that `settings` names.
     """
     named = _lookup(name_or_path)
     if hints and not (named and named.has_hints):
@@ -52,7 +54,7 @@ def load_task(
     if data is not None and (named is None or named.info.source == GENERATED):
         raise BadInput(f"--data gives a local copy of a published benchmark, and {name_or_path} is not one")
     metric_name = settings.metric or (named.info.metric if named else None)
-    metric = metric_named(metric_name, settings.tolerance) if metric_name else None
+    metric = metric or (metric_named(metric_name, settings.tolerance) if metric_name else None)
     if named:
         request = Request(named.variant or name_or_path.partition(":")[2], data, seed, hints, confine_to)
         source = import_module(f"{__name__}.{named.module}").source(request)

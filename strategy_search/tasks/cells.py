@@ -33,6 +33,9 @@ _SUFFIXES = "png|jpe?g|jfif|webp|gif|bmp|tiff?|avif|hei[cf]"
 _PICTURE_NAME = re.compile(rf"\.(?:{_SUFFIXES})[\s'\"\]]{{0,4}}$", re.IGNORECASE)
 _PDF_NAME = re.compile(r"\.pdf(?:#page=([\d-]+))?[\s'\"\]]{0,4}$", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
+# pandas saves an array without commas, and Python would join its texts into one.
+_SPACED_TEXTS = re.compile(rf"\[(?:\s*(?:{_QUOTED})){{2,}}\s*\]")
 # How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
 _BASE64 = re.compile(r"(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk|SUkq|TU0A|AAAA)[A-Za-z0-9+/\r\n]{30}[^.]*")
 
@@ -245,6 +248,8 @@ def _is_encoded(text: str) -> bool:
 
 
 def _list_literal(text: str) -> list[object]:
+    if _SPACED_TEXTS.fullmatch(text):
+        text = re.sub(_QUOTED, r"\g<0>,", text)
     for parse in (json.loads, ast.literal_eval):
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -1,6 +1,7 @@
 """Folders of pictures: their files in order, and the classes and splits that their names stand for."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from strategy_search.tasks.tables import FORMATS
 
 # What operating systems, archivers and file servers leave behind.
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini", "icon\r"}
+_SPLIT_WORDS: dict[str, Split] = {**SPLITS, "eval": "dev", "evaluation": "dev"}
+_SPLIT_FOLDER = re.compile(rf"(?:\w+[-_ ])?({'|'.join(_SPLIT_WORDS)})(?:[-_ ]?(?:set|data|images|split|\d+))?")
 
 Parts = tuple[str, ...]
 """A file's path inside the folder."""
@@ -48,14 +51,15 @@ def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
         check_row_count(max(len(pictures), len(others) // 10), folder)
 
     start = _wrappers(pictures)
-    has_split_level = _is_split_level([parts[start:] for parts in pictures])
-    level = start + has_split_level
+    inner = {parts: _without_doubled_split(parts[start:]) for parts in pictures}
+    has_split_level = _is_split_level(list(inner.values()))
+    level = int(has_split_level)
     placed = {
-        parts: _split_named(parts[start] if has_split_level else parts[level + 1])
-        for parts in pictures
-        if len(parts) > level + 1 and (not has_split_level or _split_named(parts[start]))
+        parts: split_named(path[0] if has_split_level else path[1])
+        for parts, path in inner.items()
+        if len(path) > level + 1 and (not has_split_level or split_named(path[0]))
     }
-    classes = {name: text_of(name, "a folder's name") for name in {parts[level] for parts in placed}}
+    classes = {name: text_of(name, "a folder's name") for name in {inner[parts][level] for parts in placed}}
     if len(classes) < 2:
         raise BadInput(_why_no_task(folder, pictures, others))
 
@@ -63,15 +67,15 @@ def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
     rows = [
         Row(
             name := "/".join(parts),
-            {"id": name, "image": Path(name), "answer": classes[parts[level]], "split": splits.get(named)},
+            {"id": name, "image": Path(name), "answer": classes[inner[parts][level]], "split": splits.get(named)},
         )
         for parts, named in placed.items()
     ]
     left_out = {
         "Pictures outside the class folders are left out": [parts for parts in pictures if parts not in placed],
-        "Files that are not pictures are left out": [parts for parts in others if len(parts) > level + 1],
+        "Files that are not pictures are left out": [parts for parts in others if len(parts) > start + level + 1],
         "Pictures in deeper folders take the class of the folder above them": [
-            parts for parts, named in placed.items() if len(parts) > level + 2 + bool(named and not has_split_level)
+            parts for parts, named in placed.items() if len(inner[parts]) > 2 + bool(named)
         ],
     }
     notes += [f"{what}: {some_of(['/'.join(one) for one in files])}." for what, files in left_out.items() if files]
@@ -88,8 +92,14 @@ def usable_splits(named: Iterable[Split | None]) -> tuple[dict[Split | None, Spl
     return {split: split for split in found if split and len(found) > 1}, []
 
 
-def _split_named(name: str) -> Split | None:
-    return SPLITS.get(name.lower())
+def split_named(folder: str) -> Split | None:
+    """Such as `train`, `Training Set`, `val2017` or `seg_test`."""
+    return _SPLIT_WORDS[found[1]] if (found := _SPLIT_FOLDER.fullmatch(folder.lower())) else None
+
+
+def _without_doubled_split(parts: Parts) -> Parts:
+    """Unpacking `train.zip` often gives `train/train`. A class may be called `train` too, and then holds files."""
+    return parts[1:] if len(parts) > 3 and parts[0] == parts[1] and split_named(parts[0]) else parts
 
 
 def _wrappers(pictures: Sequence[Parts]) -> int:
@@ -101,11 +111,11 @@ def _wrappers(pictures: Sequence[Parts]) -> int:
 
 
 def _is_split_level(pictures: Sequence[Parts]) -> bool:
-    """Beside `bus` and `car`, the folder `train` is a class."""
-    names = {parts[0] for parts in pictures if len(parts) > 1}
+    """Beside `bus` and `car`, the folders `train` and `freight_train` are classes."""
+    plain = {parts[0] for parts in pictures if len(parts) > 1 and parts[0].lower() in SPLITS}
     with_folders = {parts[0] for parts in pictures if len(parts) > 2}
-    splits = set(filter(_split_named, names))
-    return len(splits) > 1 or (bool(splits) and splits == with_folders)
+    splits = plain | set(filter(split_named, with_folders))
+    return len(set(map(split_named, splits))) > 1 or (bool(splits) and splits == with_folders)
 
 
 def _why_no_task(folder: Path, pictures: Sequence[Parts], others: Sequence[Parts]) -> str:

@@ -22,6 +22,8 @@ def accepted_answers(cells: Mapping[str, object], *, lists_in_text: bool) -> lis
             cell = list_of(text, "")
     if isinstance(cell, np.ndarray):
         cell = cell.tolist()
+    if isinstance(cell, list) and cell and all(map(_is_vqa_vote, cell)):
+        cell = [vote["answer"] for vote in cell]
     if not isinstance(cell, Mapping | list | tuple):
         return [required_text(cells, "answer")]
     if cell and (
@@ -31,6 +33,10 @@ def accepted_answers(cells: Mapping[str, object], *, lists_in_text: bool) -> lis
     if answers := list(dict.fromkeys(filter(None, (text_of(one, "answer") for one in cell)))):
         return answers
     raise BadInput("`answer` is empty")
+
+
+def _is_vqa_vote(value: object) -> bool:
+    return isinstance(value, Mapping) and value.keys() - {"answer_confidence", "answer_id"} == {"answer"}
 
 
 def _is_box(cell: list[object] | tuple[object, ...]) -> bool:

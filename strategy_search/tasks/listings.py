@@ -41,6 +41,13 @@ def listing_at(path: Path, reader: ItemReader) -> Listing | None:
 
 def _table(file: Path, reader: ItemReader) -> Iterator[Row]:
     rows = read_table(file, header=_header(reader, either=(*chats.COLUMNS, *label_studio.COLUMNS)))
+    if file.suffix.lower() == ".json":
+        # In Label Studio's JSON-MIN, a task that has no annotation bears no mark of the format.
+        listed = list(rows)
+        if any(label_studio.is_export(row.cells) for row in listed):
+            yield from label_studio.plain_rows(listed, reader)
+            return
+        rows = iter(listed)
     for row in rows:
         if label_studio.is_export(row.cells):
             yield from label_studio.plain_rows(chain([row], rows), reader)

@@ -17,7 +17,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.metrics import fitted_to, is_multiple_choice, metric_for, metric_named
+from strategy_search.metrics import doubt_about, fitted_to, is_multiple_choice, metric_for, metric_named
 from strategy_search.metrics.metric import ChecksGold, Metric
 from strategy_search.tasks.task import Entry, Task, TaskSettings
 
@@ -95,6 +95,8 @@ def build_task(
             bare := [places[item.id][1] for item in items if not is_multiple_choice(item)]
         ):
             warnings.append(f"{_lacking(bare, len(entries), 'choices')} So the metric is {metric.name}, not choice.")
+        elif items and not source.metric and (doubt := doubt_about(metric, items)):
+            warnings.append(doubt)
     if isinstance(metric, ChecksGold):
         for item in items:
             if fault := metric.gold_fault(item):

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Any
 
 from strategy_search.kernel.errors import BadInput
+from strategy_search.metrics.reading import whole_answer
 from strategy_search.tasks.cells import PictureReader, label_of, list_of, text_of
 from strategy_search.tasks.fields import IMAGE_COLUMNS, Cells, ItemReader
 from strategy_search.tasks.rows import Row
@@ -14,6 +15,7 @@ from strategy_search.tasks.rows import Row
 COLUMNS = ("messages", "conversations")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 _PLACEHOLDER = "<image>"
+_INLINE_PICTURE = re.compile(r"(?:Picture \d{1,3}: ?)?<img>([^<>]{1,1000})</img>\n?")
 _OUTER_PLACEHOLDERS = re.compile(r"\A(?:<image>\s*)+|(?:<image>\s*){1,100}\Z")
 
 
@@ -31,7 +33,7 @@ def plain_rows(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
         try:
             turns, name = list(_turns(row.cells, reader)), label_of(row.cells, "id")
             if not turns:
-                raise BadInput("the conversation has no message from the user")
+                raise BadInput("the conversation has no message from the user, or only replies of weight 0")
         except BadInput as error:
             yield Row(row.where, fault=str(error))
             continue
@@ -69,10 +71,13 @@ def _turns(cells: Cells, reader: ItemReader) -> Iterator[dict[str, Any]]:
         if role == "system":
             system.append(text)
         elif role == "user":
-            asked.append(text)
+            shown += [_located(path, reader.pictures) for path in _INLINE_PICTURE.findall(text)]
+            asked.append(_INLINE_PICTURE.sub("", text))
             pictures += [picture for picture in shown if picture not in listed]
         elif role == "assistant" and asked and text and not message.get("tool_calls"):
-            yield turn() | {"answer": text}
+            # A weight of 0 marks a reply that is not to be learnt from.
+            if message.get("weight") != 0:
+                yield turn() | {"answer": whole_answer(text)}
             asked = []
     if asked:
         yield turn()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Split
-from strategy_search.tasks.fields import ANSWER_COLUMNS, IMAGE_COLUMNS, SPLITS, Cells
-from strategy_search.tasks.folders import is_hidden
+from strategy_search.tasks.fields import ANSWER_COLUMNS, IMAGE_COLUMNS, Cells
+from strategy_search.tasks.folders import is_hidden, split_named
 from strategy_search.tasks.rows import Row
 from strategy_search.tasks.tables import read_table
 
@@ -47,7 +47,7 @@ def plain_rows(rows: Iterable[Row], inside: Path) -> Iterator[tuple[Row, Split |
         if not cells.keys() & set(ANSWER_COLUMNS) and (answers := [name for name in ANSWERS if name in cells]):
             cells["answer"] = cells[answers[0]]
         folders = Path(names[0]).parent.parts if names else ()
-        split = next((SPLITS[name.lower()] for name in folders if name.lower() in SPLITS), None)
+        split = next(filter(None, map(split_named, folders)), None)
         fault = row.fault or (None if names else "`file_name` is empty")
         yield Row(row.where if inside == Path() else f"{inside}/{row.where}", cells | {"images": names}, fault), split
 

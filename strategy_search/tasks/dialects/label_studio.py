@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from strategy_search.kernel.errors import BadInput
@@ -28,6 +28,16 @@ class _Choice(str):
     """One of a fixed set of labels, where other text was typed."""
 
 
+class _SeveralChoices(str):
+    """The labels that were ticked together."""
+
+
+class _Task(NamedTuple):
+    row: Row
+    """Without an answer."""
+    annotations: list[Annotation]
+
+
 def is_export(cells: Cells) -> bool:
     is_full = isinstance(cells.get("data"), Mapping) and isinstance(cells.get("annotations"), list)
     return (is_full and "answer" not in cells) or {"annotation_id", "annotator"} <= cells.keys()
@@ -35,25 +45,56 @@ def is_export(cells: Cells) -> bool:
 
 def plain_rows(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
     """A row for each task."""
-    unlabelled = 0
-    for _, grouped in groupby(rows, key=lambda row: row.cells.get("id") or row.where):
-        first, *more = grouped
-        try:
-            if first.fault:
-                raise BadInput(first.fault)
-            data = _data(first.cells, reader.pictures)
-            if not reader.needs_answer:
-                yield Row(first.where, data)
-            elif annotations := _annotations([row.cells for row in (first, *more)], reader):
-                yield _answered(first.where, data, _agreed(annotations))
-            else:
-                unlabelled += 1
-        except BadInput as error:
-            yield Row(first.where, fault=str(error))
-        except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
-            yield Row(first.where, fault="its annotations are not in the form that Label Studio exports")
-    if unlabelled:
+    grouped = groupby(rows, key=lambda row: row.cells.get("id") or row.where)
+    tasks = [_task(list(some), reader) for _, some in grouped]
+    optional = _optional_controls(tasks, reader)
+    for task in tasks:
+        row = task.row
+        if task.annotations:
+            try:
+                row = _answered(row, _agreed([_without(one, optional) for one in task.annotations]), reader)
+            except BadInput as error:
+                row = _faulty(row, str(error), reader)
+        if task.annotations or row.fault or not reader.needs_answer:
+            yield row
+    if unlabelled := reader.needs_answer and sum(not (task.annotations or task.row.fault) for task in tasks):
         reader.remarks["unlabelled"] = f"Tasks that have no annotation are left out ({unlabelled:,} of them)."
+
+
+def _task(rows: Sequence[Row], reader: ItemReader) -> _Task:
+    if rows[0].fault:
+        return _Task(rows[0], [])
+    row = Row(rows[0].where, _data(rows[0].cells, reader.pictures))
+    try:
+        return _Task(row, _annotations([row.cells for row in rows], reader))
+    except BadInput as error:
+        return _Task(_faulty(row, str(error), reader), [])
+    except (AttributeError, LookupError, TypeError, ValueError, OverflowError):
+        return _Task(_faulty(row, "its annotations are not in the form that Label Studio exports", reader), [])
+
+
+def _faulty(row: Row, cause: str, reader: ItemReader) -> Row:
+    """A picture can be asked about whatever is wrong with its annotations."""
+    return Row(row.where, fault=cause) if reader.needs_answer else row
+
+
+def _optional_controls(tasks: Sequence[_Task], reader: ItemReader) -> set[str]:
+    """Those that most annotations leave empty, as they do a box for comments."""
+    annotations = [annotation for task in tasks for annotation in task.annotations]
+    filled = Counter(name for annotation in annotations for name in annotation)
+    optional = {name for name, count in filled.items() if 2 * count < len(annotations)} - {*reader.renamed, *FIELDS}
+    if optional == filled.keys():
+        return set()
+    if optional:
+        names = ", ".join(sorted(optional))
+        reader.remarks["optional"] = f"Controls that most tasks leave empty are not part of the answer: {names}."
+    return optional
+
+
+def _without(annotation: Annotation, controls: set[str]) -> Annotation:
+    if kept := {name: value for name, value in annotation.items() if name not in controls}:
+        return kept
+    raise BadInput(f"its annotation has only {', '.join(annotation)}, and not what the others have")
 
 
 def _data(cells: Cells, pictures: PictureReader) -> dict[str, Any]:
@@ -90,6 +131,8 @@ def _located(address: object, pictures: PictureReader) -> object:
 
 def _annotations(rows: Sequence[Cells], reader: ItemReader) -> list[Annotation]:
     if "data" not in rows[0]:
+        if "annotation_id" not in rows[0]:
+            return []
         name = _answer_column(rows[0], reader)
         return [{name: _flat_value(row[name], name)} for row in rows if row.get(name) not in (None, "")]
     done = [one for row in rows for one in row.get("annotations") or () if not one.get("was_cancelled")]
@@ -136,14 +179,14 @@ def _value(result: Mapping[str, Any]) -> Any:
         case {"choices": [choice]} | {"taxonomy": [[*_, choice]]}:
             return _Choice(choice)
         case {"choices": [*several]}:
-            return ", ".join(sorted(several))
+            return _SeveralChoices(", ".join(sorted(several)))
         case {"text": [*lines]}:
             return "\n".join(lines)
         case {"number": value} | {"rating": value} | {"datetime": value}:
             return value
         case {"x": x, "y": y, "width": width, "height": height} if not result["value"].get("rotation"):
-            across, down = result["original_width"] / 100, result["original_height"] / 100
-            return [round(edge, 2) for edge in (x * across, y * down, (x + width) * across, (y + height) * down)]
+            # Fractions still hold when a photo is scaled down for the model.
+            return [round(min(max(percent / 100, 0), 1), 4) for percent in (x, y, x + width, y + height)]
     raise BadInput(
         f"its annotation of type {str(result.get('type'))[:40]!r} cannot be an answer. "
         "Choices, text, numbers, ratings and upright rectangles can"
@@ -158,11 +201,13 @@ def _agreed(annotations: Sequence[Annotation]) -> Annotation:
     return annotations[texts.index(commonest)]
 
 
-def _answered(where: str, data: Cells, annotation: Annotation) -> Row:
+def _answered(row: Row, annotation: Annotation, reader: ItemReader) -> Row:
     """Several controls make an object, unless one of them is the question and another the answer."""
-    cells = {**data, **annotation}
+    cells = {**row.cells, **annotation}
     values = {name: value for name, value in annotation.items() if name != "question"}
     answer = values.get("answer", next(iter(values.values())) if len(values) == 1 else values)
     if isinstance(answer, _Choice):
-        return Row(where, cells | {"answer": str(answer)}, classes=(str(answer),))
-    return Row(where, cells | {"answer": answer})
+        return Row(row.where, cells | {"answer": str(answer)}, classes=(str(answer),))
+    if isinstance(answer, _SeveralChoices):
+        reader.remarks["several"] = "Some tasks have several choices, so none are offered. Name them in the question."
+    return Row(row.where, cells | {"answer": answer})

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -132,3 +133,13 @@ def test_a_tasks_warnings_come_before_the_run(tmp_path):
     )
     with pytest.warns(match="has no picture"), pytest.raises(ss.BadInput, match="`budget`"):
         ss.search(items, config=config)
+
+
+def test_a_function_gets_a_files_list_cell_whole(searched, elsewhere):
+    shutil.copytree(searched.folder / "dots", "dots")
+    picture = next(Path("dots").rglob("*.png"))
+    Path("lists.csv").write_text(f"question,image,answer\nWhich colours?,{picture},\"['red', 'blue']\"\n")
+    golds = []
+    options = {"config": "config.toml", "budget": 0.1, "split": "all"}
+    ss.evaluate("lists.csv", ["no-tools"], lambda answer, gold: golds.append(gold) or 0, **options)
+    assert golds == ["['red', 'blue']"]

@@ -26,6 +26,14 @@ NUMBERS = {
         **dict.fromkeys(["&minus;5", "\u207b5", "neg 5", "минус 5", "-(5)"], "-5"),
         **dict.fromkeys(["5e-0", "The maximum is 5."], "5"),
     },
+    "bounds, letters and money in other words": {
+        **dict.fromkeys(["at least about 17", "longer than 17 cm", "17 max", "17 minimum", "17 at the most"], None),
+        **dict.fromkeys(["不止17个", "über 17", "2r", "r/2"], None),
+        **dict.fromkeys(["17 min", "17 rather than 16", "There are 17, the maximum"], "17"),
+        "\u2013€8": "-8",
+        "$1.2M": "1200000",
+        "$5M$": "5",
+    },
     "formulas": {
         **dict.fromkeys([r"\dfrac{3}{4}", r"$\frac34$", "¾", "three quarters", r"\boxed{\frac{\sqrt{9}}{4}}"], "0.75"),
         **dict.fromkeys([r"2\frac{1}{2}", "2 1/2", "2½", "two and a half", r"\(x = \tfrac{5}{2}\)"], "2.5"),
@@ -55,6 +63,7 @@ NUMBERS = {
         [
             *("45 m^2", "45 cm²", r"45\,\text{mm}^{3}", r"45^\circ", r"45^{\circ}C", r"45\%", r"\$45", "45 m/s^2"),
             *(r"45\ \Omega", "45kg", "€45", r"\boxed{45 \mathrm{~km}}", "45平方米", "45 m s^{-1}"),
+            *(r"45^\circ\text{C}", r"45\,\mu\text{m}", r"45\ \mathrm{m\,s^{-2}}"),
         ],
         "45",
     ),
@@ -119,7 +128,9 @@ def test_the_question_settles_what_a_number_means(question, reply, number):
 CHOICES = {
     "dismissed in other words": {
         **dict.fromkeys(["B is implausible.", "B makes no sense.", "Option B fails.", "Bではありません"], None),
-        "B가 아닙니다": None,
+        **dict.fromkeys(["B가 아닙니다", "It is unlikely to be B.", "It can't possibly be B.", "All except B"], None),
+        **dict.fromkeys(["There is no stork.", "The photo is B&W.", "It shows 20 °C."], None),
+        "All except C are wrong.": "C",
         "A can be ruled out, and so can B; C remains.": "C",
     },
     "other languages": {

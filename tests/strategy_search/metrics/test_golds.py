@@ -152,6 +152,7 @@ def test_a_function_gets_the_whole_answer_and_the_other_columns():
         ("[20, 10, 60, 50]", "iou"),
         ('{"x": 0.1, "y": 0.1, "w": 0.5, "h": 0.2}', "iou"),
         ('{"x": 10, "y": 10, "w": 50, "h": 20, "label": "dog"}', "fields"),
+        ("(10,20,110,53)", "iou"),
         ("[1, 3, 4, 6]", "exact"),
         ("[60, 50, 20, 10]", "exact"),
     ],

@@ -11,6 +11,7 @@ from PIL import Image
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 from strategy_search.tasks import TaskSettings, load_task
+from strategy_search.tasks.inputs import Inputs
 from strategy_search.tasks.splits import split
 from tests.support.layouts import encoded, picture, write, write_jsonl, write_tsv
 
@@ -96,6 +97,46 @@ def test_llava_conversations(folder):
     assert [item.id for item in items] == ["7", "7#2", "7#3", "7#4"]
 
 
+@pytest.mark.parametrize(
+    ("reply", "gold"),
+    [
+        ("<think>Blue?</think>\n<answer>red</answer>", "red"),
+        ('```json\n{"total": 3}\n```', '{"total": 3}'),
+        (r"Two and one make \boxed{3}.", "3"),
+    ],
+)
+def test_an_assistants_reply_is_read_as_a_models_is(reply, gold, folder):
+    turns = [
+        {"from": "user", "value": "Ready?"},
+        {"from": "assistant", "value": "No", "weight": 0},
+        {"from": "user", "value": "Picture 1: <img>2.png</img>\nWhat?"},
+        {"from": "assistant", "value": reply},
+    ]
+    assert told(loaded(write_jsonl(folder / "a.jsonl", [{"conversations": turns}]))[0]) == [("What?", gold, 2)]
+
+
+@pytest.mark.parametrize(
+    "cell", ["['car' 'automobile']", [{"answer": one, "answer_id": 1} for one in ("car", "car", "automobile")]]
+)
+def test_accepted_answers_as_pandas_and_vqa_save_them(cell, folder):
+    (item,), _ = loaded(write_jsonl(folder / "a.jsonl", [{"question": "?", "answers": cell}]))
+    assert (item.answer, item.details["also_accepted"]) == ("car", ["automobile"])
+
+
+@pytest.mark.parametrize(("usual", "odd"), [([10, 20, 60, 50], [0, 0, 0, 0]), ({"total": 3}, '{"total": ')])
+def test_an_odd_answer_is_refused_and_does_not_change_the_metric(usual, odd, folder):
+    rows = [{"question": "?", "answer": answer} for answer in [*[usual] * 5, odd]]
+    with pytest.raises(BadInput, match=r"1 row cannot be used:\s+a\.jsonl line 6"):
+        loaded(write_jsonl(folder / "a.jsonl", rows))
+
+
+@pytest.mark.parametrize(
+    ("answers", "note"), [([[10, 20, 60, 50], [90, 80, 30, 40]], "COCO"), ([{"a": 1}, "red"], "Only 1 of 2")]
+)
+def test_structured_answers_that_are_compared_as_text_are_warned_of(answers, note, folder):
+    assert note in loaded(write_jsonl(folder / "a.jsonl", [{"question": "?", "answer": one} for one in answers]))[1]
+
+
 ADDRESSES = [
     "/data/upload/3/0a1b2c3d-0.png",
     "/data/local-files/?d=work%2Fimages/1.png",
@@ -140,7 +181,7 @@ def test_label_studio_takes_the_ground_truth_or_the_majority(folder):
     [
         ([{"text": ["AB-1"]}], {}, "AB-1"),
         ([{"choices": ["rust", "dent"]}], {}, "dent, rust"),
-        ([{"x": 10, "y": 20, "width": 50, "height": 40, "rotation": 0}], {}, "[20.0, 10.0, 120.0, 30.0]"),
+        ([{"x": 10, "y": 20, "width": 50, "height": 40, "rotation": 0}], {}, "[0.1, 0.2, 0.6, 0.6]"),
         ([{"number": 3}, {"choices": ["ok"]}], {}, '{"field_0": 3, "field_1": "ok"}'),
         ([{"number": 3}, {"choices": ["ok"]}], {"answer": "Field 0"}, "3"),
     ],
@@ -148,6 +189,31 @@ def test_label_studio_takes_the_ground_truth_or_the_majority(folder):
 def test_label_studio_kinds_of_answer(values, columns, answer, folder):
     items, _ = loaded(export(folder, [annotation(*values)]), question="?", metric="exact", columns=columns)
     assert told(items) == [("?", answer, 0)]
+
+
+def test_label_studio_leaves_out_a_control_that_few_tasks_fill(folder):
+    cat, dog = {"choices": ["cat"]}, {"choices": ["dog"]}
+    path = export(folder, [annotation(cat, {"text": ["blurred"]})], [annotation(dog)], [annotation(cat)])
+    items, notes = loaded(path, question="?")
+    assert [(item.answer, item.choices) for item in items] == [(one, ("cat", "dog")) for one in ("cat", "dog", "cat")]
+    assert "not part of the answer: field_1" in notes
+
+
+def test_label_studio_says_why_it_offers_no_choices(folder):
+    path = export(folder, [annotation({"choices": ["cat"]})], [annotation({"choices": ["cat", "dog"]})])
+    assert "several choices, so none are offered" in loaded(path, question="?")[1]
+
+
+def test_new_inputs_keep_the_annotations_that_they_have(folder):
+    cat, dog = (annotation({"choices": [name]}) for name in ("cat", "dog"))
+    inputs = Inputs(paths=[str(export(folder, [cat], [], [cat, dog]))], settings=TaskSettings(question="?"))
+    assert [one.item.answer for one in inputs.read()] == ["cat", "", ""]
+
+
+def test_label_studio_json_min_may_start_with_a_task_that_has_no_annotation(folder):
+    rows = [{"id": number, "image": ADDRESSES[number], "site": "north"} for number in range(2)]
+    rows[1] |= {"annotation_id": 1, "annotator": 1, "choice": "dog"}
+    assert told(loaded(write(folder / "a.json", json.dumps(rows)), question="?")[0]) == [("?", "dog", 1)]
 
 
 def test_label_studio_flat_exports(folder):

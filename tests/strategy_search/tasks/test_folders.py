@@ -46,6 +46,9 @@ def test_a_folders_name_is_the_answer_and_the_names_are_the_choices(tmp_path):
         ("data/{split}/{name}/1.png", {"train": "train", "validation": "test"}),
         ("{name}/{split}/1.png", {"train": "train", "test": "test"}),
         ("{split}/{name}/1.png", {"train": None}),
+        ("{split}/{name}/1.png", {"train": "train", "eval": "test"}),
+        ("{split}/{name}/1.png", {"Training Set": "train", "val2017": "dev", "test_set": "test"}),
+        ("{split}/{split}/{name}/1.png", {"seg_train": "train", "seg_test": "test"}),
     ],
 )
 def test_a_level_of_splits(pattern, splits, tmp_path):
@@ -56,6 +59,11 @@ def test_a_level_of_splits(pattern, splits, tmp_path):
     }
     task = loaded(pictures_at(tmp_path, *expected))
     assert {entry.id: (entry.answer, entry.split) for entry in task.entries} == expected
+
+
+def test_classes_whose_names_end_like_splits(tmp_path):
+    task = loaded(pictures_at(tmp_path, "freight_train/1.png", "rapid_test/1.png", "train/1.png"))
+    assert [entry.answer for entry in task.entries] == ["freight_train", "rapid_test", "train"]
 
 
 def test_a_test_folder_without_classes_is_left_out(tmp_path):
