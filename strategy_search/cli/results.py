@@ -24,7 +24,7 @@ def results(
         str | None, Option(metavar="NAME", help="[default: a search's winner, or an eval's best after its first]")
     ] = None,
     condition: Annotated[
-        str, Option(metavar="NAME", help="Episodes with other models than the run's own, such as `draft`.")
+        str, Option(metavar="NAME", help="Episodes with other models: `draft`, or `@1` for the first other reasoner.")
     ] = "",
     out: Rows = None,
     server: options.Server = None,
