@@ -18,7 +18,7 @@ from strategy_search.selection.tactics import Tactics
 PLAIN_TACTICS = Tactics(
     opener_share=0.3, follow_up_share=0.16, reach=(1, 1), leap_chance=0, final_waves=8, counts_traces=False
 )
-"""With no parents named either, this is how release 0.1.0 races."""
+"""The tactics of release 0.1.0, which named no parents either. The model under them is the present one."""
 SAME_DOLLARS = 0.454
 """The effort at which a race without drafts spends what one with drafts does."""
 
