@@ -1,5 +1,7 @@
 """Requests made up from the OpenAPI description never bring a server error."""
 
+from unittest.mock import patch
+
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, given
@@ -13,9 +15,9 @@ from tests.support.service import TOKEN, submit_dots, upload
 
 
 @pytest.fixture(autouse=True)
-def _no_benchmark_is_downloaded(monkeypatch):
-    for name in list(NAMED):
-        monkeypatch.delitem(NAMED, name)
+def _no_benchmark_is_downloaded():
+    with patch.dict(NAMED, clear=True):
+        yield
 
 
 def test_what_generated_clients_and_probes_rely_on(api):
