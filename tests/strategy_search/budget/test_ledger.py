@@ -62,7 +62,9 @@ def run_calls(store, requests, budget=100, run_id=None, concurrency=100):
         await gateway.close()
         return outcomes
 
-    return SimpleNamespace(outcomes=asyncio.run(main()), spend=total_spend(store, run_id), id=run_id)
+    # A run that nobody has claimed counts as dead once a call waits long, and its calls are written off.
+    with runs.claim(store, run_id):
+        return SimpleNamespace(outcomes=asyncio.run(main()), spend=total_spend(store, run_id), id=run_id)
 
 
 @pytest.mark.slow
@@ -99,7 +101,8 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
 
             run_id, before = new_run(store), provider.spent
             gateway = Gateway(RunLedger(store, run_id, [Cap(budget)]), shared)
-            outcomes = await call_all(gateway, requests, rng.choice([1, 2, 5, 12]))
+            with runs.claim(store, run_id):
+                outcomes = await call_all(gateway, requests, rng.choice([1, 2, 5, 12]))
             spend = total_spend(store, run_id)
             assert provider.spent - before <= spend.spent_usd <= budget, f"seed {seed}"
             assert spend.reserved_usd == 0
@@ -114,8 +117,9 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
     assert endings["near the cap"] > 10
 
 
-def test_a_call_that_cannot_reserve_waits_for_the_others_to_settle(store):
-    with Provider(latency=0.02) as provider:
+@pytest.mark.parametrize("first_latency", [0.02, 0.7])
+def test_a_call_that_cannot_reserve_waits_for_the_others_to_settle(store, first_latency):
+    with Provider(latency=lambda call: first_latency if call.number < 2 else 0.02) as provider:
         requests = [request(provider, str(number)) for number in range(10)]
         run = run_calls(store, requests, budget=prices.bound(requests[0]) * Decimal("2.5"))
     assert all(isinstance(outcome, Record) for outcome in run.outcomes)
@@ -179,8 +183,10 @@ def test_identical_calls_in_flight_are_one_call_and_later_runs_reuse_it(store):
 
 def test_two_runs_merge_a_call_in_flight_and_share_a_daily_cap(store):
     async def side_by_side(batches, cap):
-        gateways = [Gateway(RunLedger(store, new_run(store), [cap]), connect) for _ in batches]
-        await asyncio.gather(*map(call_all, gateways, batches))
+        run_ids = [new_run(store), new_run(store)]
+        gateways = [Gateway(RunLedger(store, run_id, [cap]), connect) for run_id in run_ids]
+        with runs.claim(store, run_ids[0]), runs.claim(store, run_ids[1]):
+            await asyncio.gather(*map(call_all, gateways, batches))
         for gateway in gateways:
             await gateway.close()
 
