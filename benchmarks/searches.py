@@ -1,9 +1,10 @@
 """Keyless searches through the installed command, beside what a user would write instead.
 
-python -m benchmarks.searches FOLDER TASK... [--accuracy 0.95]
+python -m benchmarks.searches FOLDER TASK... [--accuracy 0.95] [--release CHECKOUT]
 
 FOLDER takes a home and an export for each task. Where a task marks its test items, two linear probes and SigLIP's
 zero-shot answers are scored on them too, and the export is run on them by `predict` in a fresh home and by its skill.
+With --release, the search is that checkout's, and nothing else is run.
 """
 
 import argparse
@@ -31,10 +32,11 @@ from strategy_search.tasks import load_task
 SKILL_ITEMS = 2
 
 
-def command(home, *arguments):
+def command(home, *arguments, release=None):
     started, environment = time.monotonic(), os.environ | {"STRATEGY_SEARCH_HOME": str(home)}
+    environment |= {"PYTHONPATH": str(release)} if release else {}
     line = [sys.executable, "-m", "strategy_search", *map(str, arguments), "--config", "local", "--json"]
-    done = subprocess.run(line, env=environment, stdout=subprocess.PIPE, text=True, check=True)
+    done = subprocess.run(line, env=environment, cwd=release, stdout=subprocess.PIPE, text=True, check=True)
     return json.loads(done.stdout), time.monotonic() - started
 
 
@@ -82,12 +84,16 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("tasks", nargs="+", type=Path)
     parser.add_argument("--accuracy")
+    parser.add_argument("--release", type=Path)
     options = parser.parse_args()
     for path in options.tasks:
         folder, wanted = options.folder / path.name, ["--accuracy", options.accuracy] if options.accuracy else []
-        run, seconds = command(folder / "home", "search", "--task", path, "--out", folder / "recipe", *wanted)
+        search = ["search", "--task", path, "--out", folder / "recipe", *wanted]
+        run, seconds = command(folder / "home", *search, release=options.release)
         figures = {"task": path.name, "winner": run["winner"]["name"], "seconds": seconds, "test": run["test"]}
         print(json.dumps(figures | {"calls": run["calls"]}), flush=True)
+        if options.release:
+            continue
         task = load_task(str(path))
         if tested := task.load([entry.id for entry in task.entries if entry.split == "test"]):
             os.environ["STRATEGY_SEARCH_HOME"] = str(folder / "home")
