@@ -74,7 +74,7 @@ def search(
         else:
             slots += max(taken, 1)
             read.update(trial.item for trial in contrasting(action.traces, read, world.seed))
-            parent = state.selector.leader()
+            parent = state.selector.standings()[0].name
             children = [world.propose(_number(parent)) for _ in range(wanted)]
             state.tell(Proposed([_candidate(child, parent) for child in children], read))
 

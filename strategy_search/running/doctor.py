@@ -21,7 +21,9 @@ from strategy_search.executors.cluster import ray_running
 from strategy_search.executors.conversation import Conversation
 from strategy_search.executors.framing import pin
 from strategy_search.executors.gateway import CallFailed
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings, SandboxUnavailable
+from strategy_search.executors.sandbox.launcher import SandboxUnavailable
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item

@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from strategy_search.executors.framing import Setup, pin
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
 from strategy_search.proposers.brief import renamed_apart
+from strategy_search.storage.tables import ItemRow
 
 _SHORTEST_TELLING_TEXT = 3
 _SHORT_WORDS_BY_CHANCE = 3
@@ -31,25 +31,28 @@ def admit(candidate: Candidate, setup: Setup, earlier: Sequence[Candidate]) -> C
     return candidate.model_copy(update={"strategy": renamed_apart(strategy, names), "parent": parent})
 
 
-def given_away(strategy: Strategy, train: Sequence[Item], digests: Mapping[str, Sequence[str]]) -> list[str]:
-    """The train items that a strategy's text seems to have learnt by heart. `digests` are each item's pictures.
+def given_away(strategy: Strategy, rows: Sequence[ItemRow]) -> list[str]:
+    """Those of a run's train items that a strategy's text seems to have learnt by heart.
 
     An answer that many items have is vocabulary, which a strategy may well name. One that tells an item apart is not,
     and nor is an item's own question, id or picture's hash. A single such word may be chance, unless it is a long code.
     """
     text = f"{strategy.guidance}\n{strategy.opening}".casefold()
-    owners = {(item.group or item.id, item.answer) for item in train}
-    answers_are_open = len({answer for _, answer in owners}) > len(owners) / 2
-    questions = Counter(item.question for item in train)
+    train = [(row.bare, row.digests) for row in rows if row.split == "train"]
+    owners = {(row.unit, row.item["answer"]) for row in rows if row.split != "test"}
+    units = Counter(answer for _, answer in owners)
+    # The share of answers that occur once is the chance that a new item has a new one (Good and Turing).
+    answers_are_open = sum(count == 1 for count in units.values()) > len(owners) / 2
+    questions = Counter(item.question for item, _ in train)
     found: dict[str, str] = {}
-    for item in train:
-        telling = [digest[:8] for digest in digests[item.id]] + ([] if item.id.isdigit() else [item.id])
+    for item, digests in train:
+        telling = [digest[:8] for digest in digests] + ([] if item.id.isdigit() else [item.id])
         if answers_are_open and not item.choices and item.answer.casefold() not in item.question.casefold():
             telling.append(item.answer)
         if questions[item.question] == 1:
             telling.append(item.question)
         for words in (words.casefold() for words in telling if len(words) >= _SHORTEST_TELLING_TEXT):
-            ending = "" if any(digest.startswith(words) for digest in digests[item.id]) else r"(?!\w)"
+            ending = "" if any(digest.startswith(words) for digest in digests) else r"(?!\w)"
             if re.search(rf"(?<!\w){re.escape(words)}{ending}", text):
                 found[item.id] = words
     distinct = set(found.values())

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from strategy_search.budget.ledger import RunLedger
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.workbench import Workbench
 from strategy_search.storage import runs
 from strategy_search.storage.calls import Cap

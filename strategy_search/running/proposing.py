@@ -13,7 +13,7 @@ from strategy_search.proposers.function import ask_function
 from strategy_search.proposers.ideas import ENOUGH, Reached, Screening
 from strategy_search.proposers.screening.samples import FIRST_SAMPLES
 from strategy_search.running.briefing import bases, basis_of, brief_of, items_to_try
-from strategy_search.running.experiments import check_opening, first_preview, previews
+from strategy_search.running.experiments import check_opening, first_preview, previews, recorded
 from strategy_search.running.free_ideas import free_ideas, learning_items, wants_free_ideas, with_pictures
 from strategy_search.running.gate import admit, given_away
 from strategy_search.running.run import Run
@@ -76,10 +76,9 @@ class Round:
 
     def record(self, diagnosis: str, read: Sequence[str] = (), is_external: bool = False) -> None:
         run, journal = self._run, self._run.journal
-        digests = {row.id: row.digests for row in journal.items()}
-        seen, train = [*read, *(trial.item for trial in journal.episodes("experiment"))], journal.items_of("train")
+        seen, items = [*read, *(trial.item for trial in journal.episodes("experiment"))], journal.items()
         for candidate in [*self.kept, *(one for one in self._earlier if one.round == self._number)]:
-            if held := given_away(candidate.strategy, train, digests):
+            if held := given_away(candidate.strategy, items):
                 seen += held
                 run.note(
                     f"{candidate.name} holds the answers of {len(held)} train items, or what tells them apart. That "
@@ -97,7 +96,9 @@ def proposed_in(run: Run, number: int) -> Proposed | None:
     candidates = [journal.candidate(one) for one in journal.candidates().values() if one.round == number]
     basis, train = bases(journal)[number], {item.id for item in journal.items_of("train")}
     read = [*basis.items, *basis.offered, *(basis.screening.read if basis.screening else ()), *row.read]
-    return Proposed(candidates, [item for item in read if item in train])
+    checks = {one.name: recorded(journal, run.spec, one.strategy) for one in candidates if one.strategy.opening}
+    answering = [name for name, rows in checks.items() if any(row.is_final for row in rows.values())]
+    return Proposed(candidates, [item for item in read if item in train], answering)
 
 
 async def open_round(run: Run, number: int, merits: Mapping[Trial, float], standings: Sequence[Standing]) -> None:

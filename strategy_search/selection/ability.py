@@ -22,7 +22,7 @@ LEARNING_STEP = 1
 
 
 @dataclass(frozen=True)
-class Fit:
+class Posterior:
     ability: Floats
     """By candidate and layer."""
     covariance: Floats
@@ -49,7 +49,7 @@ class Fit:
         return (np.eye(candidates)[..., None] * shares).reshape(candidates, -1)
 
 
-def fit(merit: Floats, prior: Prior) -> Fit:
+def fit(merit: Floats, prior: Prior) -> Posterior:
     """Fit a table of candidates by layers by items, with NaN where there is no score."""
     candidates, layers, items = merit.shape
     table = merit.reshape(candidates * layers, items)
@@ -93,7 +93,7 @@ def fit(merit: Floats, prior: Prior) -> Fit:
         if step >= LEARNING_STEP:
             stretches = _stretches(prior, stretches, information, pull)
     covariance = np.linalg.solve(growth.T, before)
-    return Fit(ability.reshape(candidates, layers), covariance, difficulty, precision, noise, prior, information, pull)
+    return Posterior(ability.reshape(-1, layers), covariance, difficulty, precision, noise, prior, information, pull)
 
 
 def _stretches(prior: Prior, stretches: Floats, information: Floats, pull: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What a selector may still spend, in episodes and in dollars, and what the next episodes will take of each."""
+"""What a race may still spend, in episodes and in dollars, and what the next episodes will take of each."""
 
 import math
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ def drafts_an_episode(draft_price: float | None) -> float:
 
 
 class Allowance:
-    def __init__(self, board: Scoreboard, schedule: Schedule, episodes: float = math.inf) -> None:
+    def __init__(self, board: Scoreboard, schedule: Schedule, episodes: int) -> None:
         self._board, self.episodes = board, episodes
         self.dollars = math.inf if schedule.dollars is None else schedule.dollars
         self._premium = drafts_an_episode(schedule.draft_price) - 1
@@ -51,13 +51,13 @@ class Allowance:
     def dollars_left(self) -> float:
         return max(self.dollars - float(self._board.cost.sum()) + self._board.shared_usd, 0)
 
-    def affordable(self, cells: Iterable[Cell], dollars: float = math.inf, episodes: float = math.inf) -> list[Cell]:
-        """As many of the cells, in order, as these dollars and episodes will likely buy. Finished ones are free.
+    def affordable(self, cells: Iterable[Cell], dollars: float = math.inf) -> list[Cell]:
+        """As many of the cells, in order, as these dollars will likely buy. Finished ones are free.
 
         The search's own limit must hold in a bad case too, so there an episode counts as its candidate's dearest so
         far (anyone's, for a newcomer), and as more while that rests on few episodes. One dear episode is kept spare.
         """
-        board, left, episodes = self._board, self._spendable(), min(episodes, self.episodes_left())
+        board, left, episodes = self._board, self._spendable(), self.episodes_left()
         weights = self.weights()
         prices = ceilings = np.zeros_like(weights)
         if left < math.inf:

@@ -6,11 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from strategy_search.kernel.trial import Candidate, Trial, Wave
-from strategy_search.selection.ability import Fit, fit
-from strategy_search.selection.allowance import Allowance
+from strategy_search.selection.ability import Posterior, fit
 from strategy_search.selection.prior import Prior
 from strategy_search.selection.ranking import bars, rank, standings, wilson
-from strategy_search.selection.scoreboard import BASELINE_ROW, FIRST_LAYER, Cell, Floats, Scoreboard
+from strategy_search.selection.scoreboard import BASELINE_ROW, FIRST_LAYER, Floats, Scoreboard
 from strategy_search.selection.selector import Bar, Result, Schedule, Standing
 
 
@@ -28,7 +27,6 @@ class Paper:
         self._schedule = replace(schedule, train=shortened(schedule.train), dev=shortened(schedule.dev))
         # The board holds every item, since an earlier and larger budget may have run those that are now left out.
         self._board = Scoreboard(replace(schedule, draft_price=None))
-        self._allowance = Allowance(self._board, replace(schedule, draft_price=None))
         self._dev = np.isin(self._board.items, self._schedule.dev)
         self._train = [self._board.columns[item] for item in self._schedule.train]
         self._round, self._newest = 0, [BASELINE_ROW]
@@ -40,16 +38,15 @@ class Paper:
         dropped, barred = self._board.dropped(), self._barred()
         order = list(self._order(self._merit(), barred))
         best = next((row for row in order if row in self._newest and not (dropped[row] or barred[row])), order[0])
-        return self._board.trials(self._allowance.affordable((best, FIRST_LAYER, item) for item in self._train))
+        return self._board.trials((best, FIRST_LAYER, item) for item in self._train)
 
     def mark_read(self, items: Collection[str]) -> None:
         """Train never counts towards a rank here."""
 
     def ahead(self) -> list[Trial]:
-        share = self._allowance.dollars_left() / (self._schedule.rounds * self._schedule.candidates + 1)
-        return self._board.trials(self._allowance.affordable(self._missing([BASELINE_ROW]), share))
+        return self._missing([BASELINE_ROW])
 
-    def enter(self, candidates: Sequence[Candidate]) -> None:
+    def enter(self, candidates: Sequence[Candidate], answering: Collection[str] = ()) -> None:
         self._round, self._newest = self._round + 1, self._board.enter(candidates)
 
     def round_wave(self) -> Wave | None:
@@ -72,7 +69,8 @@ class Paper:
         self._board.close()
 
     def affords(self, newcomers: int) -> bool:
-        return self._allowance.affords(newcomers)
+        """Its `effort` was fitted to the budget beforehand."""
+        return True
 
     def observe(self, results: Mapping[Trial, Result]) -> None:
         self._board.record(results)
@@ -83,29 +81,25 @@ class Paper:
     def agreement(self) -> dict[str, float]:
         return {condition: self._fit().prior.reasoner_agreement for condition in self._board.conditions[1:]}
 
-    def leader(self) -> str:
-        return self._board.candidates[next(self._order(self._merit(), self._barred()))].name
-
     def standings(self) -> list[Standing]:
         merit, barred, counted = self._merit(), self._barred(), self._board.scored & self._dev
         interval = wilson(merit, counted.any(axis=1).sum(axis=1))
         return standings(self._board, counted, self._order(merit, barred), barred, merit, *interval)
 
     def _on_dev(self) -> list[Trial]:
-        board = self._board
-        cells = [board.cell(trial) for trial in self.ahead()] + self._missing(range(len(board.candidates)))
-        return board.trials(self._allowance.affordable(dict.fromkeys(cells)))
+        return list(dict.fromkeys([*self.ahead(), *self._missing(range(len(self._board.candidates)))]))
 
-    def _missing(self, rows: Iterable[int]) -> list[Cell]:
+    def _missing(self, rows: Iterable[int]) -> list[Trial]:
         """Dev episodes yet to run. Item by item, so that a wave which the money cuts short has still tried everyone."""
         wanted = np.zeros_like(self._board.heard)
         wanted[list(rows)] = self._dev
-        return [(row, layer, item) for item, layer, row in np.argwhere((wanted & ~self._board.heard).T).tolist()]
+        places = np.argwhere((wanted & ~self._board.heard).T).tolist()
+        return self._board.trials((row, layer, item) for item, layer, row in places)
 
     def _on_tried_dev(self) -> Floats:
         return self._board.merit[..., self._dev & self._board.scored.any(axis=(0, 1))]
 
-    def _fit(self) -> Fit:
+    def _fit(self) -> Posterior:
         strangers = [None] * len(self._board.candidates)
         return fit(self._on_tried_dev(), Prior.beforehand(strangers, self._schedule.reasoners))
 

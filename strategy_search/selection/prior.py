@@ -7,7 +7,7 @@ correlated. The spread of the steps, the share and the correlations are each wei
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -67,8 +67,9 @@ class Prior:
 
     def covariance(self, stretches: Floats | float = 1) -> Floats:
         """Of all abilities, layer within candidate. `stretches` multiply the variances of the candidates' steps."""
+        drift = DRIFT_SD * self.descent[:, 1:].sum(axis=1)
         steps = (self.descent * (stretches * self.spread**2)) @ self.descent.T
-        return np.asarray(_blocks(steps + self._drift, self.correlations) + _levels(*self._shape))
+        return np.asarray(np.kron(steps + drift[:, None] * drift, self.correlations) + self._levels)
 
     def learnt(self, information: Floats, evidence: Floats) -> Self:
         """With the posterior mean of each setting, given a normal likelihood of the abilities in its natural form.
@@ -83,19 +84,13 @@ class Prior:
             odds = np.exp(log_odds - log_odds.max()) * chances[:, None]
             means[name] = float(odds.sum(axis=1) @ values / odds.sum())
             spreads.append(float(odds.sum(axis=0) @ SPREADS / odds.sum()))
-        return self.but(spread=sum(spreads) / len(spreads), **means)
-
-    def but(self, **settings: Any) -> Self:
-        return replace(self, **settings)
-
-    @property
-    def _shape(self) -> tuple[int, int, bool]:
-        return len(self.parents), self.reasoners, self.has_draft
+        return replace(self, spread=sum(spreads) / len(spreads), **means)
 
     @cached_property
-    def _drift(self) -> Floats:
-        drift = DRIFT_SD * self.descent[:, 1:].sum(axis=1)
-        return np.asarray(drift[:, None] * drift)
+    def _levels(self) -> Floats:
+        """The covariance of what all candidates have in common."""
+        shifts = [0, *[OTHER_REASONER_SD] * (self.reasoners - 1), *[DRAFT_SD] * self.has_draft]
+        return np.tile(FIELD_SD**2 + np.diag(np.square(shifts)), (len(self.parents),) * 2)
 
 
 @lru_cache(maxsize=2)
@@ -108,24 +103,7 @@ def _alternatives(prior: Prior) -> dict[str, Floats]:
         common = other.covariance(stretches=0)
         return np.asarray(common + (other.covariance() - common) * (SPREADS[:, None, None] / other.spread) ** 2)
 
-    return {name: np.array([by_spread(prior.but(**{name: value})) for value in CHANCES[name]]) for name in names}
-
-
-@lru_cache(maxsize=8)
-def _levels(candidates: int, reasoners: int, has_draft: bool) -> Floats:
-    shifts = [0, *[OTHER_REASONER_SD] * (reasoners - 1), *[DRAFT_SD] * has_draft]
-    return np.tile(FIELD_SD**2 + np.diag(np.square(shifts)), (candidates, candidates))
-
-
-def _blocks(candidates: Floats, layers: Floats) -> Floats:
-    """The Kronecker product, in a fraction of `np.kron`'s time."""
-    if len(layers) == 1:
-        return candidates
-    blocks = np.empty((len(candidates), len(layers)) * 2)
-    for row, correlations in enumerate(layers.tolist()):
-        for column, correlation in enumerate(correlations):
-            np.multiply(candidates, correlation, out=blocks[:, row, :, column])
-    return blocks.reshape(len(candidates) * len(layers), -1)
+    return {name: np.array([by_spread(replace(prior, **{name: value})) for value in CHANCES[name]]) for name in names}
 
 
 def _log_density(values: Floats, noise: Floats, covariances: Floats) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from strategy_search.selection.ability import Fit
+from strategy_search.selection.ability import Posterior
 from strategy_search.selection.scoreboard import BASELINE_ROW, Flags, Floats, Scoreboard
 from strategy_search.selection.selector import Bar, Standing
 from strategy_search.selection.worth import chance_of_harm
@@ -26,7 +26,7 @@ def wilson(merit: Floats, episodes: Floats) -> tuple[Floats, Floats]:
     return np.clip(centre - margin, 0, merit), np.clip(centre + margin, merit, 1)
 
 
-def bars(board: Scoreboard, max_item_usd: float | None, fitted: Callable[[], Fit]) -> list[Bar]:
+def bars(board: Scoreboard, max_item_usd: float | None, fitted: Callable[[], Posterior]) -> list[Bar]:
     dear = harmful = np.zeros(len(board.candidates), dtype=bool)
     if max_item_usd is not None:
         dear = board.item_costs() > max_item_usd * (1 + 1e-9)

@@ -46,7 +46,7 @@ class Scoreboard:
         self.shared_usd = 0.0
         """The part of all the costs that was not paid, since the same opening had run on the same item."""
         self._draft_price = schedule.draft_price or 0
-        self._accuracy, self._is_closed = schedule.accuracy, False
+        self._accuracy, self.is_closed = schedule.accuracy, False
         self._trials: set[Trial] = set()
         self._openings: set[tuple[object, ...]] = set()
         self.enter([Candidate(strategy=Strategy(name=BASELINE), origin="baseline")])
@@ -79,7 +79,7 @@ class Scoreboard:
         self._mark()
 
     def close(self) -> None:
-        self._is_closed = True
+        self.is_closed = True
         self._mark()
 
     def cell(self, trial: Trial) -> Cell:
@@ -163,7 +163,7 @@ class Scoreboard:
             Marked(result.confidence, "code" if result.by_code else "model", result.answer, is_right)
             for result, is_right in zip(results, right, strict=True)
         ]
-        bar = ASSURANCE * (1 if self._is_closed else len(columns) / len(self.items))
+        bar = ASSURANCE * (1 if self.is_closed else len(columns) / len(self.items))
         accepted = np.minimum(chances_of_acceptance(marked, self._accuracy) / bar, 1) ** 3 * right
         self.merit[row, layer, columns] *= _UNACCEPTED_WORTH + (1 - _UNACCEPTED_WORTH) * accepted
 

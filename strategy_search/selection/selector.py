@@ -67,7 +67,7 @@ class Schedule:
     effort: float = 1
     """The share of its usual episodes that the selector may use, where the budget cannot buy them all."""
     dollars: float | None = None
-    """What all the search's episodes may cost together."""
+    """What all of a race's episodes may cost together."""
     reasoners: int = 1
     draft_price: float | None = None
     """What an episode with a draft picture costs, as a share of one with a real picture. None without drafts."""
@@ -106,8 +106,8 @@ class Selector(Protocol):
     def mark_read(self, items: Collection[str]) -> None:
         """The proposer has seen these train items, so they may no longer count towards a rank."""
 
-    def enter(self, candidates: Sequence[Candidate]) -> None:
-        """Start a round. There may be more or fewer candidates than scheduled."""
+    def enter(self, candidates: Sequence[Candidate], answering: Collection[str] = ()) -> None:
+        """Start a round, of any size. `answering` names those whose opening answered an item when it was checked."""
 
     def cascade(self) -> Cascade | None:
         """Asked when the rounds are over: a pair that is worth entering as one more candidate."""
@@ -126,9 +126,6 @@ class Selector(Protocol):
 
     def agreement(self) -> dict[str, float]:
         """For each other condition, the learnt correlation of the candidates' abilities with those under the first."""
-
-    def leader(self) -> str:
-        """The first of `standings`."""
 
     def standings(self) -> list[Standing]:
         """Best first: the first wins if the search ends now. Ties go to the cheaper, then the simpler."""

@@ -37,6 +37,8 @@ class Proposed:
     candidates: Sequence[Candidate]
     read: Collection[str] = ()
     """The train items that the proposer saw."""
+    answering: Collection[str] = ()
+    """The candidates whose opening gave an answer when it was checked."""
 
 
 Action = Score | Propose | Combine | Done
@@ -88,7 +90,7 @@ class SearchState:
             assert wave
             self.round = wave.round
             self.selector.mark_read(outcome.read)
-            self.selector.enter(outcome.candidates)
+            self.selector.enter(outcome.candidates, outcome.answering)
         else:
             self.selector.observe(outcome)
             merits = {trial: result.merit for trial, result in outcome.items() if trial.condition == REAL}
@@ -101,7 +103,7 @@ class SearchState:
     def close(self) -> None:
         """Decide the winner now, from all that has been heard."""
         self.selector.close()
-        self.winner, self._open = self.selector.leader(), None
+        self.winner, self._open = self.selector.standings()[0].name, None
 
     def _plan(self) -> Wave | None:
         selector, following = self.selector, self.round + 1

@@ -19,9 +19,15 @@ LEAST_AGREEMENT = 0.5
 """Newcomers start on drafts while these agree this well with real pictures, or else tell more for their price."""
 REACH = 0.2, 0.6
 """The share of the doubt that further episodes are expected to settle, at the very end and in the first half."""
-LEAP_CHANCE = 0.05
-"""That a candidate is a leap from the rest, before it has run."""
-FINAL_WAVES = 5
+SETTLED = 0.005
+"""The expected regret, in logits, that is not worth another wave: about a tenth of a point."""
+LONG_SHOT_ITEMS = 4
+"""The opener of a newcomer that pays, against code that is plainly better than the baseline."""
+WAVES_A_ROUND = 4
+"""As many as the fixed schedule waits for its dev episodes at 64 in flight. What a round leaves goes to the final."""
+FINAL_WAVES, FINAL_BATCHES = 5, 3
+SMALLEST_WAVE = 4
+FEWEST_TRACES = 2
 
 
 def planned_episodes(schedule: Schedule) -> int:

@@ -1,40 +1,33 @@
 """What one more episode is worth to the choice of a winner."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtr
 
-from strategy_search.selection.ability import Fit
+from strategy_search.selection.ability import Posterior
 from strategy_search.selection.scoreboard import BASELINE_ROW, Flags, Floats
 
 COMPANY = 0.6
 """The precision that an item's difficulty is expected to gain from rivals who will run on it too."""
-LEAP_SD = 1.2
-"""A rare candidate is a leap from the rest, of about this many logits."""
+LEAP_CHANCE, LEAP_SD = 0.05, 1.2
+"""That a candidate is a leap from the rest, before it has run, and about how many logits that is."""
 HARM_WEIGHT = 4
 """How much more it matters whether the winner harms a reasoner than whether it is the best, logit for logit."""
 _LEVELS = np.linspace(0, 1, 48)
 
 
-class Contest(NamedTuple):
-    stakes: Floats
-    """The rate at which the expected regret falls with each entry of the abilities' covariance."""
-    regret: float
-    """In logits."""
-
-
-def information(fit: Fit) -> Floats:
+def information(fit: Posterior) -> Floats:
     """How much each item would tell about each ability: most where the outcome is open and the difficulty known."""
     chance = fit.expected()
     weight = chance * (1 - chance) / fit.noise
     return np.asarray(weight / (1 + weight / (fit.difficulty_precision + COMPANY)))
 
 
-def contest(fit: Fit, running: Flags, reach: float = 1, leap_chance: float = 0) -> Contest:
-    """What rides on a pair of candidates is proportional to the density of a dead heat between them for first place.
+def contest(fit: Posterior, running: Flags, reach: float) -> tuple[Floats, float]:
+    """The stakes, which are how fast the expected regret falls with each entry of the covariance, and that regret.
 
+    What rides on a pair of candidates is proportional to the density of a dead heat between them for first place.
     `reach` is the share of the doubt that the remaining episodes can hope to settle.
     """
     targets = fit.targets()[running]
@@ -51,49 +44,42 @@ def contest(fit: Fit, running: Flags, reach: float = 1, leap_chance: float = 0) 
     heats = on_top @ hazard.T
     stakes = targets.T @ (np.diag(heats.sum(axis=1)) - heats) @ targets
     best = float(on_top.sum(axis=0) @ levels)
-    regret = best - float(mean.max())
-    if leap_chance:
-        rates, upside = _leaps(fit, running, leads, best, leap_chance)
-        stakes += (leads.T * rates / variance**2) @ leads
-        regret += upside
+    rates, upside = _leaps(fit, running, leads, best)
+    stakes += (leads.T * rates / variance**2) @ leads
     if fit.prior.reasoners > 1:
         gains, z, sd = _gains(fit)
         rates = HARM_WEIGHT * on_top.sum(axis=1)[:, None] * (_normal(z) / sd)[running]
         gains = gains[running].reshape(rates.size, -1)
         stakes += (gains.T * rates.ravel()) @ gains
-    return Contest(stakes, regret)
+    return stakes, best - float(mean.max()) + upside
 
 
-def chance_of_harm(fit: Fit) -> Floats:
+def chance_of_harm(fit: Posterior) -> Floats:
     """For each candidate, the chance that it is below the baseline with the reasoner that it suits least."""
     return np.asarray(ndtr(-_gains(fit)[1].min(axis=1)))
 
 
-def most_telling(fit: Fit, stakes: Floats, informations: Floats, prices: Floats) -> Iterator[tuple[int, int]]:
-    """Episodes in the order of their worth for their price, each counting on those before it.
-
-    `informations` has a row for each flattened ability, with what its next episodes would tell. These are places
-    in that table.
-    """
-    covariance = fit.covariance.copy()
+def most_telling(fit: Posterior, stakes: Floats, told: Floats, prices: Floats) -> Iterator[tuple[int, int, int]]:
+    """Places in `told`, a table of what episodes would tell, by worth for the price. Each counts on those before it."""
+    covariance, table = fit.covariance.copy(), told.reshape(prices.size, -1).copy()
     variances = covariance.diagonal()
     rates = ((covariance @ stakes) * covariance).sum(axis=1)
-    queues = [iter(enumerate(row)) for row in informations[:, 1:].tolist()]
-    places, told = [0] * len(informations), informations[:, 0].copy()
+    best, prices = table.max(axis=1), prices.ravel()
     while True:
-        gains = told / (1 + told * variances)
+        gains = best / (1 + best * variances)
         worth = rates * gains / prices
         if worth[row := int(worth.argmax())] <= 0:
             return
-        yield row, places[row]
-        places[row], told[row] = places[row] + 1, next(queues[row], (0, 0))[1]
+        yield *divmod(row, told.shape[1]), (place := int(table[row].argmax()))
+        table[row, place] = 0
+        best[row] = table[row].max()
         moved = covariance[row] * gains[row] ** 0.5
         staked = stakes @ moved
         rates += moved * (moved * (moved @ staked) - 2 * (covariance @ staked))
         covariance -= moved[:, None] * moved
 
 
-def _leaps(fit: Fit, running: Flags, leads: Floats, best: float, chance: float) -> tuple[Floats, float]:
+def _leaps(fit: Posterior, running: Flags, leads: Floats, best: float) -> tuple[Floats, float]:
     """A normal posterior soon forgets that a candidate with few episodes may be far better than all the others.
 
     This gives the worth of a unit of information in finding that out, and the regret that such leaps add.
@@ -103,7 +89,7 @@ def _leaps(fit: Fit, running: Flags, leads: Floats, best: float, chance: float) 
     unexplained = jumps - fit.covariance @ felt
     doubt = 1 / ((felt * unexplained).sum(axis=0) + LEAP_SD**-2)
     size = doubt * (fit.pull @ jumps)
-    odds = np.log(chance / (1 - chance)) + np.log(doubt / LEAP_SD**2) / 2 + size**2 / doubt / 2
+    odds = np.log(LEAP_CHANCE / (1 - LEAP_CHANCE)) + np.log(doubt / LEAP_SD**2) / 2 + size**2 / doubt / 2
     own = (leads * unexplained.T).sum(axis=1)
     mean, sd = leads @ fit.ability.ravel(), np.maximum(np.abs(own) * np.sqrt(doubt), 1e-6)
     z = (mean + own * size - best) / sd
@@ -111,7 +97,7 @@ def _leaps(fit: Fit, running: Flags, leads: Floats, best: float, chance: float) 
     return upside * (best - mean + sd) ** 2, float(upside.sum())
 
 
-def _gains(fit: Fit) -> tuple[Floats, Floats, Floats]:
+def _gains(fit: Posterior) -> tuple[Floats, Floats, Floats]:
     """By candidate and reasoner: the contrast with the baseline, its estimate in standard errors, and that error."""
     abilities = np.eye(fit.ability.size).reshape(*fit.ability.shape, -1)[:, : fit.prior.reasoners]
     gains = abilities - abilities[BASELINE_ROW]

@@ -8,6 +8,7 @@ import pytest
 from strategy_search.export import build_export
 from strategy_search.export.provenance import departures
 from strategy_search.kernel.errors import BadInput
+from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Example, Strategy, strategy_from
 from strategy_search.kernel.trial import Candidate
 from strategy_search.proposers.written import Written
@@ -15,6 +16,7 @@ from strategy_search.running.gate import given_away
 from strategy_search.running.preparing import prepare_evaluation, prepare_search
 from strategy_search.running.seen import Seen, seen_in_run
 from strategy_search.storage.journal import Journal
+from strategy_search.storage.tables import ItemRow
 from strategy_search.tasks import task_from_items
 from tests.support.runs import resume, search
 from tests.support.scenario import dot_items, is_proposer, respond
@@ -163,8 +165,21 @@ def test_too_few_groups_promise_no_gain_but_unequal_ones_can_show_it(store, prov
     ],
 )
 def test_train_answers_are_told_from_vocabulary(answers, text, held):
-    task = task_from_items(
-        [item | {"id": str(n), "answer": a} for n, (item, a) in enumerate(zip(dot_items(), answers, strict=False))]
-    )
-    items = task.load([entry.id for entry in task.entries])
-    assert given_away(Strategy(name="x", guidance=text), items, {item.id: () for item in items}) == held
+    assert given_away(Strategy(name="x", guidance=text), rows_of(train=answers)) == held
+
+
+def test_class_names_are_vocabulary_however_small_train_is():
+    birds = ["heron", "egret", "stork", "crane", "ibis"]
+    listing = Strategy(name="x", guidance=f"It is one of: {', '.join(birds)}.")
+    assert given_away(listing, rows_of(train=birds, dev=birds[:3])) == []
+    assert given_away(listing, rows_of(train=[*birds, *birds[:3]])) == []
+    assert given_away(listing, rows_of(train=birds, dev=["swan"], test=birds)) == list("01234")
+
+
+def rows_of(**answers):
+    labelled = [(split, answer) for split, some in answers.items() for answer in some]
+    items = [Item(id=str(n), question="What is it?", answer=answer) for n, (_, answer) in enumerate(labelled)]
+    return [
+        ItemRow(split=split, unit=item.id, item=item.model_dump(mode="json"))
+        for (split, _), item in zip(labelled, items, strict=True)
+    ]

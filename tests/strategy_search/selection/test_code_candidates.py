@@ -40,7 +40,7 @@ class Search:
         search = state.SearchState(Race(Schedule(*ITEMS, seed=seed, accuracy=accuracy)), 4, decided)
         while not isinstance(action := search.next(), state.Done):
             if isinstance(action, state.Combine):
-                self.late = [(self.candidate("cascade", True, origin="cascade", round=search.round), action.cascade)]
+                self.late = [(self.candidate("cascade", origin="cascade", round=search.round), action.cascade)]
                 search.combined(self.late[0][0])
                 continue
             self.decided.append(wave := action.wave)
@@ -50,14 +50,15 @@ class Search:
                 search.tell({trial: self.results[trial] for trial in wave.trials})
                 continue
             names = [*(first if wave.round == 1 else ()), *(f"paid-{wave.round}-{place}" for place in range(5))][:5]
-            entrants = [self.candidate(name, self.episode(name, baseline)("t0", 0).by_code) for name in names]
-            search.tell(state.Proposed(entrants + [one for one, _ in late if one.round == wave.round]))
+            entrants = [*map(self.candidate, names), *(one for one, _ in late if one.round == wave.round)]
+            answering = [name for name in names if self.episode(name, baseline)("t0", 0).by_code]
+            search.tell(state.Proposed(entrants, answering=answering))
         self.winner, self.rounds = action.winner, search.round
         self.standings = {one.name: one for one in search.selector.standings()}
         self.paid = sum(not result.by_code for result in self.results.values())
 
-    def candidate(self, name, answers, **fields):
-        return Candidate(strategy=Strategy(name=name, opening="final_answer(1)" * answers), **fields)
+    def candidate(self, name, **fields):
+        return Candidate(strategy=Strategy(name=name), **fields)
 
     def episode(self, name, baseline):
         if name != "cascade":
@@ -90,6 +91,15 @@ def test_an_opening_that_only_sometimes_answers_is_not_run_on_everything():
         return (learner(0.3) if item == "t0" or luck(item) < 0.5 else model(0.3))(item, seed)
 
     assert Search(model(0.8), half=sometimes).standings["half"].episodes < 30
+
+
+def test_code_that_the_check_did_not_see_answer_is_scored_on_everything_once_it_has():
+    def shy(item, seed):
+        return (model(0.3) if (item, seed) == ("t0", 0) else learner(0.6))(item, seed)
+
+    search = Search(model(0.3), seed=1, shy=shy)
+    first_round = {trial.item for wave in search.decided if wave.round == 1 for trial in wave.trials if "shy" in trial}
+    assert len(first_round) == 100
 
 
 def test_with_a_wanted_accuracy_the_one_that_knows_when_it_is_sure_wins():
