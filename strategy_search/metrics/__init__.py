@@ -1,75 +1,31 @@
 """Metrics by name."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import chain
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.amounts import has_decimal_comma
-from strategy_search.metrics.boxes import (
-    Overlap,
-    are_coordinates,
-    boxes_in_gold,
-    instruction_with_units,
-    is_four_numbers,
-)
+from strategy_search.metrics.boxes import Overlap, are_coordinates, boxes_in_gold, is_four_numbers
 from strategy_search.metrics.choice import Choice, gold_letter, options_of
 from strategy_search.metrics.codes import is_code
 from strategy_search.metrics.exact import Exact
-from strategy_search.metrics.fields import Fields, field_matches, field_scores, instruction_with_keys, is_object
+from strategy_search.metrics.fields import Fields, is_object
 from strategy_search.metrics.forms import Form, Parsed
 from strategy_search.metrics.function import import_metric, metric_from_function
-from strategy_search.metrics.golds import RuleMetric, accepted
 from strategy_search.metrics.judge import Judge
-from strategy_search.metrics.labels import Label, LetterSequence
-from strategy_search.metrics.metric import Grade, Metric, MetricFailed, NoVerdict
+from strategy_search.metrics.labels import Label, LabelSet, LetterSequence
+from strategy_search.metrics.metric import Grade, Metric, MetricFailed, NoVerdict, RuleMetric, accepted
 from strategy_search.metrics.mira import Mira
-from strategy_search.metrics.numeric import Error, Number, Numeric, Smape
-from strategy_search.metrics.placement import Placement
+from strategy_search.metrics.numeric import AbsoluteError, Number, Smape, SquaredError
+from strategy_search.metrics.placement import Located, Placement
 from strategy_search.metrics.puzzles import Grid, Placed, TourGap
-from strategy_search.metrics.sets import LabelSet
 from strategy_search.metrics.values import is_quantity
 
-__all__ = [
-    "BUILTIN_NAMES",
-    "Form",
-    "Grade",
-    "Metric",
-    "MetricFailed",
-    "NoVerdict",
-    "Parsed",
-    "doubt_about",
-    "field_scores",
-    "fitted_to",
-    "is_builtin",
-    "is_multiple_choice",
-    "matches",
-    "metric_for",
-    "metric_from_function",
-    "metric_named",
-]
+__all__ = ["Form", "Grade", "Metric", "MetricFailed", "NoVerdict", "Parsed", "metric_from_function"]
 
-_BUILTIN: dict[str, Callable[[], Metric]] = {
-    "choice": Choice,
-    "exact": Exact,
-    "number": Number,
-    "smape": Smape,
-    "fields": Fields,
-    "iou": Overlap,
-    "judge": Judge,
-    "mira": Mira,
-    "label": Label,
-    "labels": LabelSet,
-    "sequence": LetterSequence,
-    "mae": lambda: Error("mae", power=1),
-    "mse": lambda: Error("mse", power=2),
-    "grid": Grid,
-    "tour-gap": TourGap,
-    "placed": Placed,
-    "placement": Placement,
-    "located": lambda: Placement("located"),
-}
+_GENERAL: tuple[type[Metric], ...] = (Choice, Exact, Number, Smape, Fields, Overlap, Judge, LabelSet)
+_OF_NAMED_TASKS = (Mira, Label, LetterSequence, AbsoluteError, SquaredError, Grid, TourGap, Placed, Placement, Located)
+_BUILTIN = {metric.name: metric for metric in (*_GENERAL, *_OF_NAMED_TASKS)}
 BUILTIN_NAMES = tuple(_BUILTIN)
 
 
@@ -80,12 +36,8 @@ def is_builtin(name: str) -> bool:
 
 def metric_named(name: str, tolerance: float = 0) -> Metric:
     """A built-in metric, or the function at `path/to/file.py:function` or `module:function`."""
-    if name.lower() == Number.name:
-        return Number(tolerance)
-    if name.lower() == Fields.name:
-        return Fields(tolerance)
     if is_builtin(name):
-        return _BUILTIN[name.lower()]()
+        return _BUILTIN[name.lower()](tolerance)
     if ":" in name:
         return import_metric(name)
     raise BadInput(f"unknown metric {name!r}: use one of {', '.join(_BUILTIN)}, or path/to/file.py:function")
@@ -99,11 +51,11 @@ def metric_for(items: Sequence[Item], tolerance: float = 0) -> Metric:
         return Choice()
     boxes = [boxes_in_gold(item.answer) for item in items]
     if _nearly_all(boxes) and are_coordinates(chain(*boxes)):
-        return fitted_to(Overlap(), items)
+        return Overlap().fitted_to(items)
     if _nearly_all([is_object(item.answer) for item in items]):
-        return fitted_to(Fields(tolerance), items)
+        return Fields(tolerance).fitted_to(items)
     if tolerance or all(all(map(_is_numeric, accepted(item))) and not item.choices for item in items):
-        return fitted_to(Number(tolerance), items)
+        return Number(tolerance).fitted_to(items)
     return Exact()
 
 
@@ -122,23 +74,13 @@ def doubt_about(metric: Metric, items: Sequence[Item]) -> str | None:
 
 
 def fitted_to(metric: Metric, items: Sequence[Item]) -> Metric:
-    """The metric with an instruction that gives the form of these golds: an object's keys, or a box's units.
-
-    An instruction that the user has set stays.
-    """
-    if isinstance(metric, Fields) and metric.instruction == Fields.instruction:
-        return replace(metric, instruction=instruction_with_keys([item.answer for item in items]))
-    if isinstance(metric, Numeric):
-        return replace(metric, decimal_comma=next(filter(has_decimal_comma, (item.answer for item in items)), ""))
-    if metric == Overlap():
-        return Overlap(instruction_with_units(items))
-    return metric
+    return metric.fitted_to(items)
 
 
 def matches(value: str, item: Item, field: str = "", metric: Metric | None = None) -> bool:
     """Whether a bare value is the item's gold, or that field of it. It is quick, and never asks a judge."""
     if field and is_object(item.answer):
-        return field_matches(value, item, field, getattr(metric, "tolerance", 0))
+        return (metric if isinstance(metric, Fields) else Fields()).matches(value, item, field)
     rules = metric if isinstance(metric, RuleMetric) else Choice() if is_multiple_choice(item) else Exact()
     return rules.merit(item, rules.grade_now(item, f"<answer>{value}</answer>", is_final=True).score) == 1
 

@@ -55,15 +55,6 @@ def currencies_in(text: str) -> set[str]:
     return {code for price in prices if (mark := price["before"] or price["after"]) for code in _currencies()[mark]}
 
 
-def has_decimal_comma(answer: str) -> bool:
-    return re.search(r"\d,(?:\d\d?|\d{4,})(?![\d.,])|\b0,\d|\d\.\d{3},", answer) is not None
-
-
-def could_be_thousands(answer: str) -> bool:
-    """Whether it is like 1,250 or 1.250, which mean one thing in London and another in Berlin."""
-    return re.fullmatch(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*", answer) is not None
-
-
 def with_plain_amounts(text: str) -> str:
     """The text with each amount as bare digits, a decimal point and a leading minus."""
     if (outside := re.fullmatch(r"(\S{1,3}) ?\(([\d.,]{1,40})\)", text)) and outside[1] in _currencies():

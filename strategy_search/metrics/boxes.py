@@ -3,13 +3,11 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.golds import RuleMetric
 from strategy_search.metrics.literals import literal
-from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.reading import announced, plain, whole_answer
 
 _NUMBER = r"-?(?:\d{1,9}+(?:\.\d{1,20}+)?|\.\d{1,20}+)(?:e-\d{1,2})?"
@@ -47,25 +45,19 @@ class Box(NamedTuple):
         return Box(self.left * across, self.top * down, self.right * across, self.bottom * down)
 
 
-@dataclass(frozen=True)
 class Overlap(RuleMetric):
-    instruction: str = f"{_ONE_BOX}, in pixels unless the question says otherwise."
+    instruction = f"{_ONE_BOX}, in pixels unless the question says otherwise."
     name = "iou"
 
     def compare(self, item: Item, reply: str) -> Grade:
         """A model that answers in pixels means those of the copy that it was sent, or those that its tools work on."""
-        edge, longest = (
-            item.details.get(SENT_EDGE),
-            max((max(one.width, one.height) for one in item.images[:1]), default=0),
-        )
+        edge = item.details.get(SENT_EDGE)
+        longest = max((max(one.width, one.height) for one in item.images[:1]), default=0)
         scales = [1, longest / edge] if isinstance(edge, int) and edge < longest else [1]
-        return max((self._compare(item, reply, scale) for scale in scales), key=lambda grade: grade.score)
+        return max((self.compare_value(item, reply, scale) for scale in scales), key=lambda grade: grade.score)
 
-    def compare_value(self, item: Item, value: str) -> Grade:
-        return self._compare(item, value, 1)
-
-    def _compare(self, item: Item, reply: str, scale: float) -> Grade:
-        text = plain(whole_answer(reply))
+    def compare_value(self, item: Item, value: str, scale: float = 1) -> Grade:
+        text = plain(whole_answer(value))
         box, gold = box_in(next(announced(text), "")) or box_in(text), box_in(item.answer)
         if box is None or gold is None:
             return Grade(0.0, None, "No single box [left, top, right, bottom] could be read.")
@@ -78,6 +70,13 @@ class Overlap(RuleMetric):
         feedback = "" if box == gold else f"The edges are off by: {', '.join(offsets)}."
         score = min(1.0, round(shared / (box.area + gold.area - shared), 12))
         return Grade(score, f"[{', '.join(f'{edge:g}' for edge in box)}]", feedback)
+
+    def fitted_to(self, items: Sequence[Item]) -> Self:
+        """Fractions mean the same in a large photo and in the smaller copy that a model sees."""
+        in_fractions = all((box := box_in(item.answer)) and box.is_in_fractions for item in items) or any(
+            max(picture.width, picture.height) > _NEVER_SCALED for item in items for picture in item.images
+        )
+        return self.instructed(f"{_ONE_BOX}, as fractions of the width and height.") if in_fractions else self
 
     def fault(self, item: Item) -> str | None:
         if box := box_in(item.answer):
@@ -101,7 +100,7 @@ def boxes_in_gold(answer: str) -> list[Box]:
     if not answer.startswith(("[", "{", "(")):
         return []
     value = literal(answer)
-    parts = value if _is_nested(value) else [value]
+    parts = value if isinstance(value, list) and value and isinstance(value[0], list) else [value]
     boxes = [box_in(json.dumps(part)) if isinstance(part, list | dict) and len(part) == 4 else None for part in parts]
     return list(filter(None, boxes)) if all(boxes) else []
 
@@ -109,18 +108,6 @@ def boxes_in_gold(answer: str) -> list[Box]:
 def are_coordinates(boxes: Iterable[Box]) -> bool:
     """Lists of small whole numbers, such as [1, 3, 4, 6], are more likely labels."""
     return any(edge % 1 or edge > _LARGEST_LABEL for box in boxes for edge in box)
-
-
-def instruction_with_units(items: Sequence[Item]) -> str:
-    """Fractions mean the same in a large photo and in the smaller copy that a model sees."""
-    in_fractions = all((box := box_in(item.answer)) and box.is_in_fractions for item in items) or any(
-        max(picture.width, picture.height) > _NEVER_SCALED for item in items for picture in item.images
-    )
-    return f"{_ONE_BOX}, as fractions of the width and height." if in_fractions else Overlap.instruction
-
-
-def _is_nested(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], list)
 
 
 def box_in(text: str) -> Box | None:

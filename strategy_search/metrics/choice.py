@@ -5,13 +5,12 @@ from string import ascii_uppercase
 
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.denials import without_ruled_out
-from strategy_search.metrics.golds import RuleMetric
 from strategy_search.metrics.letters import chosen_label, letters_in
-from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.numerals import parse_number
-from strategy_search.metrics.phrases import TRUTH, normalise, quoted
+from strategy_search.metrics.phrases import normalise, quoted
 from strategy_search.metrics.reading import answer_text, read_one
-from strategy_search.metrics.truth import OTHER_TRUTH, read_truth
+from strategy_search.metrics.truth import ANY_TRUTH, read_truth
 from strategy_search.metrics.values import is_same
 
 _LABEL = re.compile(r"(?<![^\s,;])(?:\(([A-Z])\)|([A-Z])(?:[:\uff1a)]|\.(?=\s)))")
@@ -110,7 +109,7 @@ def read_choice(reply: str, options: dict[str, str], question: str = "") -> str 
     stem = question.rpartition(options["A"])[0] if options.get("A") and _LABEL.search(question) else ""
     stem = stem or question
     letter = read_one(reply, mentions, also=chosen_label, prepare=prepare)
-    by_truth = {(TRUTH | OTHER_TRUTH).get(text): letter for text, letter in by_text.items()}
+    by_truth = {ANY_TRUTH.get(text): letter for text, letter in by_text.items()}
     if letter is None and by_truth.keys() == {True, False} and not letters_in(answer_text(reply), letters):
         return by_truth.get(read_truth(reply))
     return letter

@@ -10,13 +10,12 @@ from strategy_search.kernel.item import Item
 from strategy_search.metrics.choice import Choice
 from strategy_search.metrics.codes import grade_code, is_code
 from strategy_search.metrics.dates import is_moment, is_same_moment
-from strategy_search.metrics.golds import RuleMetric
 from strategy_search.metrics.letters import read_letter
-from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.numeric import Number
-from strategy_search.metrics.phrases import TRUTH, WAVERING, normalise, read_phrase, words
+from strategy_search.metrics.phrases import WAVERING, normalise, read_phrase, words
 from strategy_search.metrics.reading import announced, answer_text, plain
-from strategy_search.metrics.truth import read_truth
+from strategy_search.metrics.truth import TRUTH, read_truth
 from strategy_search.metrics.units import grade_measure, measure_in
 from strategy_search.metrics.values import is_number, is_same, is_same_text, truth_of
 
@@ -25,7 +24,6 @@ _BOUND = re.compile(r"\b(?:before|after|until|since|between|from|past|to|by)\b",
 
 class Exact(RuleMetric):
     name = "exact"
-    instruction = "Answer in as few words as you can."
 
     def compare(self, item: Item, reply: str) -> Grade:
         if item.choices:

@@ -3,30 +3,25 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.golds import RuleMetric
 from strategy_search.metrics.literals import literal, objects_in
-from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.reading import whole_answer
 from strategy_search.metrics.values import is_same
 
-Sameness = Callable[[str, str], bool]
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
 
 
-@dataclass(frozen=True)
 class Fields(RuleMetric):
     """The share of the gold's values that the reply has right. Keys that the gold lacks are ignored."""
 
-    tolerance: float = 0
-    instruction: str = "Answer with one JSON object."
+    instruction = "Answer with one JSON object."
     name = "fields"
 
     def compare(self, item: Item, reply: str) -> Grade:
@@ -35,35 +30,43 @@ class Fields(RuleMetric):
     def compare_value(self, item: Item, value: str) -> Grade:
         return self._graded(item, literal(value))
 
+    def matches(self, value: str, item: Item, name: str) -> bool:
+        wanted = field_of(literal(item.answer), name)
+        said = literal(value) if isinstance(wanted, dict | list) else value
+        return not any(fault for _, fault in _checked(said, wanted, self._sameness(item)))
+
+    def fitted_to(self, items: Sequence[Item]) -> Self:
+        """Names the keys that all the golds have. A key that only some have could give those items' answers away."""
+        keys = [set(literal(item.answer)) for item in items if is_object(item.answer)]
+        shared = ", ".join(json.dumps(key, ensure_ascii=False) for key in sorted(set.intersection(*keys or [set()])))
+        return self.instructed(f"Answer with one JSON object that has the keys {shared}.") if shared else self
+
     def fault(self, item: Item) -> str | None:
         if is_object(item.answer):
             return None
         return f'the answer {item.answer[:60]!r} is not a JSON object with fields, such as {{"total": 12.5}}'
 
+    def _sameness(self, item: Item) -> Callable[[str, str], bool]:
+        return partial(is_same, tolerance=self.tolerance, day_first=item.details.get("day_first"))
+
     def _graded(self, item: Item, said: object) -> Grade:
         if not isinstance(said, dict):
             return Grade(0.0, None, "No whole JSON object could be read.")
-        results = list(_checked(said, literal(item.answer), _sameness(item, self.tolerance)))
+        results = list(_checked(said, literal(item.answer), self._sameness(item)))
         wrong = [f"{'.'.join(map(str, place))} {fault}" for place, fault in results if fault]
         answer = json.dumps(said, ensure_ascii=False, sort_keys=True)
         return Grade((len(results) - len(wrong)) / len(results), answer, "; ".join(wrong))
 
 
-def field_scores(answer: str | None, gold: str, tolerance: float = 0) -> dict[str, float]:
+def field_scores(answer: str | None, gold: str, tolerance: float = 0, day_first: object = None) -> dict[str, float]:
     """For each of the gold's keys, the share of its values that a graded answer has right. Empty for other golds.
 
-    The record is wholly right when all are 1.
+    The record is wholly right when all are 1. `day_first` is the item's detail of that name.
     """
-    marks, same = defaultdict(list), partial(is_same, tolerance=tolerance)
+    marks, same = defaultdict(list), partial(is_same, tolerance=tolerance, day_first=day_first)
     for place, fault in _checked(literal(answer or ""), literal(gold), same) if is_object(gold) else ():
         marks[str(place[0])].append(answer is not None and not fault)
     return {key: fmean(right) for key, right in marks.items()}
-
-
-def field_matches(value: str, item: Item, name: str, tolerance: float = 0) -> bool:
-    wanted = field_of(literal(item.answer), name)
-    said = literal(value) if isinstance(wanted, dict | list) else value
-    return not any(fault for _, fault in _checked(said, wanted, _sameness(item, tolerance)))
 
 
 def field_of(record: object, name: str) -> Any:
@@ -77,11 +80,7 @@ def has_field(record: dict[str, Any], name: str) -> bool:
     return _key(name) in map(_key, record)
 
 
-def _sameness(item: Item, tolerance: float) -> Sameness:
-    return partial(is_same, tolerance=tolerance, day_first=item.details.get("day_first"))
-
-
-def _checked(said: Any, gold: Any, same: Sameness, place: Place = ()) -> Iterator[tuple[Place, str]]:
+def _checked(said: Any, gold: Any, same: Callable[[str, str], bool], place: Place = ()) -> Iterator[tuple[Place, str]]:
     """Each of the gold's values, with what is wrong with the reply's, or "" if nothing is."""
     if isinstance(gold, dict) and gold:
         for key, value in gold.items():
@@ -99,13 +98,6 @@ def _checked(said: Any, gold: Any, same: Sameness, place: Place = ()) -> Iterato
 
 def is_object(answer: str) -> bool:
     return answer.lstrip().startswith("{") and isinstance(value := literal(answer), dict) and bool(value)
-
-
-def instruction_with_keys(answers: list[str]) -> str:
-    """Names the keys that all the golds have. A key that only some have could give those items' answers away."""
-    keys = [set(literal(answer)) for answer in answers if is_object(answer)]
-    shared = ", ".join(json.dumps(key, ensure_ascii=False) for key in sorted(set.intersection(*keys or [set()])))
-    return f"Answer with one JSON object that has the keys {shared}." if shared else Fields.instruction
 
 
 def object_in(text: str, keys: Collection[str]) -> dict[str, Any] | None:

@@ -15,9 +15,9 @@ from strategy_search.metrics.fields import field_of, has_field, is_object, objec
 from strategy_search.metrics.labels import Label
 from strategy_search.metrics.literals import literal, objects_in
 from strategy_search.metrics.numbers import read_number
-from strategy_search.metrics.phrases import TRUTH, normalise
+from strategy_search.metrics.phrases import normalise
 from strategy_search.metrics.reading import answer_text, final_value, plain, tagged, whole_answer
-from strategy_search.metrics.truth import read_truth
+from strategy_search.metrics.truth import TRUTH, read_truth
 from strategy_search.metrics.values import is_blank, is_quantity, number_in, truth_of
 
 Kind = Literal["any", "text", "number", "code", "date", "truth", "box", "object", "list"]

@@ -13,20 +13,18 @@ from typing import Any
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.golds import one_for_each_gold
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade, Metric, MetricFailed
+from strategy_search.metrics.metric import AskJudge, Grade, Metric, MetricFailed, one_for_each_gold
 from strategy_search.metrics.reading import final_value, whole_answer
 
 _ANSWER_CHARACTERS = 2000
 
 
-@dataclass(frozen=True)
-class FunctionMetric(Accuracy):
+@dataclass
+class FunctionMetric(Metric):
     name: str
     function: Callable[..., Any]
     wants: frozenset[str]
     """Which of `item` and `columns` it takes."""
-    instruction = "Answer in as few words as you can."
 
     async def grade(self, item: Item, reply: str, judge: AskJudge, is_final: bool = False) -> Grade:
         answer = final_value(reply) if is_final else whole_answer(reply)

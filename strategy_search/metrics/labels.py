@@ -1,15 +1,18 @@
-"""Metrics for answers drawn from a known set: a class name, or an ordering of letters."""
+"""Metrics for answers drawn from a known set: a class name, all the labels that apply, or an ordering of letters."""
 
 import re
 
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.denials import without_ruled_out
 from strategy_search.metrics.exact import Exact
-from strategy_search.metrics.golds import RuleMetric
-from strategy_search.metrics.metric import Grade
-from strategy_search.metrics.phrases import TRUTH, normalise, quoted
-from strategy_search.metrics.reading import answer_text, read_one, sentences
+from strategy_search.metrics.metric import Grade, RuleMetric
+from strategy_search.metrics.phrases import normalise, quoted
+from strategy_search.metrics.reading import announced, answer_text, plain, read_one, sentences, whole_answer
+from strategy_search.metrics.truth import TRUTH
 
+NONE = "none"
+_NOTHING = {NONE, "nothing", "no labels", "none of these", "none of them", "none apply", "neither"}
+_BETWEEN = re.compile(r"[,;|\n\[\]{}\"]|\band\b|&", re.IGNORECASE)
 _SYNONYMS = {"grey": "gray", "big": "large", "tiny": "small"}
 _PAIR = re.compile(r"(?<!\w)(\d{1,2})[^\w\n]{1,8}(?:[a-z]{1,10} ){0,4}[*(]{0,2}([A-Z])\b")
 
@@ -43,6 +46,22 @@ class Label(RuleMetric):
 
     def compare_value(self, item: Item, value: str) -> Grade:
         return Exact().compare_value(item, value)
+
+
+class LabelSet(RuleMetric):
+    """Right when the reply names each of the gold's labels, and no other."""
+
+    instruction = f'Answer with every label that applies, separated by commas, or with "{NONE}".'
+    name = "labels"
+
+    def compare(self, item: Item, reply: str) -> Grade:
+        text = plain(whole_answer(reply))
+        if not (text := next(announced(text), text).strip()):
+            return Grade(0.0, None)
+        said, gold = _labels(text), _labels(item.answer)
+        errors = {"Missing": gold - said, "Wrongly named": said - gold}
+        feedback = " ".join(f"{what}: {', '.join(sorted(labels))}." for what, labels in errors.items() if labels)
+        return Grade(float(said == gold), ", ".join(sorted(said)) or NONE, feedback)
 
 
 class LetterSequence(RuleMetric):
@@ -79,3 +98,7 @@ def _bare_opening(text: str) -> str:
     """A word or two that open the reply, when prose follows and not more guesses."""
     parts = sentences(text)
     return parts[0] if len(parts) > 1 and len(parts[0].split()) <= 2 < len(parts[1].split()) else ""
+
+
+def _labels(text: str) -> set[str]:
+    return {normalise(part.strip(" '-*").replace("_", " ")) for part in _BETWEEN.split(text)} - _NOTHING - {""}

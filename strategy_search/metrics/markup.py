@@ -10,11 +10,11 @@ _THINKING = re.compile(
         |<\|channel\|>final|assistantfinal|<channel\|>|\[begin\ final\ response\]""",
     re.IGNORECASE | re.VERBOSE,
 )
-_CONTROL = re.compile(
+CONTROL_TOKEN = re.compile(
     r"<[|\uff5c](?!(?:begin|end)_of_box)[^<>\s]{1,40}[|\uff5c]>|<(?:end_of_\w{1,20}|eos|/s|turn\|)>"
     r"|\[END FINAL RESPONSE\]|TERMINATE"
 )
-_BOX_TOKEN = re.compile(r"<\|(?:begin|end)_of_box\|>")
+BOX_TOKEN = re.compile(r"<\|(?:begin|end)_of_box\|>")
 
 
 def _in_braces(depth: int) -> str:
@@ -42,17 +42,9 @@ def without_thinking(reply: str) -> str:
     return "\n".join(kept if is_thinking else [*kept, reply[position:]])
 
 
-def without_control_tokens(text: str) -> str:
-    return _CONTROL.sub("", text)
-
-
 def unboxed(text: str) -> str:
     # Box tokens may hold a LaTeX box.
-    return BOX.sub(r"\1", without_box_tokens(text))
-
-
-def without_box_tokens(text: str) -> str:
-    return _BOX_TOKEN.sub("", text)
+    return BOX.sub(r"\1", BOX_TOKEN.sub("", text))
 
 
 def unstyled(text: str) -> str:

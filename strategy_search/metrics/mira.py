@@ -5,7 +5,7 @@ import re
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.exact import Exact
 from strategy_search.metrics.judge import ask_for_verdict
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.metric import AskJudge, Grade, Metric
 from strategy_search.metrics.phrases import normalise, quoted
 from strategy_search.metrics.reading import announced, answer_text, final_value
 from strategy_search.metrics.values import is_quantity
@@ -13,7 +13,7 @@ from strategy_search.metrics.values import is_quantity
 _COLOURS = ("red", "orange", "yellow", "green", "blue", "purple", "pink", "brown", "black", "white", "gray")
 
 
-class Mira(Accuracy):
+class Mira(Metric):
     """The judge is asked only where rules cannot settle it: nothing was read, or the gold has many spellings."""
 
     name = "mira"
@@ -31,9 +31,8 @@ class Mira(Accuracy):
             has_one_spelling = is_quantity(item.answer) or len(item.answer) == 1
         if grade.score or (has_one_spelling and grade.answer is not None):
             return grade
-        verdict = await ask_for_verdict(item, text, judge)
-        answer = normalise(item.answer) if verdict.is_correct else grade.answer
-        return Grade(float(verdict.is_correct), answer, verdict.reason)
+        is_correct, reason = await ask_for_verdict(item, text, judge)
+        return Grade(float(is_correct), normalise(item.answer) if is_correct else grade.answer, reason)
 
 
 def _colour_and_number(item: Item, text: str) -> Grade:

@@ -1,33 +1,33 @@
 """The metrics whose answer is one number."""
 
+import re
 from abc import abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from copy import copy
 from decimal import Decimal
+from typing import Self
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.amounts import could_be_thousands
-from strategy_search.metrics.golds import RuleMetric
-from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.numbers import how_far_off, read_number
 from strategy_search.metrics.numerals import parse_number, written
 from strategy_search.metrics.reading import answer_text
 from strategy_search.metrics.values import has_other_currency, is_near, number_in
 
 _UNREAD = "No single number could be read. A bound, a range or a choice of numbers does not count."
+_DECIMAL_COMMA = re.compile(r"\d,(?:\d\d?|\d{4,})(?![\d.,])|\b0,\d|\d\.\d{3},")
+# 1,250 and 1.250 mean one thing in London and another in Berlin.
+_MAY_BE_THOUSANDS = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
 
 
-@dataclass(frozen=True, kw_only=True)
 class Numeric(RuleMetric):
     # The same words for all, so that one set of recorded calls serves each of these metrics.
-    instruction: str = "Answer with a number."
-    decimal_comma: str = ""
+    instruction = "Answer with a number."
+    decimal_comma = ""
     """One of the task's golds that has one."""
 
     @abstractmethod
     def score(self, item: Item, number: Decimal, gold: Decimal, said: str) -> float: ...
-
-    def worst(self, item: Item) -> float:
-        return 0
 
     def compare(self, item: Item, reply: str) -> Grade:
         return self._graded(item, read_number(reply, item.question), answer_text(reply))
@@ -35,11 +35,13 @@ class Numeric(RuleMetric):
     def compare_value(self, item: Item, value: str) -> Grade:
         return self._graded(item, number_in(value, item.question), value)
 
-    def merit(self, item: Item, score: float) -> float:
-        return score if self.higher_is_better else 1 - score / self.worst(item)
+    def fitted_to(self, items: Sequence[Item]) -> Self:
+        fitted = copy(self)
+        fitted.decimal_comma = next((item.answer for item in items if _DECIMAL_COMMA.search(item.answer)), "")
+        return fitted
 
     def fault(self, item: Item) -> str | None:
-        if self.decimal_comma and could_be_thousands(item.answer):
+        if self.decimal_comma and _MAY_BE_THOUSANDS.fullmatch(item.answer):
             return (
                 f"the answer {item.answer!r} has two readings, as {self.decimal_comma!r} has a decimal comma. "
                 "Write it with no mark for thousands, and with other than three decimals"
@@ -57,11 +59,9 @@ class Numeric(RuleMetric):
         return Grade(score, written(number), "" if self.merit(item, score) == 1 else how_far_off(number, gold))
 
 
-@dataclass(frozen=True)
 class Number(Numeric):
     """Right when within `tolerance` of the gold, in the gold's own units."""
 
-    tolerance: float = 0
     name = "number"
 
     def score(self, item: Item, number: Decimal, gold: Decimal, said: str) -> float:
@@ -72,23 +72,17 @@ class Smape(Numeric):
     """CAPTURe's error, 100 |p - y| / (|p| + |y|). The denominator is not halved, and no answer scores 100."""
 
     name = "smape"
-    higher_is_better = False
     is_share = False
 
     def score(self, item: Item, number: Decimal, gold: Decimal, said: str) -> float:
         return float(100 * abs(number - gold) / ((abs(number) + abs(gold)) or 1))
 
-    def worst(self, item: Item) -> float:
-        return 100
 
+class AbsoluteError(Numeric):
+    """No answer must have a score, so the task names each item's worst error."""
 
-@dataclass(frozen=True)
-class Error(Numeric):
-    """The absolute error, or its square. No answer must have a score, so the task names each item's worst error."""
-
-    name: str
-    power: int
-    higher_is_better = False
+    name = "mae"
+    power = 1
     is_share = False
 
     def score(self, item: Item, number: Decimal, gold: Decimal, said: str) -> float:
@@ -102,3 +96,8 @@ class Error(Numeric):
         if not self.worst(item):
             return f"{self.name} needs a task that bounds its errors, such as forecast. Use --metric smape instead"
         return super().fault(item)
+
+
+class SquaredError(AbsoluteError):
+    name = "mse"
+    power = 2

@@ -1,4 +1,4 @@
-"""Reads a yes or no, or a short phrase, out of a reply."""
+"""Reads a short phrase out of a reply."""
 
 import re
 import unicodedata
@@ -6,8 +6,6 @@ from collections.abc import Mapping
 
 from strategy_search.metrics.denials import ENDS_WORD, STARTS_WORD, UNSPACED, is_denied
 from strategy_search.metrics.reading import announced, answer_text, concluded, emphasised, opening, plain, sentences
-
-TRUTH = {"yes": True, "true": True, "no": False, "false": False}
 
 _VERB = re.compile(r"\b(?:appears to be|seems to be|is|are|was|were|it's|says|reads|shows)\b:?", re.IGNORECASE)
 _QUOTED = re.compile(r'"([^"\n]{1,200})"')

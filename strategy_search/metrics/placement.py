@@ -1,14 +1,13 @@
 """Whether the right object was found in a Gaussian scene, and put in a right place."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field, ValidationError
 
 from strategy_search.kernel.errors import explain
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.metric import Accuracy, AskJudge, Grade
+from strategy_search.metrics.metric import AskJudge, Grade, Metric
 
 
 def _is_a_box(edges: tuple[float, ...]) -> tuple[float, ...]:
@@ -49,11 +48,10 @@ class _Move(Frozen):
     placed: _Place | None = None
 
 
-@dataclass
-class Placement(Accuracy):
-    """An object that was not located is not placed, wherever it went. `located` scores the first half alone."""
+class Placement(Metric):
+    """An object that was not located is not placed, wherever it went."""
 
-    name: Literal["placement", "located"] = "placement"
+    name = "placement"
     instruction = (
         'Move one object. If you can focus() on it and carry it, release() makes the move, and you answer "done". '
         "Otherwise answer with a point on the object and the point where it should stand, in fractions of the "
@@ -72,12 +70,18 @@ class Placement(Accuracy):
         if move.placed and move.placed.is_in(goal.regions):
             return Grade(1.0, made, "Located and placed.")
         fault = "was put in a wrong place" if move.placed else "was not moved and released"
-        return Grade(float(self.name == "located"), made, f"Located, not placed: a right object {fault}.")
+        return Grade(float(isinstance(self, Located)), made, f"Located, not placed: a right object {fault}.")
 
-    def gold_fault(self, item: Item) -> str | None:
+    def fault(self, item: Item) -> str | None:
         try:
             Goal.model_validate_json(item.answer)
         except ValidationError as error:
             cause = "; ".join(map(str.strip, explain(error).splitlines()))
             return f'the answer should be {{"objects": [box, ...], "regions": [box, ...]}} ({cause})'
         return None if item.environment == "placement" else f"{self.name} needs an item with a `scene`"
+
+
+class Located(Placement):
+    """Scores the first half alone."""
+
+    name = "located"

@@ -5,12 +5,10 @@ import re
 from typing import cast
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.golds import RuleMetric
-from strategy_search.metrics.metric import Grade
+from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.reading import answer_text
 
 _ROW_LABEL = re.compile(r"\b(?:row ?|r)\d\b", re.IGNORECASE)
-_WORST_GAP = 100.0
 
 
 class Grid(RuleMetric):
@@ -34,7 +32,6 @@ class TourGap(RuleMetric):
     """How much longer than the shortest tour, in percent, up to 100. What is not a tour scores 100."""
 
     name = "tour-gap"
-    higher_is_better = False
     is_share = False
     instruction = "Answer with the cities' numbers in the order visited, separated by commas."
 
@@ -42,7 +39,7 @@ class TourGap(RuleMetric):
         cities = cast(list[list[float]], item.details["cities"])
         tour, shortest = _tour(answer_text(reply)), _tour(item.answer)
         if sorted(tour) != sorted(shortest):
-            return Grade(_WORST_GAP, None, "It does not visit each city exactly once.")
+            return Grade(self.worst(item), None, "It does not visit each city exactly once.")
 
         def length(order: list[int]) -> float:
             return math.fsum(math.dist(cities[order[leg - 1] - 1], cities[city - 1]) for leg, city in enumerate(order))
@@ -51,10 +48,7 @@ class TourGap(RuleMetric):
         tour = tour[tour.index(1) :] + tour[: tour.index(1)]
         tour = min(tour, [1, *tour[:0:-1]])
         gap = round(100 * (length(tour) / length(shortest) - 1), 9)
-        return Grade(min(max(0.0, gap), _WORST_GAP), ", ".join(map(str, tour)))
-
-    def merit(self, item: Item, score: float) -> float:
-        return 1 - score / _WORST_GAP
+        return Grade(min(max(0.0, gap), self.worst(item)), ", ".join(map(str, tour)))
 
     def fault(self, item: Item) -> str | None:
         return None if "cities" in item.details else "tour-gap needs the cities of the tsp task"

@@ -12,14 +12,7 @@ from typing import TypeVar
 
 from strategy_search.metrics.denials import is_denied
 from strategy_search.metrics.literals import objects_in
-from strategy_search.metrics.markup import (
-    BOX,
-    unboxed,
-    unstyled,
-    without_box_tokens,
-    without_control_tokens,
-    without_thinking,
-)
+from strategy_search.metrics.markup import BOX, BOX_TOKEN, CONTROL_TOKEN, unboxed, unstyled, without_thinking
 
 Value = TypeVar("Value", bound=Hashable)
 
@@ -85,7 +78,7 @@ def final_value(reply: str) -> str:
 
 def _final_part(reply: str) -> str:
     """What the last answer tags hold, or else the whole reply, without thinking or control tokens."""
-    reply = without_control_tokens(without_thinking(reply))
+    reply = CONTROL_TOKEN.sub("", without_thinking(reply))
     return (tagged(reply) or [_TAG.sub("", reply).strip()])[-1]
 
 
@@ -94,7 +87,7 @@ def whole_answer(reply: str) -> str:
     text = _final_part(reply)
     if not objects_in(text):
         text = unstyled(_passages(text)[0])
-    text = without_box_tokens(text).strip()
+    text = BOX_TOKEN.sub("", text).strip()
     return fenced[1].strip() if (fenced := _FENCED.fullmatch(text)) and "```" not in fenced[1] else text
 
 
@@ -174,7 +167,7 @@ def _passages(text: str) -> list[str]:
     """Where the answer may stand, the likeliest first. A box may hold a step of the working and not the answer."""
     boxes = [box for box in BOX.finditer(text) if (box[1] or box[2] or "").strip()]
     if not boxes:
-        return [without_box_tokens(text)]
+        return [BOX_TOKEN.sub("", text)]
     first = last = boxes.pop()
     if boxes and _HEDGE.fullmatch(text, boxes[-1].end(), last.start()):
         first = boxes[-1]

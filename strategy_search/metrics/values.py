@@ -9,9 +9,9 @@ from strategy_search.metrics.codes import digits_of, is_code
 from strategy_search.metrics.dates import is_moment, is_same_moment
 from strategy_search.metrics.formulas import are_equal
 from strategy_search.metrics.numerals import is_formula, parse_number, with_plain_numerals
-from strategy_search.metrics.phrases import TRUTH, normalise
+from strategy_search.metrics.phrases import normalise
 from strategy_search.metrics.reading import plain
-from strategy_search.metrics.truth import OTHER_TRUTH
+from strategy_search.metrics.truth import ANY_TRUTH, TRUTH
 from strategy_search.metrics.units import measure_in
 
 _BLANKS = {"", "none", "null", "nil", "nan", "n/a", "-", "--", "unknown", "not available", "not found", "not visible"}
@@ -72,7 +72,7 @@ def number_in(value: str, question: str = "") -> Decimal | None:
 
 def truth_of(value: str) -> bool | None:
     # SIM in capitals was read off a card, and is not Portuguese.
-    return (TRUTH if value.isupper() else TRUTH | OTHER_TRUTH).get(normalise(value))
+    return (TRUTH if value.isupper() else ANY_TRUTH).get(normalise(value))
 
 
 def is_blank(value: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.sets import NONE, instruction_with_labels
+from strategy_search.metrics.labels import NONE, LabelSet
 from strategy_search.metrics.values import is_quantity
 from strategy_search.tasks.cells import list_of, text_of
 from strategy_search.tasks.choices import MAX_CLASSES, with_classes
@@ -84,7 +84,9 @@ def _listed(listing: Listing) -> _Part:
             return replace(row, fault=str(error))
 
     source = source_of(lambda: map(joined, listing.rows()), listing.reader)
-    told = instruction_with_labels(sorted(labels) if len(labels) <= MAX_CLASSES else [])
+    told = (
+        f"{LabelSet.instruction} The labels are: {', '.join(sorted(labels))}." if len(labels) <= MAX_CLASSES else None
+    )
     return _Part(listing.name, replace(source, size=listing.size, metric="labels", instruction=told), set())
 
 

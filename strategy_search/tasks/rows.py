@@ -8,7 +8,6 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,9 +17,9 @@ from pydantic import JsonValue
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
-from strategy_search.metrics import doubt_about, fitted_to, is_multiple_choice, metric_for, metric_named
+from strategy_search.metrics import doubt_about, is_multiple_choice, metric_for, metric_named
 from strategy_search.metrics.dates import date_order
-from strategy_search.metrics.metric import ChecksGold, Metric
+from strategy_search.metrics.metric import Metric
 from strategy_search.metrics.values import is_quantity
 from strategy_search.tasks.cells import MissingFile
 from strategy_search.tasks.copies import Look, look_of
@@ -124,9 +123,9 @@ def build_task(
             warnings.append(f"{lack} So the metric is {metric.name}, not choice.")
         elif items and not source.metric:
             warnings.append(doubt_about(metric, items) or "")
-    metric = fitted_to(metric, items)
+    metric = metric.fitted_to(items)
     for item in items:
-        if fault := isinstance(metric, ChecksGold) and metric.gold_fault(item):
+        if fault := metric.gold_fault(item):
             survey.reject(item.id, fault)
 
     if faults := [survey.faults[position] for position in sorted(survey.faults)]:
@@ -149,7 +148,7 @@ def build_task(
     # One mark on every row, as a hub's `train` is, divides nothing.
     if settings.resplit or {one.split for one in entries if one.id not in untested} == {"train"}:
         entries = tuple(one if one.id in untested else one.model_copy(update={"split": None}) for one in entries)
-    metric = instructed(metric, source.instruction if settings.instruction is None else settings.instruction)
+    metric = metric.instructed(source.instruction if settings.instruction is None else settings.instruction)
     load = partial(_load, source, survey.entries, survey.places, date_order(entry.answer for entry in entries))
     return Task(_folder_safe(name), metric, entries, load, warnings=tuple(filter(None, warnings)))
 
@@ -188,11 +187,7 @@ def _unlabelled_test(entries: Collection[Entry]) -> list[str]:
 
 
 def instructed(metric: Metric, instruction: str | None) -> Metric:
-    """The same metric, asking for its answers in the user's words."""
-    if instruction is not None:
-        metric = copy(metric)
-        object.__setattr__(metric, "instruction", instruction.strip())
-    return metric
+    return metric.instructed(instruction)
 
 
 def _survey(name: str, source: Source, progress: Progress) -> _Survey:

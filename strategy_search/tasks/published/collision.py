@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import JsonValue
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.phrases import TRUTH
+from strategy_search.metrics.truth import TRUTH
 from strategy_search.metrics.values import is_quantity
 from strategy_search.tasks.cells import PictureReader, required_text, text_of
 from strategy_search.tasks.named import Request

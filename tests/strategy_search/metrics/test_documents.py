@@ -5,8 +5,9 @@ import json
 import pytest
 
 from strategy_search.kernel.item import Item
-from strategy_search.metrics import field_scores, matches, metric_for, metric_named
+from strategy_search.metrics import matches, metric_for, metric_named
 from strategy_search.metrics.dates import date_order
+from strategy_search.metrics.fields import field_scores
 from tests.support.grading import grade
 
 SPELLINGS = {

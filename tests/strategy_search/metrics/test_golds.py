@@ -7,7 +7,7 @@ from PIL import Image
 
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.metrics import fitted_to, metric_for, metric_from_function, metric_named
+from strategy_search.metrics import metric_for, metric_from_function, metric_named
 from tests.support.grading import grade
 
 RECEIPT = {"shop": "Acme Ltd.", "total": 12.5, "paid": True, "till": "007"}
@@ -123,7 +123,7 @@ def test_iou_without_one_box_is_unparsed(reply):
 
 
 def test_the_model_is_told_the_units_of_the_gold_boxes():
-    told = [fitted_to(metric_named("iou"), items(box)).instruction for box in ("[0, 0, 0.5, 1]", "[0, 0, 50, 100]")]
+    told = [metric_named("iou").fitted_to(items(box)).instruction for box in ("[0, 0, 0.5, 1]", "[0, 0, 50, 100]")]
     assert ["fractions" in instruction for instruction in told] == [True, False]
 
 
