@@ -34,15 +34,6 @@ _SLOW_TO_COMPRESS_PIXELS = 1_000_000
 # Servers of open models refuse a side shorter than one patch of 28 or 32 pixels, and sides in a ratio above 200.
 _LEAST_SIDE, _MOST_RATIO, _STRIP_RATIO = 32, 100, 8
 _DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 
 pi_heif.register_heif_opener()
 # Blocks this large go back to the system when freed. Smaller ones stay with each thread that has decoded a picture.
@@ -87,11 +78,7 @@ class Picture:
     @classmethod
     def from_file(cls, path: Path) -> Self:
         try:
-            status = path.stat()
-            if not stat.S_ISREG(status.st_mode):
-                raise BadInput("not a file")
-            check_bytes(status.st_size)
-            return cls.from_bytes(path.read_bytes())
+            return cls.from_bytes(file_bytes(path))
         except OSError as error:
             raise BadInput(f"{path}: {error.strerror}") from error
         except (BadInput, ValueError) as error:
@@ -181,6 +168,13 @@ def check_bytes(size: int) -> None:
         raise BadInput(f"the picture is over the limit of {MAX_BYTES >> 20} MiB")
 
 
+def file_bytes(path: Path) -> bytes:
+    if not stat.S_ISREG((status := path.stat()).st_mode):
+        raise BadInput("not a file")
+    check_bytes(status.st_size)
+    return path.read_bytes()
+
+
 def flatten(image: Image.Image, copy: bool = True) -> Image.Image:
     """Any Pillow mode as 8-bit sRGB on white. Without `copy`, the result may share the given image's pixels."""
     profile = image.info.get("icc_profile")
@@ -234,15 +228,17 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 def _as_seen(image: Image.Image) -> Image.Image:
     # Loading turns a TIFF upright, and finds the EXIF that a PNG keeps after its pixels.
     image.load()
-    turn = _UPRIGHT.get(_orientation(image))
-    flat = flatten(image, copy=False)
-    return flat if turn is None else flat.transpose(turn)
+    orientation, flat = _orientation(image), flatten(image, copy=False)
+    # The rest of the EXIF is left behind, since Pillow would write it again and fail on any fault in it.
+    flat.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(flat, in_place=True)
+    return flat
 
 
 def _orientation(image: Image.Image) -> int:
     with suppress(*_DECODING_ERRORS, TypeError):
         # The base method reads the header alone; PNG's own decodes every pixel first.
-        if (orientation := Image.Image.getexif(image).get(ExifTags.Base.Orientation)) in _UPRIGHT:
+        if (orientation := Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)) in range(2, 9):
             return int(orientation)
     return 1
 

@@ -23,9 +23,10 @@ from strategy_search.metrics.values import is_quantity
 
 __all__ = ["Form", "Grade", "Metric", "MetricFailed", "NoVerdict", "Parsed", "metric_from_function"]
 
-_GENERAL: tuple[type[Metric], ...] = (Choice, Exact, Number, Smape, Fields, Overlap, Judge, LabelSet)
-_OF_NAMED_TASKS = (Mira, Label, LetterSequence, AbsoluteError, SquaredError, Grid, TourGap, Placed, Placement, Located)
-_BUILTIN = {metric.name: metric for metric in (*_GENERAL, *_OF_NAMED_TASKS)}
+_METRICS: list[type[Metric]] = [Choice, Exact, Number, Smape, Fields, Overlap, Judge, LabelSet]
+# Those of the named tasks.
+_METRICS += [Mira, Label, LetterSequence, AbsoluteError, SquaredError, Grid, TourGap, Placed, Placement, Located]
+_BUILTIN = {metric.name: metric for metric in _METRICS}
 BUILTIN_NAMES = tuple(_BUILTIN)
 
 

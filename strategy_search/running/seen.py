@@ -106,16 +106,13 @@ def splits_for(
             f"{moved} items were moved out of the test split, because a given strategy was chosen on them or on "
             "others of their groups."
         )
-    update = {"test": splits.test[:test], "findings": _with_notes(splits.findings, *warnings)}
-    return _without_examples(splits.model_copy(update=update), task, strategies)
+    return _without_examples(_noted(splits, *warnings, test=splits.test[:test]), task, strategies)
 
 
 def everything(task: Task, strategies: Sequence[Strategy], seen: Seen, seed: int) -> Splits:
     """All items as one split, for an evaluation that asks for that."""
     items = sorted((entry.id for entry in task.entries), key=lambda item: fingerprint([seed, item]))
-    splits = Splits(
-        train=(), dev=(), test=items, units=independent_units(task.entries), findings=_with_notes((), *seen.warnings)
-    )
+    splits = _noted(Splits(train=(), dev=(), test=items, units=independent_units(task.entries)), *seen.warnings)
     return _without_examples(flattered(splits, task, seen, items), task, strategies)
 
 
@@ -127,7 +124,7 @@ def flattered(splits: Splits, task: Task, seen: Seen, scored: Sequence[str]) -> 
         f"A given strategy was chosen on {len(known)} of these {len(scored)} items, so its score here flatters it. "
         "The split `test` leaves them out."
     )
-    return splits.model_copy(update={"findings": _with_notes(splits.findings, note)})
+    return _noted(splits, note)
 
 
 def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy]) -> Splits:
@@ -140,11 +137,12 @@ def _without_examples(splits: Splits, task: Task, strategies: Sequence[Strategy]
         raise BadInput("the strategies hold all the items of a split as worked examples")
     warning = "Items that a strategy holds as worked examples are left out, with the rest of their groups."
     spare = tuple(item for item in splits.spare if splits.units[item] not in given_away)
-    return splits.model_copy(update=after | {"spare": spare, "findings": _with_notes(splits.findings, warning)})
+    return _noted(splits, warning, spare=spare, **after)
 
 
-def _with_notes(findings: Sequence[TaskFinding], *messages: str) -> tuple[TaskFinding, ...]:
-    return (*findings, *(TaskFinding(kind="seen", message=message) for message in messages))
+def _noted(splits: Splits, *notes: str, **changes: Sequence[str]) -> Splits:
+    findings = (*splits.findings, *(TaskFinding(kind="seen", message=note) for note in notes))
+    return splits.model_copy(update={"findings": findings, **changes})
 
 
 def _held_as_examples(entries: Sequence[Entry], strategies: Sequence[Strategy]) -> Iterator[str]:

@@ -7,22 +7,24 @@ import json
 import math
 import os
 import re
-import stat
 import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import lru_cache
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import numpy as np
 from PIL import Image
 from pydantic import JsonValue
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.pictures import Picture, check_bytes
+from strategy_search.kernel.pictures import Picture, file_bytes
 from strategy_search.tasks.formats import Unshown
+from strategy_search.tasks.kept import recalled, remember
 from strategy_search.tasks.pages import pages_of
 
 MAX_TEXT_CHARACTERS = 100_000
@@ -42,9 +44,18 @@ _SPACED_TEXTS = re.compile(rf"\[(?:\s*(?:{_QUOTED})){{2,}}\s*\]")
 # How PNG, JPEG, GIF, WebP, BMP, TIFF and AVIF files begin in base64.
 _BASE64 = re.compile(r"(?:iVBORw0KGg|/9j/|R0lGOD|UklGR|Qk|SUkq|TU0A|AAAA)[A-Za-z0-9+/\r\n]{30}[^.]*")
 
+Cells = Mapping[str, Any]
+"""A row's, by `column_key`."""
+
 
 class MissingFile(BadInput):
     pass
+
+
+@lru_cache(1024, typed=True)  # It is asked for every cell.
+def column_key(name: object) -> str:
+    """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
+    return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
 
 
 def text_of(value: object, name: str) -> str:
@@ -76,7 +87,7 @@ def text_of(value: object, name: str) -> str:
     raise BadInput(f"`{name}` should be text or a number, not a {type(value).__name__}")
 
 
-def required_text(cells: Mapping[str, object], name: str) -> str:
+def required_text(cells: Cells, name: str) -> str:
     text = text_of(cells.get(name), name)
     if text in _SPREADSHEET_ERRORS:
         raise BadInput(f"`{name}` holds the spreadsheet error {text}")
@@ -85,7 +96,7 @@ def required_text(cells: Mapping[str, object], name: str) -> str:
     raise BadInput(f"`{name}` is {'empty' if name in cells else 'missing'}")
 
 
-def label_of(cells: Mapping[str, object], name: str) -> str:
+def label_of(cells: Cells, name: str) -> str:
     """A cell that only tells items apart, so that its stored value will do."""
     cell = cells.get(name)
     return text_of(cell.value if isinstance(cell, Unshown) else cell, name)
@@ -104,6 +115,13 @@ def list_of(value: object, separators: str) -> list[object]:
         return _list_literal(text)
     separator = next((separator for separator in separators if separator in text), None)
     return [part.strip() for part in (text.split(separator) if separator else [text]) if part.strip()]
+
+
+def parsed(cell: Any) -> Any:
+    """The value that a cell spells in JSON, or else the cell."""
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(cell)
+    return cell
 
 
 def json_of(value: object, name: str, depth: int = 0) -> JsonValue:
@@ -145,47 +163,47 @@ class PictureReader:
     """Where relative paths start."""
     confine_to: Path | None = None
     known: dict[str, list[Picture]] | None = None
-    """The pictures that each name has given, without their bytes."""
+    """Makes it a skimming reader, which gives a picture without its bytes if that spares reading a file again."""
     find: Callable[[str], Path | None] = lambda name: None
     """Looks for a file that is not where its path says."""
 
-    def remembering(self) -> "PictureReader":
-        """A reader that reads a file once, however many rows name it. From then on it gives no bytes."""
-        return replace(self, known={})
-
     def pictures(self, cell: object) -> list[Picture]:
-        return [picture for value in self.values(cell) for picture in self._remembered(value)]
+        return [picture for value in self.values(cell) for picture in self.pages(value)]
 
     def values(self, cell: object) -> list[object]:
         """The names or contents that a cell lists."""
         # A separator may be part of a file's name, or of base64 text.
         if isinstance(cell, str) and (cell in (self.known or ()) or _is_encoded(cell.strip()) or self.is_file(cell)):
             return [cell]
-        return [value for value in list_of(cell, "\n|;,") if value is not None and not _is_blank(value)]
+        listed = list_of(cell, "\n|;,")
+        return [value for value in listed if (value.strip() if isinstance(value, str) else value is not None)]
 
     def required(self, cell: object) -> tuple[Picture, ...]:
         if pictures := self.pictures(cell):
             return tuple(pictures)
         raise BadInput("it has no image")
 
-    def picture(self, value: object) -> Picture:
+    def pages(self, value: object) -> list[Picture]:
+        """Those of a PDF or a TIFF, or else the one picture."""
         match value:
             case Picture():
-                return value
+                return [value]
             case bytes() | bytearray() | memoryview():
-                return Picture.from_bytes(bytes(value))
+                return pages_of(bytes(value))
             case Image.Image():
-                return Picture.from_image(value)
+                return [Picture.from_image(value)]
             case Mapping() if inner := value.get("bytes") or value.get("path"):
-                return self.picture(inner)
+                return self.pages(inner)
+            case str() if self.known and value in self.known:
+                return self.known[value]
             case str() if _is_encoded(value.strip()):
-                return _decoded(value)
+                return [_decoded(value)]
             case str() if re.fullmatch(r"[^.]{65,}", value) and not self.is_file(value):
                 raise BadInput(f"{value[:40]!r}... is neither a file nor a picture in base64")
             case str() | Path():
-                return self._file(value)[0]
+                return self._file(value)
             case int() if self.is_file(str(value)):
-                return self._file(str(value))[0]
+                return self._file(str(value))
         raise BadInput(f"an image should be a path or a picture's bytes, not a {type(value).__name__}")
 
     def path(self, name: str | Path) -> Path:
@@ -206,36 +224,33 @@ class PictureReader:
         except (BadInput, OSError, ValueError):
             return False
 
-    def _remembered(self, value: object) -> list[Picture]:
-        if self.known is None or not isinstance(value, str) or len(value) > _LONGEST_PATH:
-            return self._pages(value)
-        if (pictures := self.known.get(value)) is None:
-            pictures = self._pages(value)
-            self.known[value] = [replace(picture, data=b"") for picture in pictures]
-        return pictures
-
-    def _pages(self, value: object) -> list[Picture]:
-        """The pages of a PDF or a TIFF, or else the one picture."""
-        if isinstance(value, Mapping):
-            value = value.get("bytes") or value.get("path") or value
-        if isinstance(value, bytes):
-            return pages_of(value)
-        is_named = isinstance(value, str | Path) and is_picture_name(str(value))
-        return self._file(cast(str | Path, value)) if is_named else [self.picture(value)]
-
     def _file(self, name: str | Path) -> list[Picture]:
         """Errors name the file as the table does, which says nothing of the machine that reads it."""
-        pages = _PAGES.search(str(name))
+        pages = found[1] if (found := _PAGES.search(str(name))) else ""
         path = self.path(_PAGES.sub("", str(name)) if pages else name)
         try:
-            if not stat.S_ISREG((status := path.stat()).st_mode):
-                raise BadInput("not a file")
-            check_bytes(status.st_size)
-            return pages_of(path.read_bytes(), pages[1] if pages else "")
+            if self.known is None:
+                return pages_of(file_bytes(path), pages)
+            pictures = _skimmed(path, pages)
         except FileNotFoundError as error:
             raise MissingFile(f"{name}: {error.strerror}") from error
         except (BadInput, OSError, ValueError) as error:
             raise BadInput(f"{name}: {getattr(error, 'strerror', error)}") from error
+        self.known[str(name)] = [replace(picture, data=b"") for picture in pictures]
+        return pictures
+
+
+def _skimmed(path: Path, pages: str) -> list[Picture]:
+    """As Git does, it trusts a file whose size and times are as they were. `Task.load` checks those that are used."""
+    status = path.stat()
+    key = "file", str(path.absolute()), pages, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if header := recalled(*key):
+        return [Picture(b"", *header)]
+    first, *others = pages_of(data := file_bytes(path), pages)
+    # A page that was drawn from a PDF may come out differently once a library is upgraded.
+    if first.data is data:
+        remember([first.digest, first.format, first.width, first.height], *key)
+    return [first, *others]
 
 
 def _typed_path(name: str) -> str:
@@ -255,10 +270,6 @@ def _decoded(text: str) -> Picture:
         raise BadInput("an embedded picture is not valid base64. It may have been cut short") from error
     except BadInput as error:
         raise BadInput(f"its base64 does not give a picture: {error}") from error
-
-
-def _is_blank(value: object) -> bool:
-    return isinstance(value, str) and not value.strip()
 
 
 def _is_encoded(text: str) -> bool:

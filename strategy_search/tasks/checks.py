@@ -12,7 +12,7 @@ from strategy_search.metrics.phrases import normalise
 from strategy_search.tasks.findings import TaskFinding, TaskProblem, some_of
 from strategy_search.tasks.splits import RESPLIT, most_held_out, split
 from strategy_search.tasks.task import Entry, Task
-from strategy_search.tasks.units import independent_units, joined
+from strategy_search.tasks.units import grouped, independent_units, joined
 
 _ENOUGH_TO_TELL = 20
 _ITEMS_A_CLASS = 5
@@ -90,10 +90,8 @@ def _classes(entries: Sequence[Entry]) -> dict[str, str]:
 
 
 def _contradictions(entries: Sequence[Entry]) -> Iterator[TaskFinding]:
-    alike = defaultdict(list)
-    for entry in entries:
-        alike[entry.question, entry.choices, entry.original or entry.images].append(entry)
-    torn = [some for some in alike.values() if len(some) > 1 and len({normalise(_label(one)) for one in some}) > 1]
+    alike = grouped(entries, lambda entry: (entry.question, entry.choices, entry.original or entry.images))
+    torn = [some for some in alike if len(some) > 1 and len({normalise(_label(one)) for one in some}) > 1]
     if torn:
         named = some_of([" and ".join(f"{one.id} ({_label(one)[:30]})" for one in some[:3]) for some in torn])
         message = f"In {len(torn):,} cases the same picture and question have different answers, so one must be wrong"
@@ -102,10 +100,8 @@ def _contradictions(entries: Sequence[Entry]) -> Iterator[TaskFinding]:
 
 def _copies(entries: Sequence[Entry]) -> Iterator[TaskFinding]:
     photos = joined({entry.id: filter(None, [entry.original, entry.source]) for entry in entries})
-    saves = defaultdict(list)
-    for entry in entries:
-        saves[photos[entry.id]].append(entry)
-    if copied := [some for some in saves.values() if len({one.images for one in some}) > 1]:
+    saves = grouped(entries, lambda entry: photos[entry.id])
+    if copied := [some for some in saves if len({one.images for one in some}) > 1]:
         message = (
             f"{sum(map(len, copied)):,} items are copies of {len(copied):,} pictures, by their look or their names. "
             f"Copies stay in one split and count as one, such as {some_of([one.id for one in copied[0]])}."

@@ -1,23 +1,18 @@
 """An item's choices: from one cell, from a column each, or from the classes of a whole set."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from dataclasses import replace
-from functools import lru_cache, partial
+from collections.abc import Collection, Mapping, Sequence, Set
+from functools import lru_cache
 from itertools import takewhile
 from string import ascii_uppercase
-from typing import Any
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.metrics.phrases import normalise
-from strategy_search.tasks.cells import list_of, text_of
-from strategy_search.tasks.findings import some_of
-from strategy_search.tasks.rows import OFFER, Read, Source
-from strategy_search.tasks.tables import column_key
+from strategy_search.tasks.cells import Cells, column_key, list_of, text_of
 
 MAX_CLASSES = 1000
+OFFER = "\nThe answer is one of: "
+"""Between a question and its classes, where letters cannot stand for them."""
 _CHOICE_COLUMN = re.compile(r"(?:choice|option|opt)_?\(?([a-z]|\d{1,2})\)?")
 _LETTER = re.compile(r"\W*([A-Za-z])\W*")
 
@@ -58,7 +53,7 @@ def choice_columns(names: Set[str]) -> dict[str, str]:
     return columns if len(columns) > 1 else {}
 
 
-def choices_in_columns(row: Mapping[str, Any], columns: Mapping[str, str], answer: str) -> tuple[tuple[str, ...], str]:
+def choices_in_columns(row: Cells, columns: Mapping[str, str], answer: str) -> tuple[tuple[str, ...], str]:
     """An empty column is left out, and the answer's letter moves up with the rest."""
     options = {label: text for label, name in columns.items() if (text := text_of(row[name], name))}
     choices, letters = tuple(options.values()), dict(zip(options, ascii_uppercase, strict=False))
@@ -82,28 +77,18 @@ def choices_in_columns(row: Mapping[str, Any], columns: Mapping[str, str], answe
     return choices, answer if letters.get(label) == answer.strip("()") else letters.get(label, answer)
 
 
-def with_classes(source: Source, names: Iterable[str]) -> Source:
-    """Offer every item the same classes. Its answer is the name of one."""
-    classes = sorted(set(names), key=_natural_order)
+def in_order(classes: Collection[str]) -> tuple[str, ...]:
+    """Class 2 comes before class 10."""
     if len(classes) > MAX_CLASSES:
         raise BadInput(f"there are {len(classes):,} classes, over the limit of {MAX_CLASSES:,}")
-
-    def offered(read: Read, cells: Mapping[str, Any]) -> Item:
-        return offering(read(cells), classes)
-
-    metric = None if _can_be_lettered(classes) else "exact" if all(map(_LETTER.fullmatch, classes)) else "label"
-    glance = partial(offered, source.glance) if source.glance else None
-    notes = partial(_with_alike, source.notes, classes)
-    return replace(source, read=partial(offered, source.read), glance=glance, metric=metric, notes=notes)
+    return tuple(
+        sorted(sorted(classes), key=lambda name: re.sub(r"\d+", lambda run: run[0].zfill(20), name.casefold()))
+    )
 
 
-def _with_alike(notes: Callable[[], Iterable[str]], classes: Iterable[str]) -> list[str]:
-    spellings = defaultdict(list)
-    for name in classes:
-        spellings[normalise(name.replace("_", " "))].append(name)
-    alike = [" and ".join(names) for names in spellings.values() if len(names) > 1]
-    warning = f"These are separate classes, though their names are nearly the same: {some_of(alike)}."
-    return [*notes(), *([warning] if alike else [])]
+def metric_for_classes(classes: Sequence[str]) -> str | None:
+    """None where they are offered as choices."""
+    return None if _can_be_lettered(classes) else "exact" if all(map(_LETTER.fullmatch, classes)) else "label"
 
 
 def offering(item: Item, classes: Sequence[str]) -> Item:
@@ -137,8 +122,3 @@ def _can_be_lettered(classes: Sequence[str]) -> bool:
         (found := _LETTER.fullmatch(name)) and found[1].upper() in letters.replace(letter, "")
         for letter, name in zip(letters, classes, strict=True)
     )
-
-
-def _natural_order(name: str) -> tuple[str, str]:
-    """Class 2 comes before class 10."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold()), name

@@ -5,6 +5,7 @@ neighbours are only suspects, and two are copies if no small patch of them diffe
 """
 
 import io
+from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -28,10 +29,11 @@ Pixels = NDArray[np.float32]
 
 
 class Look(NamedTuple):
-    """All that is kept of a picture to find its copies: some 5 kB."""
+    """All that is kept of a picture to find its copies: some 8 kB."""
 
-    thumbnail: bytes
-    sketch: Pixels
+    thumbnail: str
+    """A JPEG in base64."""
+    sketch: list[float]
     """Its lowest frequencies. All zero for a picture of one colour, which is a copy of nothing."""
     hash: str
     encoding: int
@@ -60,11 +62,13 @@ def look_of(picture: Picture) -> Look:
     quality = getattr(Image.open(io.BytesIO(picture.data)), "quantization", {}).get(0, ())
     is_drawn = not quality and max(grey.histogram()) > _SIDE**2 / 8
     encoding = hash((picture.width, picture.height, *quality))
-    return Look(thumbnail.getvalue(), sketch, str(phash(grey, _HASH_SIDE)), encoding, is_drawn)
+    return Look(
+        b64encode(thumbnail.getvalue()).decode(), sketch.tolist(), str(phash(grey, _HASH_SIDE)), encoding, is_drawn
+    )
 
 
 def copies_among(looks: Mapping[str, Look]) -> Copies:
-    names = sorted(name for name, look in looks.items() if look.sketch.any())
+    names = sorted(name for name, look in looks.items() if any(look.sketch))
     ties = {name: {name} for name in names}
     alike, compared = {}, set()
     for name, near in _neighbours(names, looks):
@@ -127,7 +131,7 @@ def _differences(first: Look, second: Look) -> Iterator[float]:
     """The worst patch's, under each way to make the two equally bright. Saving again explains up to 1."""
     import cv2
 
-    pictures = (np.asarray(Image.open(io.BytesIO(one.thumbnail)), np.float32) for one in (first, second))
+    pictures = (np.asarray(Image.open(io.BytesIO(b64decode(one.thumbnail))), np.float32) for one in (first, second))
     dark, bright = sorted(pictures, key=np.sum)
     edges = np.minimum(*(cv2.morphologyEx(one @ _GREY, cv2.MORPH_GRADIENT, np.ones((5, 5))) for one in (dark, bright)))
     # Tones are compared in even areas, or a thicker line would pass for a darker one.

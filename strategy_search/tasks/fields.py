@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,9 @@ from pydantic import JsonValue
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item, Split
 from strategy_search.tasks.cells import (
+    Cells,
     PictureReader,
+    column_key,
     is_picture_name,
     json_of,
     label_of,
@@ -22,11 +25,16 @@ from strategy_search.tasks.cells import (
     required_text,
     text_of,
 )
-from strategy_search.tasks.choices import check_unambiguous, choice_columns, choices_in_cell, choices_in_columns
+from strategy_search.tasks.choices import (
+    check_unambiguous,
+    choice_columns,
+    choices_in_cell,
+    choices_in_columns,
+    offering,
+)
 from strategy_search.tasks.findings import TaskProblem
 from strategy_search.tasks.golds import accepted_answers
-from strategy_search.tasks.scenes import is_scene, scenes_apart, with_scene
-from strategy_search.tasks.tables import column_key
+from strategy_search.tasks.scenes import is_scene, staged, with_pictures
 
 FIELDS = ("question", "answer", "images", "id", "choices", "group", "split", "category")
 SCENE_FIELDS = ("scene", "camera")
@@ -44,11 +52,9 @@ ALIASES = {**dict.fromkeys(IMAGE_COLUMNS[1:], "images"), "options": "choices"}
 MAX_EXTRA_CHARACTERS = 20_000
 _NUMBERED_IMAGE = re.compile(r"image(?:_path)?_?(\d{1,3})")
 
-Cells = Mapping[str, Any]
-
 
 @dataclass(frozen=True)
-class _Layout:
+class Layout:
     """What a row's column names say, worked out once for all the rows that have them."""
 
     columns: Mapping[str, tuple[str, ...]]
@@ -56,6 +62,13 @@ class _Layout:
     more_images: tuple[str, ...]
     choices: Mapping[str, str]
     extras: tuple[str, ...]
+
+    def fields(self, row: Cells) -> dict[str, Any]:
+        """The row's cells under our field names, unread."""
+        cells = {name: row.get(name) for name in SCENE_FIELDS}
+        for name, columns in self.columns.items():
+            cells[name] = next(filterfalse(_is_empty, map(row.get, columns)), None)
+        return cells
 
     @property
     def has_images(self) -> bool:
@@ -73,52 +86,59 @@ class ItemReader:
     """Whether the text `['a', 'b']` is two accepted answers. A user's own metric is given such a text whole."""
     needs_answer: bool = True
     encoding: str | None = None
+    classes: tuple[str, ...] = ()
+    """Offered with every question."""
+    split: Split | None = None
+    """For the rows that have none."""
+    id_prefix: str = ""
     remarks: dict[str, str] = field(default_factory=dict)
     """Warnings about the rows read so far, each under a key that keeps it from being given twice."""
 
     def __call__(self, row: Cells) -> Item:
-        layout = self._layout(row)
-        cells = _fields(row, layout)
+        """A program may give a whole item, under the empty name."""
+        if not isinstance(item := row.get(""), Item):
+            item = with_pictures(self.words(row), *self.shown(row), self.pictures)
+        return staged(item)
+
+    @property
+    def answer_column(self) -> str | None:
+        """The one that the config names."""
+        return next((theirs for theirs, ours in self.renamed.items() if ours == "answer"), None)
+
+    def words(self, row: Cells) -> Item:
+        """The item without its pictures."""
+        cells = (layout := self.layout(row)).fields(row)
         choices, (answer, *others) = self._choices_and_answers(row, cells, layout)
         details: dict[str, JsonValue] = {"also_accepted": [*others]} if others else {}
         if extras := self._extras(row, layout):
             details["columns"] = extras
-        scenes, images = _scenes_and_images(row, cells, layout)
         item = Item(
-            id=label_of(cells, "id"),
+            id=(key := label_of(cells, "id")) and self.id_prefix + key,
             question=self._question(cells),
             answer=answer,
-            images=tuple(picture for cell in images for picture in self.pictures.pictures(cell)),
             choices=choices,
             group=label_of(cells, "group") or None,
-            split=_split(text_of(cells.get("split"), "split")) if self.needs_answer else None,
+            split=(_split(text_of(cells.get("split"), "split")) or self.split) if self.needs_answer else None,
             category=label_of(cells, "category") or None,
             details=details,
         )
-        return with_scene(item, scenes, cells.get("camera", row.get("camera")), self.pictures.path) if scenes else item
+        return offering(item, self.classes) if self.classes else item
 
-    def fields(self, row: Cells) -> dict[str, Any]:
-        """The row's cells under our field names, unread. `images` is a list of cells, a scene's first."""
-        layout = self._layout(row)
-        scenes, images = _scenes_and_images(row, cells := _fields(row, layout), layout)
-        return cells | {"images": [*scenes, *images]}
+    def shown(self, row: Cells) -> tuple[list[object], object]:
+        """The names or contents of the row's scene and pictures, and its camera. `image_1`, ... follow `image`."""
+        cells = (layout := self.layout(row)).fields(row)
+        scenes = [cells["scene"]] if is_scene(cells["scene"]) else []
+        listed = (scenes, cells.get("images"), *map(row.get, layout.more_images))
+        return [value for cell in listed for value in self.pictures.values(cell)], cells["camera"]
 
     def file_name(self, row: Cells) -> str:
         """That of the row's picture, if it names just one."""
-        cell: object = self.fields(row)["images"]
-        while isinstance(cell, list) and len(cell) == 1:
-            cell = cell[0]
-        cell = cell.get("path") if isinstance(cell, Mapping) else cell
-        return str(cell).strip() if isinstance(cell, str | Path) and is_picture_name(str(cell)) else ""
+        match self.shown(row)[0]:
+            case [{"path": str() as name}] | [str() | Path() as name] if is_picture_name(str(name)):
+                return str(name).strip()
+        return ""
 
-    def has_images(self, row: Cells) -> bool:
-        return self._layout(row).has_images
-
-    def has_choices(self, row: Cells) -> bool:
-        layout = self._layout(row)
-        return bool(layout.choices) or "choices" in layout.columns
-
-    def _layout(self, row: Cells) -> _Layout:
+    def layout(self, row: Cells) -> Layout:
         files = tuple(name for name in FILE_COLUMNS if name in row and looks_like_picture(row[name]))
         return _layout(tuple(row), files, tuple(self.renamed.items()))
 
@@ -129,7 +149,7 @@ class ItemReader:
             raise BadInput("`question` is missing. Give one for all such items with --question")
         return required_text(cells, "question")
 
-    def _choices_and_answers(self, row: Cells, cells: Cells, layout: _Layout) -> tuple[tuple[str, ...], list[str]]:
+    def _choices_and_answers(self, row: Cells, cells: Cells, layout: Layout) -> tuple[tuple[str, ...], list[str]]:
         in_columns = layout.choices and _is_empty(cells.get("choices"))
         if not self.needs_answer:
             texts = (text_of(row[name], name) for name in layout.choices.values())
@@ -143,7 +163,7 @@ class ItemReader:
             check_unambiguous(answer, choices)
         return choices, answers
 
-    def _extras(self, row: Cells, layout: _Layout) -> dict[str, JsonValue]:
+    def _extras(self, row: Cells, layout: Layout) -> dict[str, JsonValue]:
         """The other columns, for a metric of the user's own."""
         extras: dict[str, JsonValue] = {}
         room = MAX_EXTRA_CHARACTERS
@@ -160,7 +180,7 @@ class ItemReader:
                     extras[name], room = value, room - size
         return extras
 
-    def _pass_over(self, name: str, layout: _Layout) -> None:
+    def _pass_over(self, name: str, layout: Layout) -> None:
         if not layout.has_images:
             # That would pay for a search in which the model sees no picture.
             cure = f'Rename it to `image`, or map it in the config: [task] columns = {{ images = "{name}" }}'
@@ -182,7 +202,7 @@ def renaming(columns: Mapping[str, str]) -> dict[str, str]:
 
 
 @lru_cache(maxsize=256)
-def _layout(names: tuple[str, ...], files: tuple[str, ...], renamed: tuple[tuple[str, str], ...]) -> _Layout:
+def _layout(names: tuple[str, ...], files: tuple[str, ...], renamed: tuple[tuple[str, str], ...]) -> Layout:
     """A mapped column wins over the field's own name, and that over an alias."""
     mapped = {ours: (theirs,) for theirs, ours in renamed}
     free = set(filter(None, names)) - {theirs for theirs, _ in renamed}
@@ -202,30 +222,7 @@ def _layout(names: tuple[str, ...], files: tuple[str, ...], renamed: tuple[tuple
             raise
         choices = {}
     used = {*FIELDS, *ALIASES, *more_images, *choices.values(), *(one for found in columns.values() for one in found)}
-    return _Layout(columns, more_images, choices, tuple(name for name in names if name in free - used))
-
-
-def _fields(row: Cells, layout: _Layout) -> dict[str, Any]:
-    return {name: _first_filled(row, columns) for name, columns in layout.columns.items()}
-
-
-def _first_filled(row: Cells, columns: tuple[str, ...]) -> Any:
-    for name in columns:
-        if not _is_empty(cell := row.get(name)):
-            return cell
-    return None
-
-
-def _image_cells(row: Cells, layout: _Layout) -> Iterator[Any]:
-    """The pictures of `image_1`, `image2`, ... follow those of `image`."""
-    yield _first_filled(row, layout.columns.get("images", ()))
-    yield from (row[name] for name in layout.more_images)
-
-
-def _scenes_and_images(row: Cells, cells: Cells, layout: _Layout) -> tuple[list[object], list[object]]:
-    scenes, images = scenes_apart(_image_cells(row, layout))
-    named = cells.get("scene", row.get("scene"))
-    return [named, *scenes] if is_scene(named) else scenes, images
+    return Layout(columns, more_images, choices, tuple(name for name in names if name in free - used))
 
 
 def _is_empty(cell: object) -> bool:

@@ -6,8 +6,6 @@ from typing import Literal
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
 
-_NAMES_SHOWN = 3
-
 Need = Literal["table", "columns", "pictures", "encoding", "resplit", "labels"]
 
 
@@ -28,6 +26,5 @@ class TaskProblem(BadInput):
         self.cause, self.needs, self.findings = f"{cause}.", needs, findings
 
 
-def some_of(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
-    return ", ".join(names[:_NAMES_SHOWN]) + more
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Context, Decimal
 from fractions import Fraction
+from typing import Any
 
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*\]|general|am/pm|y+|m+|d+|h+|s+|e[-+]|.', re.IGNORECASE | re.DOTALL)
 _COLOUR = re.compile(r"\[(?:black|blue|cyan|green|magenta|red|white|yellow|color ?\d+)\]", re.IGNORECASE)
@@ -28,7 +29,8 @@ class Unshown:
     format: str
 
 
-def shown(value: object, format: str, cell: str) -> object:
+def shown(cell: Any) -> object:
+    value, format = cell.value, cell.number_format or "General"
     if isinstance(value, bool) or not isinstance(value, int | float | Moment) or format.lower() in ("general", "@"):
         return value
     sections: list[list[str]] = [[]]
@@ -43,7 +45,7 @@ def shown(value: object, format: str, cell: str) -> object:
         text = None if _REGIONAL.search(format) else _moment(value, sections[0])
     else:
         text = _number(Decimal(f"{value:.15g}" if isinstance(value, float) else value), sections)
-    return Unshown(value, cell, format) if text is None else text
+    return Unshown(value, cell.coordinate, format) if text is None else text
 
 
 def _number(value: Decimal, sections: list[list[str]]) -> str | None:

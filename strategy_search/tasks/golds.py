@@ -9,7 +9,7 @@ from numbers import Real
 import numpy as np
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.tasks.cells import json_of, list_of, required_text, text_of
+from strategy_search.tasks.cells import Cells, json_of, list_of, parsed, required_text, text_of
 
 _LIST_OF_TEXTS = re.compile(r"""\[\s*['"].*['"][\s,]*\]""", re.DOTALL)
 _PLACEHOLDER = re.compile(
@@ -22,15 +22,14 @@ def is_placeholder(answer: str) -> bool:
     return _PLACEHOLDER.fullmatch(answer) is not None
 
 
-def accepted_answers(cells: Mapping[str, object], *, lists_in_text: bool) -> list[str]:
+def accepted_answers(cells: Cells, *, lists_in_text: bool) -> list[str]:
     """At least one. An object or a box is one answer, given as its JSON text."""
     cell = cells.get("answer")
     if lists_in_text and isinstance(cell, str) and _LIST_OF_TEXTS.fullmatch(text := text_of(cell, "answer")):
         with suppress(BadInput):
             cell = list_of(text, "")
     if isinstance(cell, str) and '"gt_parse"' in cell:
-        with suppress(ValueError, RecursionError):
-            cell = json.loads(cell)
+        cell = parsed(cell)
     if isinstance(cell, Mapping) and "gt_parse" in cell:
         # Donut keeps the layout of the page beside the fields.
         cell = cell["gt_parse"]

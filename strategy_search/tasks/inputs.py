@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote_to_bytes
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
+from strategy_search.executors.methods.scenes.viewing import with_view
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item
@@ -23,7 +24,7 @@ from strategy_search.tasks.fields import ItemReader, renaming
 from strategy_search.tasks.folders import files_under
 from strategy_search.tasks.listings import listing_at
 from strategy_search.tasks.rows import Progress, Row
-from strategy_search.tasks.scenes import is_scene
+from strategy_search.tasks.scenes import is_scene, with_pictures
 from strategy_search.tasks.tables import FORMATS
 from strategy_search.tasks.task import TaskSettings
 
@@ -54,13 +55,14 @@ class Input:
         if self.item is None:
             return self
         embedded = iter(self.item.images)
-        row = {"images": [next(embedded) if source is None else _path(source) for source in self.sources]}
+        shown = [next(embedded) if source is None else _path(source) for source in self.sources]
         try:
-            shown = ItemReader(PictureReader(Path()), question="?", needs_answer=False)(row | {"camera": self.camera})
+            return replace(self, item=with_view(with_pictures(self.item, shown, self.camera, PictureReader(Path()))))
         except BadInput as error:
-            return replace(self, item=None, problem=_printable(error))
-        item = self.item.model_copy(update={name: getattr(shown, name) for name in ("images", "scene", "camera")})
-        return replace(self, item=item)
+            return self.failed(error)
+
+    def failed(self, problem: object) -> Self:
+        return replace(self, item=None, problem=_printable(problem))
 
     def as_stored(self) -> Item:
         item = self.item or Item(id=self.id, question=self.question, answer="")
@@ -95,19 +97,10 @@ class Inputs(Frozen):
         """It opens no picture's file. A bad row gives an input with a problem, and a bad table raises BadInput."""
         offered = self._lettered()
         for row, reader in self._rows():
-            one = _described(row, reader)
-            try:
-                one = _with_item(one, row, reader)
-                assert one.item
-                if not one.sources and one.item.question == text_of(self.settings.question, "question"):
-                    raise BadInput("it has neither a picture nor a question of its own")
-            except BadInput as error:
-                yield replace(one, item=None, problem=_printable(error))
-            else:
-                if self.choices and not (item := one.item).choices:
-                    item = item.model_copy(update={"choices": offered}) if offered else offering(item, self.choices)
-                    one = replace(one, item=item)
-                yield one
+            one = _input(row, reader)
+            if (item := one.item) and self.choices and not item.choices:
+                item = item.model_copy(update={"choices": offered}) if offered else offering(item, self.choices)
+            yield replace(one, item=item)
 
     def read(self) -> Iterator[Input]:
         """Each with its pictures, which are known to decode."""
@@ -117,7 +110,7 @@ class Inputs(Frozen):
                     picture.check()
                 yield one
             except BadInput as error:
-                yield replace(one, item=None, problem=_printable(error))
+                yield one.failed(error)
 
     def count(self, progress: Progress | None = None, left_out: Callable[[str], object] | None = None) -> int:
         """It raises whatever `listed` would, so it can check the inputs before anything is paid."""
@@ -152,70 +145,58 @@ class Inputs(Frozen):
             for row in listing.rows():
                 # The config's columns were written for the task's file, and these rows may have ours.
                 renamed = {theirs: ours for theirs, ours in mapping.items() if theirs in row.cells}
-                yield row, replace(listing.reader, renamed=renamed)
+                yield row, replace(listing.read, renamed=renamed)
         elif settings.question:
             for file in (given / one.relative_to(path) for one in files_under(path)) if path.is_dir() else [given]:
                 if file == given or file.suffix.lower() not in _BESIDE_PICTURES:
-                    yield _Loose(_printable(file), {"image": file}), loose
+                    yield Row(_printable(file), {"image": file}), loose
                 elif left_out:
                     left_out(_printable(file))
         else:
             raise BadInput(f"there is no question to ask about {given}: give one with --question")
 
 
-class _Loose(Row):
-    """A picture that no table lists."""
+def _input(row: Row, reader: ItemReader) -> Input:
+    """Even a row that makes no item is described as far as it can be."""
+    one = Input(row.where, (), reader.question or "")
+    try:
+        if isinstance(row.cells.get("image"), Path):  # No table lists it.
+            one = replace(one, folder=text_of(Path(row.where).parent.name, "folder"))
+        cells = reader.layout(row.cells).fields(row.cells)
+        one = replace(one, id=label_of(cells, "id") or row.where)
+        one = replace(one, question=text_of(cells.get("question"), "question") or one.question)
+        shown, camera = reader.shown(row.cells)
+        one = replace(one, images=tuple(map(_name, shown)))
+        item = _words(row.checked(), reader)
+        if not shown and item.question == text_of(reader.question, "question"):
+            raise BadInput("it has neither a picture nor a question of its own")
+        sources: list[str | None] = []
+        embedded: list[Picture] = []
+        for value in shown:
+            if isinstance(value, Mapping) and not value.get("bytes"):
+                value, camera = value.get("scene") or value.get("path") or value, value.get("camera", camera)
+            if isinstance(value, str | Path) and _name(value) != _EMBEDDED:
+                sources.append(quote(os.fsencode(reader.pictures.path(value).absolute())))
+            else:
+                embedded += (pages := reader.pictures.pages(value))
+                sources += [None] * len(pages)
+        item = item.model_copy(update={"id": one.id, "images": tuple(embedded)})
+        camera = json_of(camera, "camera") if any(map(is_scene, sources)) else None
+        return replace(one, item=item, sources=tuple(sources), camera=camera)
+    except BadInput as error:
+        return one.failed(row.fault or error)
 
 
-class _Unopened(PictureReader):
-    def pictures(self, cell: object) -> list[Picture]:
-        return []
-
-
-def _with_item(one: Input, row: Row, reader: ItemReader) -> Input:
+def _words(cells: Mapping[str, Any], reader: ItemReader) -> Item:
     """A right answer that cannot be read costs its row only the score."""
-    if row.fault:
-        raise BadInput(row.fault)
-    cells, item = reader.fields(row.cells), None
-    words = {name: None if is_scene(cell) else cell for name, cell in row.cells.items()}
-    unopened = replace(reader, pictures=_Unopened(reader.pictures.folder))
-    if cells.get("answer") is not None:
+    if reader.layout(cells).fields(cells).get("answer") is not None:
         with suppress(BadInput):
-            item = replace(unopened, needs_answer=True)(words)
-    item = item or unopened(words)
-    sources: list[str | None] = []
-    embedded: list[Picture] = []
-    camera = cells.get("camera", row.cells.get("camera"))
-    for value in (value for cell in cells["images"] for value in reader.pictures.values(cell)):
-        if isinstance(value, Mapping) and not value.get("bytes"):
-            value, camera = value.get("scene") or value.get("path") or value, value.get("camera", camera)
-        if isinstance(value, str | Path) and _name(value) != _EMBEDDED:
-            sources.append(quote(os.fsencode(reader.pictures.path(value).absolute())))
-        else:
-            embedded += (pictures := reader.pictures.pictures([value]))
-            sources += [None] * len(pictures)
-    item = item.model_copy(update={"id": one.id, "images": tuple(embedded), "scene": None, "camera": None})
-    camera = json_of(camera, "camera") if any(map(is_scene, sources)) else None
-    return replace(one, item=item, sources=tuple(sources), camera=camera)
+            return replace(reader, needs_answer=True).words(cells)
+    return reader.words(cells)
 
 
 def _path(source: str) -> Path:
     return Path(os.fsdecode(unquote_to_bytes(source)))
-
-
-def _described(row: Row, reader: ItemReader) -> Input:
-    """As much as can be told of a row, even of one that makes no item."""
-    described = Input(row.where, (), reader.question or "")
-    try:
-        if isinstance(row, _Loose):
-            described = replace(described, folder=text_of(Path(row.where).parent.name, "folder"))
-        cells = reader.fields(row.cells)
-        described = replace(described, id=label_of(cells, "id") or row.where)
-        described = replace(described, question=text_of(cells.get("question"), "question") or described.question)
-        values = (value for cell in cells["images"] for value in reader.pictures.values(cell))
-        return replace(described, images=tuple(map(_name, values)))
-    except BadInput:
-        return described
 
 
 def _name(value: object) -> str:

@@ -1,22 +1,24 @@
 """Finds the table that lists a user's items, and gives its rows in our fields, whichever tool wrote it."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any, Self
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.kernel.item import Split
+from strategy_search.kernel.item import Item, Split
 from strategy_search.metrics.values import is_quantity
-from strategy_search.tasks.cells import label_of, looks_like_picture
+from strategy_search.tasks.cells import Cells, label_of, looks_like_picture
 from strategy_search.tasks.dialects import chats, imagefolder, label_studio, predictions, vlmevalkit
 from strategy_search.tasks.fields import ANSWER_COLUMNS, FILE_COLUMNS, IMAGE_COLUMNS, ItemReader
 from strategy_search.tasks.findings import TaskProblem
 from strategy_search.tasks.folders import files_under, usable_splits
 from strategy_search.tasks.picture_files import PictureFiles
-from strategy_search.tasks.rows import WHERE_PICTURES_GO, Row
+from strategy_search.tasks.rows import WHERE_PICTURES_GO, Row, Source
 from strategy_search.tasks.tables import FORMATS, Header, NoColumn, expected_rows, read_table, with_columns
 
 _SAMPLE = 20
@@ -31,15 +33,25 @@ _TOTAL = re.compile(
 
 
 @dataclass(frozen=True)
-class Listing:
-    name: str
-    rows: Callable[[], Iterator[Row]]
-    reader: ItemReader
-    """Its relative paths start where the table's do."""
-    files: list[Path]
+class Listing(Source):
+    """The user's own rows."""
 
-    def size(self) -> int | None:
-        return sum(expected_rows(file) or 0 for file in self.files) or None
+    read: ItemReader
+    """Its relative paths start where the table's do."""
+    name: str = ""
+
+    def reading(self, **changes: Any) -> Self:
+        return replace(self, read=replace(self.read, **changes))
+
+    def skim(self, cells: Cells) -> tuple[Item, str]:
+        return self._skimming(cells), self._skimming.file_name(cells)
+
+    def notes(self) -> Iterable[str]:
+        return self.read.remarks.values()
+
+    @cached_property
+    def _skimming(self) -> ItemReader:
+        return replace(self.read, pictures=replace(self.read.pictures, known={}))
 
 
 def listing_at(path: Path, reader: ItemReader, top: Path | None = None) -> Listing | None:
@@ -49,20 +61,21 @@ def listing_at(path: Path, reader: ItemReader, top: Path | None = None) -> Listi
     reader = replace(reader, pictures=replace(reader.pictures, folder=folder))
     if file is None or imagefolder.is_metadata(file, reader.encoding):
         files = [file] if file else imagefolder.metadata_files(folder, reader.encoding)
-        return Listing(folder.resolve().name, _imagefolder(folder, files, reader), reader, files) if files else None
-    name = file.resolve().parent.name if file.stem == "items" else file.stem
+        return _imagefolder(folder, files, reader) if files else None
     if reader.renamed and predictions.is_predictions(_columns(file, reader.encoding) or ()):
         reader = replace(reader, renamed={})
+    name = file.resolve().parent.name if file.stem == "items" else file.stem
+    listing = Listing(lambda: _mapped(file, _table(file, reader), reader), reader, expected_rows(file), name=name)
     if not reader.renamed and vlmevalkit.is_vlmevalkit(file):
-        return Listing(name, vlmevalkit.plain_rows(file, needs_answer=reader.needs_answer), reader, [file])
-    listing = Listing(name, lambda: _mapped(file, _table(file, reader), reader), reader, [file])
+        return replace(listing, rows=vlmevalkit.plain_rows(file, needs_answer=reader.needs_answer))
     beside = folder.resolve().parent if _TABLE_FOLDER.fullmatch(folder.resolve().name) else folder
-    return _with_pictures(listing, PictureFiles(top or reader.pictures.confine_to or beside))
+    return _with_pictures(listing, file, PictureFiles(top or reader.pictures.confine_to or beside))
 
 
 def tables_in(folder: Path, encoding: str | None = None) -> dict[str, list[str]]:
     """The files under a folder that may list items, by their paths inside it, with their columns."""
-    files = (file for file in files_under(folder) if file.suffix.lower() in FORMATS and _is_inside(file, folder))
+    files = (file for file in files_under(folder) if file.suffix.lower() in FORMATS and file.is_file())
+    files = (file for file in files if file.resolve().is_relative_to(folder.resolve()))
     # Some tools write a small file for each picture, so the largest few are enough.
     likeliest = sorted(files, key=lambda file: (file.suffix.lower() in (".txt", ".json"), -file.stat().st_size))
     found = {file: _columns(file, encoding) for file in sorted(likeliest[:_MOST_TABLES])}
@@ -83,10 +96,6 @@ def table_in(folder: Path, reader: ItemReader, *, is_needed: bool) -> Path | Non
     return folder / names[0] if len(names) == 1 else None
 
 
-def _is_inside(file: Path, folder: Path) -> bool:
-    return file.is_file() and file.resolve().is_relative_to(folder.resolve())
-
-
 def _columns(file: Path, encoding: str | None) -> list[str] | None:
     """None for a licence, a list of classes or a data set's description. Empty for a table that cannot be read."""
     is_prose = file.suffix.lower() in (".txt", ".json")
@@ -99,24 +108,19 @@ def _columns(file: Path, encoding: str | None) -> list[str] | None:
     return columns if len(columns) > 1 and len(rows) > is_prose else None
 
 
-def _with_pictures(listing: Listing, files: PictureFiles) -> Listing:
+def _with_pictures(listing: Listing, file: Path, files: PictureFiles) -> Listing:
     """Follows names that lead nowhere from the table's own folder, and finds the column that holds them."""
-    reader, sample = listing.reader, [row.cells for row in islice(listing.rows(), _SAMPLE) if not row.fault]
-    finding = replace(reader, pictures=replace(reader.pictures, find=files.find))
+    reader, sample = listing.read, [row.cells for row in islice(listing.rows(), _SAMPLE) if not row.fault]
+    finding = listing.reading(pictures=replace(reader.pictures, find=files.find))
     with suppress(BadInput):
-        if any(map(reader.has_images, sample)):
-            cells = (cell for row in sample for cell in reader.fields(row)["images"])
-            names = [name for cell in cells for name in reader.pictures.values(cell) if isinstance(name, str | int)]
-            return (
-                listing
-                if any(reader.pictures.is_file(str(name)) for name in names)
-                else replace(listing, reader=finding)
-            )
+        if any(reader.layout(cells).has_images for cells in sample):
+            names = [str(name) for cells in sample for name in reader.shown(cells)[0] if isinstance(name, str | int)]
+            return listing if any(map(reader.pictures.is_file, names)) else finding
 
     def leads_to_pictures(column: str) -> bool:
         with suppress(BadInput):
             names = [label_of(cells, column) for cells in sample]
-            return 2 * sum(bool(name) and finding.pictures.is_file(name) for name in names) > len(sample)
+            return 2 * sum(bool(name) and finding.read.pictures.is_file(name) for name in names) > len(sample)
         return False
 
     # Several columns of pictures, or one of them with another name, may well be masks or solutions.
@@ -129,7 +133,7 @@ def _with_pictures(listing: Listing, files: PictureFiles) -> Listing:
         if not name.startswith("file") and not any(looks_like_picture(one.get(name)) for one in sample)
     ]
     if lost and not found and reader.needs_answer:
-        cause = f"`{lost[0]}` in {listing.files[0].name} names pictures, but none of them is found"
+        cause = f"`{lost[0]}` in {file.name} names pictures, but none of them is found"
         raise TaskProblem(cause, "pictures", WHERE_PICTURES_GO)
     if len(found) != 1:
         return listing
@@ -139,7 +143,7 @@ def _with_pictures(listing: Listing, files: PictureFiles) -> Listing:
         return replace(row, cells=cells | {"images": [label_of(row.cells, found[0])]})
 
     reader.remarks["pictures"] = f"The pictures are the files that `{found[0]}` names."
-    return replace(listing, rows=lambda: map(named_by, listing.rows()), reader=finding)
+    return replace(finding, rows=lambda: map(named_by, listing.rows()))
 
 
 def _without_totals(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
@@ -159,28 +163,17 @@ def _table(file: Path, reader: ItemReader) -> Iterator[Row]:
     rows = read_table(file, header=header, encoding=reader.encoding)
     if file.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"):
         rows = _without_totals(rows, reader)
-    if file.suffix.lower() == ".json":
-        # In Label Studio's JSON-MIN, a task that has no annotation bears no mark of the format.
-        listed = list(rows)
-        if any(label_studio.is_export(row.cells) for row in listed):
-            yield from label_studio.plain_rows(listed, reader)
-            return
-        rows = iter(listed)
-    for row in rows:
-        if label_studio.is_export(row.cells):
-            yield from label_studio.plain_rows(chain([row], rows), reader)
-        elif predictions.is_predictions(row.cells) and reader.needs_answer:
-            yield from predictions.plain_rows(chain([row], rows), reader)
-        elif chats.is_chat(row.cells) and "answer" not in reader.renamed.values():
-            yield from chats.plain_rows(chain([row], rows), reader)
-        else:
-            yield row
-            # The first row that can be parsed tells the file's kind.
-            if not row.fault:
-                yield from rows
+    # The first rows tell the file's kind, but in Label Studio's JSON-MIN only the tasks that are annotated do.
+    head = list(islice(rows, None if file.suffix.lower() == ".json" else _SAMPLE))
+    first, rows = next((row.cells for row in head if not row.fault), {}), chain(head, rows)
+    if any(label_studio.is_export(row.cells) for row in head):
+        return label_studio.plain_rows(rows, reader)
+    if predictions.is_predictions(first) and reader.needs_answer:
+        return predictions.plain_rows(rows, reader)
+    return chats.plain_rows(rows, reader) if chats.is_chat(first) and not reader.answer_column else rows
 
 
-def _imagefolder(folder: Path, files: list[Path], reader: ItemReader) -> Callable[[], Iterator[Row]]:
+def _imagefolder(folder: Path, files: list[Path], reader: ItemReader) -> Listing:
     header = _header(reader, answers=imagefolder.ANSWERS)
 
     def named() -> Iterator[tuple[Row, Split | None]]:
@@ -190,24 +183,21 @@ def _imagefolder(folder: Path, files: list[Path], reader: ItemReader) -> Callabl
 
     splits, notes = usable_splits(split for row, split in named() if not row.fault)
     reader.remarks.update({note: note for note in notes})
-    return lambda: (replace(row, cells={"split": splits.get(split), **row.cells}) for row, split in named())
+    return Listing(
+        lambda: (replace(row, cells={"split": splits.get(split), **row.cells}) for row, split in named()),
+        reader,
+        sum(map(expected_rows, files)),
+        name=folder.resolve().name,
+    )
 
 
 def _header(reader: ItemReader, *, either: tuple[str, ...] = (), answers: tuple[str, ...] = ()) -> Header:
     """A column in `either` stands for both the question and the answer."""
     mapped = {ours: (theirs,) for theirs, ours in reader.renamed.items()}
+    asked = ("question", *mapped.get("question", ()), *either)
     if not reader.needs_answer:
-        asked = ("question", *mapped.get("question", ()), *either)
-        pictures = (
-            *IMAGE_COLUMNS,
-            *mapped.get("images", ()),
-            *FILE_COLUMNS,
-            "image_1",
-            "image1",
-            "scene",
-            *mapped.get("scene", ()),
-        )
-        return [(*pictures, *asked) if reader.question else asked]
+        pictures = (*IMAGE_COLUMNS, *FILE_COLUMNS, "image_1", "image1", "scene")
+        return [(*pictures, *mapped.get("images", ()), *mapped.get("scene", ()), *asked) if reader.question else asked]
     answer = (*mapped.get("answer", (*ANSWER_COLUMNS, *answers)), *either)
     return [answer] if reader.question else [(*mapped.get("question", ("question",)), *either), answer]
 

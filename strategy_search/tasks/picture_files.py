@@ -1,7 +1,7 @@
 """Finds the files that a table names, where they do not lie as its paths say."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -14,11 +14,11 @@ from strategy_search.tasks.folders import PICTURE_FOLDER, files_under
 _MOST_FILES = 500_000
 
 
+@dataclass
 class PictureFiles:
     """The pictures under a folder, by the ends of their paths, with or without a suffix."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    folder: Path
 
     def find(self, name: str) -> Path | None:
         """`cat/7.jpg`, `7.jpg`, `7` and another machine's `C:/photos/cat/7.jpg` all find `images/cat/7.jpg`."""
@@ -30,17 +30,15 @@ class PictureFiles:
         found = [parts for parts in found if PurePosixPath(parts[-1]).stem == stem] or found
         if len(found) > 1:
             raise BadInput(f"{name} may be any of {some_of(['/'.join(parts) for parts in found])}: give its whole path")
-        return self._folder.joinpath(*found[0]) if found else None
+        return self.folder.joinpath(*found[0]) if found else None
 
     @cached_property
     def _by_stem(self) -> dict[str, list[tuple[str, ...]]]:
         found = defaultdict(list)
-        for file in self._pictures():
-            found[_unpadded(file.stem)].append(file.parts[len(self._folder.parts) :])
+        for file in islice(files_under(self.folder), _MOST_FILES):
+            if is_picture_name(file.name):
+                found[_unpadded(file.stem)].append(file.parts[len(self.folder.parts) :])
         return found
-
-    def _pictures(self) -> Iterator[Path]:
-        return (file for file in islice(files_under(self._folder), _MOST_FILES) if is_picture_name(file.name))
 
 
 def _unpadded(stem: str) -> str:

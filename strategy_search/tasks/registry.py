@@ -1,9 +1,50 @@
 """The named tasks. A new one is a module and an entry here."""
 
-from strategy_search.tasks.named import Named, TaskInfo
+import random
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from strategy_search.kernel.frozen import Frozen
+from strategy_search.tasks.generated import GENERATED_ITEMS, seeded_source
+from strategy_search.tasks.rows import Source
 
 GENERATED = "generated"
-GENERATED_ITEMS = 300
+
+
+class TaskInfo(Frozen):
+    name: str
+    source: str
+    licence: str
+    metric: str
+    size: int | None
+    """The published number of items, where it is known."""
+    about: str
+
+
+@dataclass(frozen=True)
+class Request:
+    variant: str = ""
+    """What follows the colon in a name such as `blink:Jigsaw`."""
+    data: Path | None = None
+    seed: int = 0
+    hints: bool = False
+    confine_to: Path | None = None
+
+
+@dataclass(frozen=True)
+class Named:
+    info: TaskInfo
+    module: str
+    """Has `source(request)`, or `make(rng)` if it draws each item by itself. It is imported only when it is needed."""
+    variant: str = ""
+
+    def source(self, request: Request) -> Source:
+        module = import_module(f"{__package__}.{self.module}")
+        if hasattr(module, "make"):
+            return seeded_source(self.info.name, lambda key, _: module.make(random.Random(f"{request.seed}/{key}")))
+        source: Source = module.source(request)
+        return source
 
 
 def _generated(name: str, metric: str, about: str) -> Named:
@@ -16,7 +57,7 @@ def _generated(name: str, metric: str, about: str) -> Named:
 def _published(name: str, benchmark: str, metric: str, size: int | None, about: str, variant: str = "") -> Named:
     source, licence = _BENCHMARKS[benchmark]
     info = TaskInfo(name=name, source=source, licence=licence, metric=metric, size=size, about=about)
-    return Named(info, f"published.{benchmark}", variant, benchmark == "mira", non_commercial="BY-NC" in licence)
+    return Named(info, f"published.{benchmark}", variant)
 
 
 _BENCHMARKS = {

@@ -6,41 +6,37 @@ again and reads only those that were asked for.
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
-
-from pydantic import JsonValue
+from typing import Any, NamedTuple
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
-from strategy_search.metrics import doubt_about, is_multiple_choice, metric_for, metric_named
+from strategy_search.kernel.pictures import Picture
+from strategy_search.metrics import Metric, doubt_about, is_multiple_choice, metric_for, metric_named
 from strategy_search.metrics.dates import date_order
-from strategy_search.metrics.metric import Metric
 from strategy_search.metrics.values import is_quantity
-from strategy_search.tasks.cells import MissingFile
+from strategy_search.tasks.cells import Cells, MissingFile
+from strategy_search.tasks.choices import OFFER
 from strategy_search.tasks.copies import Look, look_of
 from strategy_search.tasks.findings import TaskProblem, some_of
 from strategy_search.tasks.golds import is_placeholder
+from strategy_search.tasks.kept import make_home, once
 from strategy_search.tasks.task import TIES, Entry, Task, TaskSettings
 from strategy_search.tasks.ties import tied
 
 _DECODERS = 4
+_MANY_PICTURES = 200
 MAX_ROWS = 200_000
-OFFER = "\nThe answer is one of: "
-"""Between a question and its classes, where letters cannot stand for them."""
-_ENTRY_FIELDS = Entry.model_fields.keys() - {"id", "images", *TIES}
+_ENTRY_FIELDS = Entry.model_fields.keys() - TIES
 _FAULTS_SHOWN = 200
 _ALIKE_SHOWN = 20
 WHERE_PICTURES_GO = "Put them in the table's folder, or give a folder that holds both"
 _SKIP_HINT = "\nMend these rows, or leave them out with --skip-bad-rows. Only a row's first problem is listed."
 
-Fault = tuple[str, str]
-"""Where, and why."""
-Read = Callable[[Mapping[str, Any]], Item]
 Progress = Callable[[int, int | None], None]
 """Is told how many rows have been read, and how many are expected if that is known."""
 
@@ -49,7 +45,7 @@ Progress = Callable[[int, int | None], None]
 class Row:
     where: str
     """The file and the line or row, as a message names them."""
-    cells: Mapping[str, Any] = field(default_factory=dict)
+    cells: Cells = field(default_factory=dict)
     fault: str | None = None
     """Why the row could not be parsed."""
     classes: Collection[str] = ()
@@ -57,113 +53,183 @@ class Row:
     is_correction: bool = False
     """Its split is train, whatever the settings."""
 
+    def checked(self) -> Cells:
+        if self.fault:
+            raise BadInput(self.fault)
+        return self.cells
+
+
+def rewritten(rows: Iterable[Row], rewrite: Callable[[Row], Iterable[Row]]) -> Iterator[Row]:
+    """`rewrite` gives any number of rows for a good one. If it raises BadInput, that row is a bad one."""
+    for row in rows:
+        try:
+            yield from [row] if row.fault else rewrite(row)
+        except BadInput as error:
+            yield Row(row.where, fault=str(error))
+
 
 @dataclass(frozen=True)
 class Source:
     rows: Callable[[], Iterable[Row]]
     """Gives the same rows each time it is called."""
-    read: Read
+    read: Callable[[Cells], Item]
     """Makes an item of a row's cells, or raises BadInput. An empty id is filled in from the item's content."""
-    glance: Read | None = None
-    """A quicker `read` for the first pass. A picture that it has given before may come without its bytes."""
-    notes: Callable[[], Iterable[str]] = tuple
-    """Warnings, asked for once every row has been read."""
-    size: Callable[[], int | None] = lambda: None
-    """How many rows to expect."""
+    size: int = 0
+    """How many rows to expect, if that is known."""
     metric: str | None = None
     """The metric that suits the source, where its golds would not tell."""
     instruction: str | None = None
     """In place of the metric's own, unless the user gives one."""
-    file_name: Callable[[Mapping[str, Any]], str] = lambda cells: ""
     is_drawn: bool = False
     """Its pictures are generated here, so none is damaged or a copy."""
 
+    def skim(self, cells: Cells) -> tuple[Item, str]:
+        """For the first pass: the item, whose pictures may lack their bytes, and the name of its picture's file."""
+        return self.read(cells), ""
 
-@dataclass
+    def notes(self) -> Iterable[str]:
+        """Warnings, asked for once every row has been read."""
+        return ()
+
+
+class _Place(NamedTuple):
+    position: int
+    where: str
+
+
 class _Survey:
-    """What the first pass keeps. All but the faults and the looks are by the item's id."""
+    """The first pass. `items` are those that can be used, by id. Their pictures have no bytes."""
 
-    entries: dict[str, Entry] = field(default_factory=dict)
-    places: dict[str, tuple[int, str]] = field(default_factory=dict)
-    items: dict[str, Item] = field(default_factory=dict)
-    """Their pictures have no bytes."""
-    file_names: dict[str, str] = field(default_factory=dict)
-    corrections: set[str] = field(default_factory=set)
-    looks: dict[str, Future[Look]] = field(default_factory=dict)
-    faults: dict[int, Fault] = field(default_factory=dict)
+    def __init__(self, name: str, sources: Sequence[Source], progress: Progress) -> None:
+        self.items: dict[str, Item] = {}
+        self.places: dict[str, _Place] = {}
+        self.file_names: dict[str, str] = {}
+        self.corrections: set[str] = set()
+        self.looks: dict[str, Future[Look]] = {}
+        self.faults: dict[_Place, BadInput] = {}
+        self._unnamed: Counter[str] = Counter()
+        total, count = sum(source.size for source in sources), 0
+        decoding: deque[Future[Look]] = deque()
+        with ThreadPoolExecutor(_DECODERS) as threads:
+            for count, (source, row) in enumerate(_rows_of(sources), 1):
+                progress(count - 1, total if count <= total else None)
+                check_row_count(count, name)
+                for number, picture in enumerate(self._add(source, row, _Place(count, row.where))):
+                    if picture.digest not in self.looks and not source.is_drawn:
+                        self.looks[picture.digest] = threads.submit(_look, picture, number, source, row)
+                        decoding.append(self.looks[picture.digest])
+                        if len(self.looks) == _MANY_PICTURES:
+                            make_home()
+                while len(decoding) > 2 * _DECODERS:
+                    decoding.popleft().exception()
+        progress(count, count)
+        missing = [error for error in self.faults.values() if isinstance(error, MissingFile)]
+        if len(missing) > 1 and not self.items:
+            cause = f"none of the pictures that {len(missing):,} rows name is found (the first: {missing[0]})"
+            raise TaskProblem(cause, "pictures", WHERE_PICTURES_GO)
+        self.reject(self._damage)
 
-    def reject(self, key: str, cause: str) -> None:
-        position, where = self.places[key]
-        self.faults[position] = (where, cause)
-        del self.entries[key], self.items[key]
+    def reject(self, fault_of: Callable[[Item], object]) -> None:
+        for item in list(self.items.values()):
+            if fault := fault_of(item):
+                self.faults[self.places[item.id]] = BadInput(fault)
+                del self.items[item.id]
 
     def lacking(self, what: str, has_it: Callable[[Item], object]) -> str:
         """Empty unless only some items lack it."""
-        places = [self.places[key][1] for key, item in self.items.items() if not has_it(item)]
+        places = [self.places[key].where for key, item in self.items.items() if not has_it(item)]
         verb, is_mixed = "has" if len(places) == 1 else "have", 0 < len(places) < len(self.items)
         return f"{len(places)} of {len(self.items)} items {verb} no {what}: {some_of(places)}." * is_mixed
 
+    def _add(self, source: Source, row: Row, place: _Place) -> Sequence[Picture]:
+        try:
+            item, file_name = source.skim(row.checked())
+            if (key := item.id or self._content_id(item)) in self.items:
+                raise BadInput(f"the id {key!r} is already used at {self.places[key].where}")
+        except TaskProblem:
+            raise
+        except BadInput as error:
+            # Its traceback would hold on to the row's pictures.
+            self.faults[place] = type(error)(str(error))
+            return ()
+        details = {name: value for name, value in item.details.items() if name != "columns"}
+        images = tuple(replace(picture, data=b"") for picture in item.images)
+        self.items[key] = item.model_copy(update={"id": key, "images": images, "details": details})
+        self.places[key], self.file_names[key] = place, file_name
+        self.corrections.update([key] * row.is_correction)
+        return item.images
+
+    def _content_id(self, item: Item) -> str:
+        """A row number would make the splits depend on the order of the rows."""
+        self._unnamed[key := fingerprint(_content(item))[:12]] += 1
+        return key if self._unnamed[key] == 1 else f"{key}-{self._unnamed[key]}"
+
+    def _damage(self, item: Item) -> BaseException | None:
+        looks = (self.looks[picture.digest] for picture in item.images if picture.digest in self.looks)
+        return next(filter(None, (look.exception() for look in looks)), None)
+
 
 def build_task(
-    name: str, source: Source, metric: Metric | None, settings: TaskSettings, progress: Progress | None = None
+    name: str,
+    sources: Sequence[Source],
+    metric: Metric | None,
+    settings: TaskSettings,
+    progress: Progress | None = None,
 ) -> Task:
     """Check every row and report all the bad ones at once. With no metric, one is chosen to suit the golds."""
-    survey = _survey(name, source, progress or (lambda read, total: None))
+    survey = _Survey(name, sources, progress or (lambda read, total: None))
     _reject_what_asks_nothing(survey, settings.question)
-    warnings = [*source.notes(), survey.lacking("picture", lambda item: item.images)]
-    if unlabelled := _unlabelled_test(survey.entries.values()):
-        answer = survey.entries[unlabelled[0]].answer
+    warnings = list(dict.fromkeys(note for source in sources for note in source.notes()))
+    warnings.append(survey.lacking("picture", lambda item: item.images))
+    if unlabelled := _unlabelled_test(survey.items.values()):
+        (answer,) = {survey.items.pop(key).answer for key in unlabelled}
         warnings.append(f"All {len(unlabelled):,} test rows have {answer!r} for an answer, so they are left out.")
-        for key in unlabelled:
-            del survey.entries[key], survey.items[key]
     items = list(survey.items.values())
     if metric is None:
-        metric = metric_named(source.metric) if source.metric else _metric_for_most(items, settings.tolerance)
+        suited = next((source.metric for source in sources if source.metric), None)
+        metric = metric_named(suited) if suited else _metric_for_most(items, settings.tolerance)
         if any(item.choices for item in items) and (lack := survey.lacking("choices", is_multiple_choice)):
             warnings.append(f"{lack} So the metric is {metric.name}, not choice.")
-        elif items and not source.metric:
+        elif items and not suited:
             warnings.append(doubt_about(metric, items) or "")
-    metric = metric.fitted_to(items)
-    for item in items:
-        if fault := metric.gold_fault(item):
-            survey.reject(item.id, fault)
+    instruction = next((source.instruction for source in sources if source.instruction), None)
+    metric = metric.fitted_to(items).instructed(instruction).instructed(settings.instruction)
+    survey.reject(metric.gold_fault)
 
-    if faults := [survey.faults[position] for position in sorted(survey.faults)]:
-        if not (settings.skip_bad_rows and survey.entries):
-            raise BadInput(_listed(faults, "cannot be used") + (_SKIP_HINT if survey.entries else ""))
-        warnings.append(_listed(faults, "skipped"))
-    if not survey.entries:
+    if survey.faults:
+        if not (settings.skip_bad_rows and survey.items):
+            raise BadInput(_listed(survey.faults, "cannot be used") + (_SKIP_HINT if survey.items else ""))
+        warnings.append(_listed(survey.faults, "skipped"))
+    if not survey.items:
         cause = " ".join(warnings).strip() or "Its file is empty, or has only a header."
         raise BadInput(f"the task {name!r} has no items. {cause}")
 
-    used = {digest for entry in survey.entries.values() for digest in entry.images}
+    entries = {key: Entry(**_content(item)) for key, item in survey.items.items()}
+    load = partial(_load, sources, entries, survey.places, date_order(entry.answer for entry in entries.values()))
+    used = {digest for entry in entries.values() for digest in entry.images}
     looks = {digest: look.result() for digest, look in survey.looks.items() if digest in used}
-    entries = tied(list(survey.entries.values()), looks, survey.file_names)
-    untested = survey.corrections
-    if all(one.id in untested for one in entries):
+    marked, untested = tied(list(entries.values()), looks, survey.file_names), survey.corrections
+    if untested.issuperset(entries):
         untested = set()
         warnings.append(
             "All items are corrected rows, so a test speaks only of such rows. Add the old data as a --task."
         )
     # One mark on every row, as a hub's `train` is, divides nothing.
-    if settings.resplit or {one.split for one in entries if one.id not in untested} == {"train"}:
-        entries = tuple(one if one.id in untested else one.model_copy(update={"split": None}) for one in entries)
-    metric = metric.instructed(source.instruction if settings.instruction is None else settings.instruction)
-    load = partial(_load, source, survey.entries, survey.places, date_order(entry.answer for entry in entries))
-    return Task(_folder_safe(name), metric, entries, load, warnings=tuple(filter(None, warnings)))
+    if settings.resplit or {one.split for one in marked if one.id not in untested} == {"train"}:
+        marked = tuple(one if one.id in untested else one.model_copy(update={"split": None}) for one in marked)
+    safe_name = re.sub(r"[\W_]+", "-", name.lower())[:40].strip("-") or "items"
+    return Task(safe_name, metric, marked, load, warnings=tuple(filter(None, warnings)))
 
 
 def _reject_what_asks_nothing(survey: _Survey, question: str | None) -> None:
     """The question for all pictures is not paid for where there is none, as in a row that only sums the others."""
-    common = (question or "").strip()
-    bare = [
-        key for key, item in survey.items.items() if not item.images and item.question.partition(OFFER)[0] == common
-    ]
-    if len(bare) == len(survey.items) > 1 and len({survey.items[key].choices for key in bare}) == 1:
+    common, items = (question or "").strip(), survey.items.values()
+    bare = {item.id for item in items if not item.images and item.question.partition(OFFER)[0] == common}
+    if len(bare) == len(items) > 1 and len({item.choices for item in items}) == 1:
         cure = 'Name them in an `image` column, or map yours in the config: [task] columns = { images = "your column" }'
         raise TaskProblem("no column holds the pictures to ask the question about", "columns", cure)
-    for key in bare if any(item.images for item in survey.items.values()) else ():
-        survey.reject(key, "it has neither a picture nor a question of its own")
+    if any(item.images for item in items):
+        survey.reject(lambda item: item.id in bare and "it has neither a picture nor a question of its own")
 
 
 def _metric_for_most(items: Sequence[Item], tolerance: float) -> Metric:
@@ -177,12 +243,12 @@ def _metric_for_most(items: Sequence[Item], tolerance: float) -> Metric:
     return metric_for(items, tolerance)
 
 
-def _unlabelled_test(entries: Collection[Entry]) -> list[str]:
+def _unlabelled_test(items: Collection[Item]) -> list[str]:
     """The ids of a test whose answers were withheld, as a competition's are."""
-    tested, others = ({one.answer for one in entries if (one.split == "test") == is_test} for is_test in (True, False))
+    tested, others = ({one.answer for one in items if (one.split == "test") == is_test} for is_test in (True, False))
     is_withheld = len(tested) == 1 < len(others) and tested.isdisjoint(others)
     if is_withheld and (is_placeholder(min(tested)) or tested == {"-1"}):
-        return [entry.id for entry in entries if entry.split == "test"]
+        return [item.id for item in items if item.split == "test"]
     return []
 
 
@@ -190,115 +256,63 @@ def instructed(metric: Metric, instruction: str | None) -> Metric:
     return metric.instructed(instruction)
 
 
-def _survey(name: str, source: Source, progress: Progress) -> _Survey:
-    survey, total, count = _Survey(), source.size(), 0
-    copies: Counter[str] = Counter()
-    decoding: deque[Future[Look]] = deque()
-    missing = []
-    with ThreadPoolExecutor(_DECODERS) as threads:
-        for position, row in enumerate(source.rows()):
-            progress(position, total if total and position < total else None)
-            check_row_count(count := position + 1, name)
-            try:
-                item = _read(source.glance or source.read, row)
-                if any(not picture.data and picture.digest not in survey.looks for picture in item.images):
-                    item = _read(source.read, row)
-                # A row number would make the splits depend on the order of the rows.
-                key = item.id or _content_id(item, copies)
-                if key in survey.entries:
-                    raise BadInput(f"the id {key!r} is already used at {survey.places[key][1]}")
-            except TaskProblem:
-                raise
-            except BadInput as error:
-                survey.faults[position] = (row.where, str(error))
-                missing += [str(error)] * isinstance(error, MissingFile)
-                continue
-            for picture in () if source.is_drawn else item.images:
-                if picture.digest not in survey.looks:
-                    decoding.append(survey.looks.setdefault(picture.digest, threads.submit(look_of, picture)))
-            while len(decoding) > 2 * _DECODERS:
-                decoding.popleft().exception()
-            survey.entries[key], survey.places[key] = _entry(item, key), (position, row.where)
-            survey.file_names[key] = source.file_name(row.cells)
-            survey.corrections.update([key] * row.is_correction)
-            details = {name: value for name, value in item.details.items() if name != "columns"}
-            images = tuple(replace(picture, data=b"") for picture in item.images)
-            survey.items[key] = item.model_copy(update={"id": key, "images": images, "details": details})
-    progress(count, count)
-    if len(missing) > 1 and not survey.entries:
-        cause = f"none of the pictures that {len(missing):,} rows name is found (the first: {missing[0]})"
-        raise TaskProblem(cause, "pictures", WHERE_PICTURES_GO)
-    for key, entry in list(survey.entries.items()):
-        errors = (survey.looks[digest].exception() for digest in entry.images if digest in survey.looks)
-        if damage := next(filter(None, errors), None):
-            survey.reject(key, str(damage))
-    return survey
-
-
 def check_row_count(count: int, name: object) -> None:
     if count > MAX_ROWS:
         raise BadInput(f"{name} is over the limit of {MAX_ROWS:,} rows. A search uses a few hundred: give it a sample")
 
 
+def _rows_of(sources: Sequence[Source]) -> Iterator[tuple[Source, Row]]:
+    return ((source, row) for source in sources for row in source.rows())
+
+
+def _look(picture: Picture, number: int, source: Source, row: Row) -> Look:
+    def work() -> Look:
+        if (whole := picture if picture.data else source.read(row.cells).images[number]) != picture:
+            raise BadInput("it changed while it was being read")
+        return look_of(whole)
+
+    return Look(*once(work, "look", picture.digest))
+
+
 def _load(
-    source: Source,
-    entries: dict[str, Entry],
-    places: dict[str, tuple[int, str]],
-    details: Mapping[str, JsonValue],
-    ids: Sequence[str],
+    sources: Sequence[Source], entries: dict[str, Entry], places: dict[str, _Place], details: Cells, ids: Sequence[str]
 ) -> list[Item]:
     if unknown := [key for key in ids if key not in entries]:
         raise BadInput(f"the task has no item with the id {unknown[0]!r}")
-    wanted = {places[key][0]: key for key in ids}
+    wanted = {places[key].position: key for key in ids}
+    faults = {places[key]: BadInput("it was removed while it was being read") for key in ids}
     items: dict[str, Item] = {}
-    faults = []
-    for position, row in enumerate(source.rows()):
+    for position, (source, row) in enumerate(_rows_of(sources), 1):
         if (key := wanted.pop(position, None)) is not None:
             try:
-                item = _read(source.read, row)
+                item = source.read(row.checked())
                 items[key] = item.model_copy(update={"id": key, "details": {**item.details, **details}})
-                if _entry(item, key) != entries[key]:
+                if Entry(**_content(items[key])) != entries[key]:
                     raise BadInput("it changed while it was being read")
+                del faults[places[key]]
             except BadInput as error:
-                faults.append((row.where, str(error)))
+                faults[places[key]] = error
         if not wanted:
             break
-    if faults := faults + [(places[key][1], "it was removed while it was being read") for key in wanted.values()]:
+    if faults:
         raise BadInput(_listed(faults, "cannot be used"))
     return [items[key] for key in ids]
 
 
-def _read(read: Read, row: Row) -> Item:
-    if row.fault:
-        raise BadInput(row.fault)
-    return read(row.cells)
+def _content(item: Item) -> dict[str, Any]:
+    return {name: getattr(item, name) for name in _ENTRY_FIELDS} | {"images": [one.digest for one in item.images]}
 
 
-def _entry(item: Item, key: str) -> Entry:
-    fields = {name: getattr(item, name) for name in _ENTRY_FIELDS}
-    return Entry(id=key, images=tuple(picture.digest for picture in item.images), **fields)
-
-
-def _content_id(item: Item, copies: Counter[str]) -> str:
-    key = fingerprint(_entry(item, "").model_dump(exclude=TIES))[:12]
-    copies[key] += 1
-    return key if copies[key] == 1 else f"{key}-{copies[key]}"
-
-
-def _listed(faults: list[Fault], fate: str) -> str:
+def _listed(faults: dict[_Place, BadInput], fate: str) -> str:
     """A cause that many rows share takes one line, so that it does not bury the others."""
-    sharing = Counter(cause for _, cause in faults)
+    sharing = Counter(map(str, faults.values()))
     lines = []
-    for where, cause in faults:
-        if sharing[cause] > _ALIKE_SHOWN:
-            lines.append(f"{where} and {sharing.pop(cause) - 1} more: {cause}")
+    for place in sorted(faults):
+        if sharing[cause := str(faults[place])] > _ALIKE_SHOWN:
+            lines.append(f"{place.where} and {sharing.pop(cause) - 1} more: {cause}")
         elif sharing[cause]:
-            lines.append(f"{where}: {cause}")
+            lines.append(f"{place.where}: {cause}")
     if len(lines) > _FAULTS_SHOWN:
         lines[_FAULTS_SHOWN:] = [f"and {len(lines) - _FAULTS_SHOWN} more"]
     count = "1 row" if len(faults) == 1 else f"{len(faults)} rows"
     return "\n  ".join([f"{count} {fate}:", *lines])
-
-
-def _folder_safe(name: str) -> str:
-    return re.sub(r"[\W_]+", "-", name.lower())[:40].strip("-") or "items"

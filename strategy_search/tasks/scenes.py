@@ -1,8 +1,7 @@
-"""The `scene` and `camera` of a user's item."""
+"""Gives a user's item its pictures, among which may be a `scene` with its `camera`."""
 
-import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,7 +12,7 @@ from strategy_search.executors.methods.scenes.viewing import with_view
 from strategy_search.kernel.errors import BadInput, explain
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.scene import Camera, SceneFile
-from strategy_search.tasks.cells import json_of
+from strategy_search.tasks.cells import PictureReader, json_of, parsed
 
 # With the kinds that cannot be read, so that they are refused instead of passed over.
 _SCENE_NAME = re.compile(r"\.(ply|spz|splat|ksplat|sog)[\s\"]{0,4}$", re.IGNORECASE)
@@ -30,29 +29,20 @@ def is_scene(cell: object) -> bool:
     return isinstance(cell, SceneFile) or (isinstance(cell, str | Path) and bool(_SCENE_NAME.search(str(cell)[-30:])))
 
 
-def scenes_apart(image_cells: Iterable[object]) -> tuple[list[object], list[object]]:
-    """The scenes that stand where pictures do, and the other cells."""
-    scenes: list[object] = []
-    others: list[object] = []
-    for cell in image_cells:
-        if isinstance(cell, list | tuple):
-            scenes += filter(is_scene, cell)
-            others.append([value for value in cell if not is_scene(value)])
-        else:
-            (scenes if is_scene(cell) else others).append(cell)
-    return scenes, others
-
-
-def with_scene(item: Item, scenes: list[object], camera: object, locate: Callable[[str | Path], Path]) -> Item:
+def with_pictures(item: Item, shown: Sequence[object], camera: object, reader: PictureReader) -> Item:
+    """With the pictures and the scene that these names or contents give. The scene's view is still to be added."""
+    images = tuple(page for value in shown if not is_scene(value) for page in reader.pages(value))
+    if not (scenes := list(filter(is_scene, shown))):
+        return item.model_copy(update={"images": images})
     if len(scenes) > 1:
         raise BadInput(f"it names {len(scenes)} scenes, and an item can have one")
     if isinstance(scene := scenes[0], Mapping):
         scene, camera = scene["scene"], scene.get("camera")
     fitted = _camera(camera)
     if isinstance(scene, str | Path):
-        count_gaussians(path := locate(scene))
+        count_gaussians(path := reader.path(scene))
         scene = SceneFile.from_file(path)
-    return staged(item.model_copy(update={"scene": scene, "camera": fitted}))
+    return item.model_copy(update={"images": images, "scene": scene, "camera": fitted})
 
 
 def staged(item: Item) -> Item:
@@ -82,11 +72,7 @@ def _camera(cell: object) -> Camera | None:
         return cell
     if not (fields := json_of(cell, "camera")):
         return None
-    try:
-        fields = json.loads(fields) if isinstance(fields, str) else fields
-    except (ValueError, RecursionError):
-        fields = None
-    if not isinstance(fields, dict):
+    if not isinstance(fields := parsed(fields), dict):
         raise BadInput('`camera` should be a JSON object, such as {"position": [0, -1, -3], "look_at": [0, 0, 0]}')
     try:
         # Parquet gives every row the keys that any row has.

@@ -1,7 +1,7 @@
 """Divides items into train, dev and test so that nothing seen in one gives away another."""
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
@@ -10,7 +10,7 @@ from strategy_search.kernel.frozen import Frozen, fingerprint
 from strategy_search.kernel.item import Split
 from strategy_search.tasks.findings import TaskFinding, TaskProblem
 from strategy_search.tasks.task import Entry
-from strategy_search.tasks.units import independent_units, marks_of
+from strategy_search.tasks.units import grouped, independent_units, marks_of
 
 USUAL_TEST_ITEMS = 50
 _FEWEST_UNITS = 4  # One each for train and dev, and two for an interval.
@@ -65,11 +65,10 @@ def split(entries: Sequence[Entry], *, seed: int, train: int, dev: int, seen: Co
     lacking = max(0, train - _size(pools["train"])), max(0, dev - _size(pools["dev"]))
     to_train, to_dev, rest = _deal(free, *lacking, most=len(free) - max(0, kept), first=tainted)
     pools["train"], pools["dev"] = pools["train"] + to_train, pools["dev"] + to_dev
+    unused: list[_Unit] = []
     if dev and not pools["dev"]:
         # A file that marks only train and test is common. Dev then comes out of train, never out of test.
         pools["train"], pools["dev"], unused = _deal(pools["train"], train, dev, most=len(pools["train"]))
-    else:
-        unused = []
     # A unit that new rows have just pushed out of train or dev is the last to be tested on.
     tested = [_mixed([unit for unit in some if unit.name not in tainted])[::-1] for some in (pools["test"], rest)]
     if tainted and not any(tested):
@@ -114,18 +113,17 @@ def most_held_out(marks: Iterable[Split | None]) -> Split | None:
 
 
 def _units(entries: Sequence[Entry], names: Mapping[str, str], seed: int) -> list[_Unit]:
-    members: dict[str, list[Entry]] = defaultdict(list)
-    for entry in sorted(entries, key=lambda entry: (fingerprint([seed, entry.question, entry.images]), entry.id)):
-        members[names[entry.id]].append(entry)
-    spread = Counter(answer for inside in members.values() for answer in {entry.answer for entry in inside})
+    shuffled = sorted(entries, key=lambda entry: (fingerprint([seed, entry.question, entry.images]), entry.id))
+    members = grouped(shuffled, lambda entry: names[entry.id])
+    spread = Counter(answer for inside in members for answer in {entry.answer for entry in inside})
     units = []
-    for name, inside in members.items():
+    for inside in members:
         mark = most_held_out(entry.split for entry in inside)
         items = [entry for entry in inside if entry.split in (None, mark)]
         classes = [(spread[entry.answer], entry.answer) for entry in items if spread[entry.answer] >= 3]
         # A group's name outlasts changes to its members.
         lot = fingerprint([seed, min((entry.group is None, marks_of(entry)[-1]) for entry in inside)])
-        units.append(_Unit(name, items, mark, min(classes, default=(0, ""))[1], lot))
+        units.append(_Unit(names[inside[0].id], items, mark, min(classes, default=(0, ""))[1], lot))
     return units
 
 
@@ -151,17 +149,15 @@ def _mixed(
     ends: Callable[[int], tuple[int, int]] = lambda size: (0, 0),
 ) -> list[_Unit]:
     """In the order of their lots, with each class spaced evenly. `ends`: how many of a class go first, and last."""
-    classes: dict[str, list[_Unit]] = defaultdict(list)
-    for unit in sorted(units, key=lot):
-        classes[unit.label].append(unit)
+    classes = grouped(sorted(units, key=lot), lambda unit: unit.label)
     places: dict[str, tuple[float, str]] = {}
-    for label, inside in classes.items():
-        front, back = ends(len(inside)) if label and len(classes) > 1 else (0, 0)
+    for inside in classes:
+        front, back = ends(len(inside)) if inside[0].label and len(classes) > 1 else (0, 0)
         offset = int(lot(inside[0])[24:32], 16) / 16**8
         for rank, unit in enumerate(inside):
             place = rank - 9 if rank < front else 1 if rank >= len(inside) - back else (rank + offset) / len(inside)
             places[unit.name] = place, lot(unit)
-    return sorted((unit for inside in classes.values() for unit in inside), key=lambda unit: places[unit.name])
+    return sorted((unit for inside in classes for unit in inside), key=lambda unit: places[unit.name])
 
 
 def _evened(units: list[_Unit]) -> list[_Unit]:

@@ -9,7 +9,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -17,8 +16,8 @@ from typing import IO, Any
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import MAX_BYTES
 from strategy_search.kernel.text_files import encoding_of
-from strategy_search.tasks.cells import looks_like_picture
-from strategy_search.tasks.findings import TaskProblem
+from strategy_search.tasks.cells import column_key, looks_like_picture
+from strategy_search.tasks.findings import TaskProblem, some_of
 from strategy_search.tasks.formats import shown
 from strategy_search.tasks.rows import MAX_ROWS, Row, check_row_count
 
@@ -30,21 +29,26 @@ _COLUMNS_SHOWN = 20
 _JSON_LISTS = ("items", "questions", "data", "rows", "records", "examples")
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3})(\d{1,7}):[A-Z]{1,3}(\d{1,7})["']""")
 
+Records = Iterator[tuple[int, Sequence[object]]]
+"""The cells of each line or row, with its number."""
 Header = Sequence[str | tuple[str, ...]]
 """The columns that a table must have. Of the names in a tuple, any one will do."""
 
 
 class NoColumn(TaskProblem):
-    """A table lacks a column for one of our fields."""
+    """A table lacks a column for one of our fields. `columns` are those that it has."""
 
-    columns: Sequence[str] = ()
-    """Those that it has."""
-
-
-@lru_cache(1024, typed=True)  # It is asked for every cell.
-def column_key(name: object) -> str:
-    """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
-    return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
+    def __init__(self, path: Path, missing: Sequence[str], found: Iterable[str]) -> None:
+        self.columns = list(filter(None, found))
+        if fields := [name for name in missing if name in ("question", "answer", "images")]:
+            mapping = ", ".join(f'{name} = "your column"' for name in fields)
+            cure = f"Rename yours, or name it in the config: [task] columns = {{ {mapping} }}"
+            cure += ". If every row has the same question, give it with --question" * ("question" in fields)
+        else:
+            cure = "Check the name against the file, and against [task] columns if the config has it"
+        cause = f"{path.name} has no column named {' and none named '.join(map(repr, missing))}"
+        has = some_of([name[:30] for name in self.columns], _COLUMNS_SHOWN) or "none"
+        super().__init__(f"{cause} (it has: {has})", "columns", cure)
 
 
 def read_table(path: Path, *, header: Header, encoding: str | None = None) -> Iterator[Row]:
@@ -53,6 +57,9 @@ def read_table(path: Path, *, header: Header, encoding: str | None = None) -> It
     if reader is None:
         raise BadInput(f"{path.name}: items are read from {', '.join(FORMATS)} files. Save it as one of these")
     try:
+        # Too many rows are refused before any picture is read.
+        if reader is not _parquet and expected_rows(path) > MAX_ROWS:
+            check_row_count(sum(1 for _ in islice(reader(path, header, encoding), MAX_ROWS + 1)), path.name)
         yield from with_columns(path, reader(path, header, encoding), header)
     except OSError as error:
         raise BadInput(f"{path.name}: {error.strerror or error}") from error
@@ -67,16 +74,11 @@ def with_columns(path: Path, rows: Iterable[Row], columns: Header) -> Iterator[R
         seen |= dict.fromkeys(row.cells)
         yield row
     if seen and (missing := _missing(columns, seen)):
-        raise _no_column(path, missing, seen)
+        raise NoColumn(path, missing, seen)
 
 
-def read_tables(paths: Iterable[Path], *, header: Header) -> Iterator[Row]:
-    for path in paths:
-        yield from read_table(path, header=header)
-
-
-def expected_rows(path: Path) -> int | None:
-    """A quick count for a progress bar. Blank lines and cells of several lines make it too high."""
+def expected_rows(path: Path) -> int:
+    """A quick count, or 0. Blank lines and cells of several lines make it too high."""
     reader = FORMATS.get(path.suffix.lower())
     if reader in (_jsonl, _delimited) and path.is_file():
         with suppress(OSError), path.open("rb") as file:
@@ -86,27 +88,12 @@ def expected_rows(path: Path) -> int | None:
 
         with suppress(OSError, pyarrow.ArrowException):
             return int(pyarrow.parquet.read_metadata(path).num_rows)
-    return None
+    return 0
 
 
 def _missing(header: Header, names: Container[str]) -> list[str]:
     spellings = ((wanted,) if isinstance(wanted, str) else wanted for wanted in header)
     return list(dict.fromkeys(some[0] for some in spellings if not any(name in names for name in some)))
-
-
-def _no_column(path: Path, missing: Sequence[str], found: Iterable[str]) -> BadInput:
-    names = [name[:30] for name in found if name]
-    more = f" and {len(names) - _COLUMNS_SHOWN} more" if len(names) > _COLUMNS_SHOWN else ""
-    if fields := [name for name in missing if name in ("question", "answer", "images")]:
-        mapping = ", ".join(f'{name} = "your column"' for name in fields)
-        cure = f"Rename yours, or name it in the config: [task] columns = {{ {mapping} }}"
-        cure += ". If every row has the same question, give it with --question" * ("question" in fields)
-    else:
-        cure = "Check the name against the file, and against [task] columns if the config has it"
-    cause = f"{path.name} has no column named {' and none named '.join(map(repr, missing))}"
-    error = NoColumn(f"{cause} (it has: {', '.join(names[:_COLUMNS_SHOWN]) or 'none'}{more})", "columns", cure)
-    error.columns = list(filter(None, found))
-    return error
 
 
 def _encoding(path: Path) -> str:
@@ -134,14 +121,6 @@ def check_size(path: Path, size: int) -> None:
         )
 
 
-def _check_count(path: Path, rows: Iterable[object]) -> None:
-    """Refuse too many rows before any picture is read."""
-    with path.open("rb") as file:
-        lines = _occurrences(b"\n", file)
-    if lines > MAX_ROWS:
-        check_row_count(sum(1 for _ in islice(rows, MAX_ROWS + 1)), path.name)
-
-
 def _occurrences(mark: bytes, file: IO[bytes]) -> int:
     return sum(block.count(mark) for block in iter(lambda: file.read(2**20), b""))
 
@@ -153,7 +132,6 @@ def _record(where: str, value: object) -> Row:
 
 
 def _jsonl(path: Path, header: Header, encoding: str | None) -> Iterator[Row]:
-    _check_count(path, (line for line in _lines(path, encoding) if line.strip()))
     for number, line in enumerate(_lines(path, encoding), start=1):
         where = f"{path.name} line {number}"
         if not line.strip():
@@ -204,7 +182,7 @@ def _delimited(path: Path, header: Header, encoding: str | None) -> Iterator[Row
 
     delimiter = max(",;\t|", key=fit)
 
-    def records() -> Iterator[tuple[int, Sequence[object]]]:
+    def records() -> Records:
         # Strict, or an unclosed quote would silently swallow the rows after it.
         reader = csv.reader(_lines(path, encoding), delimiter=delimiter, skipinitialspace=True, strict=True)
         start = 1
@@ -218,7 +196,6 @@ def _delimited(path: Path, header: Header, encoding: str | None) -> Iterator[Row
                 'Put the whole cell in quotes, and write each quote inside it as ""'
             ) from error
 
-    _check_count(path, (cells for _, cells in records() if any(cells)))
     yield from _under_header(path, records(), header, "line")
 
 
@@ -238,9 +215,9 @@ def _xlsx(path: Path, header: Header, encoding: str | None) -> Iterator[Row]:
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, SyntaxError) as error:
         raise BadInput(f"{path.name} is not an xlsx workbook, or is protected by a password ({error})") from error
 
-    def records(sheet: Any) -> Iterator[tuple[int, Sequence[object]]]:
+    def records(sheet: Any) -> Records:
         sheet.reset_dimensions()  # Some programs record a wrong extent.
-        return enumerate(([_shown(cell) for cell in cells] for cells in sheet.iter_rows()), start=1)
+        return enumerate((list(map(shown, cells)) for cells in sheet.iter_rows()), start=1)
 
     def has_header(sheet: Any) -> bool:
         return any(_is_header(cells, header) for _, cells in islice(records(sheet), _HEADER_WITHIN))
@@ -265,10 +242,6 @@ def _xlsx(path: Path, header: Header, encoding: str | None) -> Iterator[Row]:
         book.close()
 
 
-def _shown(cell: Any) -> object:
-    return None if cell.value is None else shown(cell.value, cell.number_format or "General", cell.coordinate)
-
-
 def _merges(sheet: Any) -> dict[int, dict[int, int]]:
     """The last row of each merged range, by its first row and the place of its first column."""
     from openpyxl.utils import column_index_from_string
@@ -284,9 +257,7 @@ def _merges(sheet: Any) -> dict[int, dict[int, int]]:
     return merges
 
 
-def _unmerged(
-    records: Iterator[tuple[int, Sequence[object]]], merges: dict[int, dict[int, int]]
-) -> Iterator[tuple[int, Sequence[object]]]:
+def _unmerged(records: Records, merges: dict[int, dict[int, int]]) -> Records:
     """A merged cell gives its value to each row that it spans."""
     above: dict[int, tuple[int, object]] = {}
     for number, cells in records:
@@ -304,9 +275,7 @@ def _is_header(cells: Sequence[object], header: Header) -> bool:
     return not _missing(header, set(map(column_key, cells)))
 
 
-def _under_header(
-    path: Path, records: Iterator[tuple[int, Sequence[object]]], header: Header, unit: str
-) -> Iterator[Row]:
+def _under_header(path: Path, records: Records, header: Header, unit: str) -> Iterator[Row]:
     """Skip what stands above the header, and name the cells below it."""
     widest: list[str] = []
     for _, cells in islice(records, _HEADER_WITHIN):
@@ -317,7 +286,7 @@ def _under_header(
     else:
         if not widest:
             return
-        raise _no_column(path, _missing(header, widest), widest)
+        raise NoColumn(path, _missing(header, widest), widest)
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise BadInput(f"{path.name} has two columns named {repeated[0]!r}")
     for number, cells in records:

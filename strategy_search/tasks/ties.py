@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from strategy_search.kernel.frozen import fingerprint
-from strategy_search.tasks.copies import Look, copies_among
+from strategy_search.tasks.copies import Copies, Look, copies_among
+from strategy_search.tasks.kept import once
 from strategy_search.tasks.task import Entry
 
 _ROBOFLOW = re.compile(r"(.+)[._]rf[._][0-9a-zA-Z]{20,32}")
@@ -19,7 +20,8 @@ _MOST_EDITS = 50
 
 def tied(entries: Sequence[Entry], looks: Mapping[str, Look], file_names: Mapping[str, str]) -> tuple[Entry, ...]:
     """`looks` are by a picture's digest, and `file_names` by an item's id."""
-    copies, sources = copies_among(looks), _sources(file_names)
+    copies = Copies(*once(lambda: copies_among(looks), "copies", fingerprint(sorted(looks))) if looks else ({}, {}))
+    sources = _sources(file_names)
 
     def ties(entry: Entry) -> dict[str, str | None]:
         originals = [copies.originals.get(digest, digest) for digest in entry.images]

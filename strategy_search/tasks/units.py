@@ -1,9 +1,12 @@
 """Which items would give each other away, and so count as one."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.tasks.task import Entry
+
+Thing = TypeVar("Thing")
 
 
 def independent_units(entries: Sequence[Entry]) -> dict[str, str]:
@@ -34,3 +37,10 @@ def joined(ties: Mapping[str, Iterable[Hashable]]) -> dict[str, str]:
             least, other = sorted((root(name), root(first_with.setdefault(tie, name))))
             parent[other] = least
     return {name: root(name) for name in sorted(parent)}
+
+
+def grouped(things: Iterable[Thing], key: Callable[[Thing], Hashable]) -> list[list[Thing]]:
+    groups: dict[Hashable, list[Thing]] = {}
+    for thing in things:
+        groups.setdefault(key(thing), []).append(thing)
+    return list(groups.values())

@@ -11,7 +11,6 @@ import os
 import re
 from decimal import Decimal
 from functools import cache
-from importlib import import_module
 from itertools import islice
 from typing import NamedTuple
 from unittest.mock import patch
@@ -23,15 +22,15 @@ from scipy.optimize import linear_sum_assignment
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, pin
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.workbench import Workbench
 from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.strategy import Strategy, load_strategy
 from strategy_search.metrics import metric_named
 from strategy_search.running.in_process import open_account
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.registry import NAMED
+from strategy_search.tasks.registry import NAMED, Request
 from tests.support.grading import grade_item
 from tests.support.provider import Provider
 
@@ -52,7 +51,7 @@ class Played(NamedTuple):
 
 
 def generated(name, count, seed=0):
-    source = import_module(f"strategy_search.tasks.{NAMED[name].module}").source(Request(seed=seed))
+    source = NAMED[name].source(Request(seed=seed))
     return [source.read(row.cells) for row in islice(source.rows(), count)]
 
 

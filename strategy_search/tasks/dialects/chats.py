@@ -8,9 +8,9 @@ from typing import Any
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.metrics.reading import whole_answer
-from strategy_search.tasks.cells import PictureReader, label_of, list_of, text_of
-from strategy_search.tasks.fields import IMAGE_COLUMNS, Cells, ItemReader
-from strategy_search.tasks.rows import Row
+from strategy_search.tasks.cells import Cells, PictureReader, label_of, list_of, text_of
+from strategy_search.tasks.fields import IMAGE_COLUMNS, ItemReader
+from strategy_search.tasks.rows import Row, rewritten
 
 COLUMNS = ("messages", "conversations")
 _ROLES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
@@ -26,17 +26,11 @@ def is_chat(cells: Cells) -> bool:
 def plain_rows(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
     """A row for each question of a conversation, with the pictures shown up to there."""
     ids: Counter[str] = Counter()
-    for row in rows:
-        if row.fault:
-            yield row
-            continue
-        try:
-            turns, name = list(_turns(row.cells, reader)), label_of(row.cells, "id")
-            if not turns:
-                raise BadInput("the conversation has no message from the user, or only replies of weight 0")
-        except BadInput as error:
-            yield Row(row.where, fault=str(error))
-            continue
+
+    def plain(row: Row) -> Iterator[Row]:
+        turns, name = list(_turns(row.cells, reader)), label_of(row.cells, "id")
+        if not turns:
+            raise BadInput("the conversation has no message from the user, or only replies of weight 0")
         if len(turns) > 1:
             reader.remarks["turns"] = "Each question of a conversation is an item, asked without the turns before it."
         others = {key: cell for key, cell in row.cells.items() if key not in (*COLUMNS, *IMAGE_COLUMNS, "system")}
@@ -48,6 +42,8 @@ def plain_rows(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
                 yield Row(where, fault="no message from the assistant gives the answer")
             else:
                 yield Row(where, others | turn | {"id": f"{name}#{ids[name]}" if name and ids[name] > 1 else name})
+
+    return rewritten(rows, plain)
 
 
 def _turns(cells: Cells, reader: ItemReader) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Split
-from strategy_search.tasks.fields import ANSWER_COLUMNS, IMAGE_COLUMNS, Cells
+from strategy_search.tasks.cells import Cells
+from strategy_search.tasks.fields import ANSWER_COLUMNS, IMAGE_COLUMNS
 from strategy_search.tasks.findings import TaskProblem
 from strategy_search.tasks.folders import is_hidden, split_named
 from strategy_search.tasks.rows import Row

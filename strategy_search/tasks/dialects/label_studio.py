@@ -1,7 +1,6 @@
 """Label Studio's exports: the full JSON, and the flat JSON-MIN, CSV and TSV, which have a row for each annotation."""
 
 import base64
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,10 +10,9 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qs, unquote
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.tasks.cells import PictureReader, is_picture_name, list_of, looks_like_picture
-from strategy_search.tasks.fields import ANSWER_COLUMNS, FIELDS, IMAGE_COLUMNS, Cells, ItemReader
+from strategy_search.tasks.cells import Cells, column_key, is_picture_name, list_of, looks_like_picture, parsed
+from strategy_search.tasks.fields import ANSWER_COLUMNS, FIELDS, IMAGE_COLUMNS, ItemReader
 from strategy_search.tasks.rows import Row
-from strategy_search.tasks.tables import column_key
 
 COLUMNS = ("annotations", "annotation_id")
 _BOOKKEEPING = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"}
@@ -65,7 +63,7 @@ def plain_rows(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
 def _task(rows: Sequence[Row], reader: ItemReader) -> _Task:
     if rows[0].fault:
         return _Task(rows[0], [])
-    row = Row(rows[0].where, _data(rows[0].cells, reader.pictures))
+    row = Row(rows[0].where, _data(rows[0].cells, reader))
     try:
         return _Task(row, _annotations([row.cells for row in rows], reader))
     except BadInput as error:
@@ -98,7 +96,7 @@ def _without(annotation: Annotation, controls: set[str]) -> Annotation:
     raise BadInput(f"its annotation has only {', '.join(annotation)}, and not what the others have")
 
 
-def _data(cells: Cells, pictures: PictureReader) -> dict[str, Any]:
+def _data(cells: Cells, reader: ItemReader) -> dict[str, Any]:
     data: dict[str, Any]
     if isinstance(cells.get("data"), Mapping):
         data = {"id": cells.get("id")} | {column_key(name): cell for name, cell in cells["data"].items()}
@@ -107,7 +105,7 @@ def _data(cells: Cells, pictures: PictureReader) -> dict[str, Any]:
     # A project names its picture as it likes.
     shown = [name for name in IMAGE_COLUMNS if name in data] or [name for name in data if _is_picture(data[name])]
     for name in shown:
-        data[name] = [_located(one, pictures) for one in (data[name] if isinstance(data[name], list) else [data[name]])]
+        data[name] = [_located(one, reader) for one in (data[name] if isinstance(data[name], list) else [data[name]])]
     return data | ({"images": [one for name in shown for one in data.pop(name)]} if shown else {})
 
 
@@ -116,17 +114,17 @@ def _is_picture(cell: object) -> bool:
     return looks_like_picture(cell) or (is_address and is_picture_name(_stored_at(str(cell))))
 
 
-def _located(address: object, pictures: PictureReader) -> object:
+def _located(address: object, reader: ItemReader) -> object:
     """An export holds the address at which the server showed a picture. The file is looked for beside the export."""
     if not isinstance(address, str) or len(address) > _LONGEST_ADDRESS or address.startswith("data:"):
         return address
-    if not address.strip() or pictures.is_file(address):
+    if not address.strip() or reader.pictures.is_file(address):
         return address
     parts = unquote(_stored_at(address)).replace("\\", "/").split("/")
     tails = ["/".join(parts[start:]) for start in range(len(parts)) if parts[start]]
     original = _UPLOAD_PREFIX.sub("", parts[-1])
     for name in (f"{folder}{tail}" for tail in (*tails, original) for folder in ("", "images/")):
-        if pictures.is_file(name):
+        if reader.pictures.is_file(name):
             return name
     return f"images/{parts[-1]}"
 
@@ -150,16 +148,16 @@ def _annotations(rows: Sequence[Cells], reader: ItemReader) -> list[Annotation]:
     done = [one for row in rows for one in row.get("annotations") or () if not one.get("was_cancelled")]
     trusted = [one for one in done if one.get("ground_truth")] or done
     results = [one["result"] for one in trusted if one.get("result")]
-    is_named = "answer" in reader.renamed.values()
-    return [({} if is_named else _transcribed(some)) or _controls(some) for some in results]
+    return [({} if reader.answer_column else _transcribed(some)) or _controls(some) for some in results]
 
 
 def _answer_column(cells: Cells, reader: ItemReader) -> str:
     """A flat export does not tell what was annotated from what was imported."""
-    mapped = [theirs for theirs, ours in reader.renamed.items() if ours == "answer"]
+    if reader.answer_column:
+        return reader.answer_column
     known = {*_BOOKKEEPING, *FIELDS, *IMAGE_COLUMNS, *reader.renamed, ""}
     others = [name for name, cell in cells.items() if name not in known and not _is_picture(cell)]
-    names = mapped or [name for name in ("transcription", *ANSWER_COLUMNS, "choice") if name in cells][:1] or others
+    names = [name for name in ("transcription", *ANSWER_COLUMNS, "choice") if name in cells][:1] or others
     if len(names) > 1:
         raise BadInput(
             f"the answer may be any of {', '.join(names)}. "
@@ -170,8 +168,7 @@ def _answer_column(cells: Cells, reader: ItemReader) -> str:
 
 def _flat_value(cell: Any, name: str) -> Any:
     if isinstance(cell, str) and cell.startswith(("{", "[{")):
-        with suppress(ValueError, RecursionError):
-            cell = json.loads(cell)
+        cell = parsed(cell)
     if name == "transcription" and isinstance(cell, list | str):
         return "\n".join(map(str, list_of(cell, "")))
     regions = cell if isinstance(cell, list) else [cell]

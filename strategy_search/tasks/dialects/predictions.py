@@ -1,17 +1,13 @@
 """A file that `predict` wrote, in which a person has checked some rows and corrected their answers."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import Any
+from itertools import count
 
-from strategy_search.kernel.errors import BadInput
-from strategy_search.tasks.cells import label_of, text_of
+from strategy_search.tasks.cells import Cells, column_key, label_of, parsed, text_of
 from strategy_search.tasks.choices import without_offer
-from strategy_search.tasks.fields import Cells, ItemReader
-from strategy_search.tasks.rows import Row
-from strategy_search.tasks.tables import column_key
+from strategy_search.tasks.fields import ItemReader
+from strategy_search.tasks.rows import Row, rewritten
 
 _KEPT = ("id", "images", "question", "choices", "answer", "group", "category", "scene", "camera")
 _UNCHECKED = ("", "false", "no", "n", "0", "falsch", "faux", "falso")
@@ -24,28 +20,22 @@ def is_predictions(columns: Iterable[str]) -> bool:
 
 def plain_rows(rows: Iterable[Row], reader: ItemReader) -> Iterator[Row]:
     """The checked rows. They are the ones that a recipe found hard, so a test on them would be no fair sample."""
-    unchecked = 0
-    for row in rows:
-        try:
-            if row.fault:
-                yield row
-            elif label_of(row.cells, "checked").lower() in _UNCHECKED and not _is_corrected(row.cells):
-                unchecked += 1
-            else:
-                cells = {name: _unguarded(cell) for name, cell in row.cells.items()}
-                kept = {name: cells[name] for name in _KEPT if name in cells}
-                question, classes = without_offer(text_of(cells.get("question"), "question"))
-                if not kept.get("choices"):
-                    kept.pop("choices", None)
-                kept |= {"question": question, "answer": _answer(cells), "split": "train"}
-                yield Row(row.where, kept, classes=classes, is_correction=True)
-        except BadInput as error:
-            yield Row(row.where, fault=str(error))
-    if unchecked:
-        reader.remarks["unchecked"] = (
-            f"Only rows with a mark in `checked` or a changed `answer` count as labels, "
-            f"so {unchecked:,} of the recipe's own answers are left out."
-        )
+    unchecked = count(1)
+
+    def plain(row: Row) -> Iterator[Row]:
+        if label_of(row.cells, "checked").lower() in _UNCHECKED and not _is_corrected(row.cells):
+            reader.remarks["unchecked"] = (
+                f"Only rows with a mark in `checked` or a changed `answer` count as labels, "
+                f"so {next(unchecked):,} of the recipe's own answers are left out."
+            )
+            return
+        cells = {name: _unguarded(cell) for name, cell in row.cells.items()}
+        kept = {name: cells[name] for name in _KEPT if name in cells and (cells[name] or name != "choices")}
+        question, classes = without_offer(text_of(cells.get("question"), "question"))
+        kept |= {"question": question, "answer": _answer(cells), "split": "train"}
+        yield Row(row.where, kept, classes=classes, is_correction=True)
+
+    return rewritten(rows, plain)
 
 
 def _unguarded(cell: object) -> object:
@@ -62,32 +52,23 @@ def _answer(cells: Cells) -> object:
     """An object may be corrected in `answer`, in its fields' own columns, or in both."""
     if not _is_corrected(cells):
         return _by_fields(cells, "answer")
-    corrected, predicted, by_fields = (
-        _parsed(cells["answer"]),
-        _parsed(cells["predicted"]),
-        _by_fields(cells, "predicted"),
-    )
+    corrected, predicted = parsed(cells["answer"]), parsed(cells["predicted"])
+    by_fields = _by_fields(cells, "predicted")
     if not (isinstance(corrected, dict) and isinstance(predicted, dict) and isinstance(by_fields, dict)):
         return cells["answer"]
     return corrected | {name: value for name, value in by_fields.items() if value != predicted.get(name)}
 
 
-def _parsed(cell: Any) -> Any:
-    with suppress(TypeError, ValueError, RecursionError):
-        return json.loads(cell)
-    return cell
-
-
 def _by_fields(cells: Cells, whole: str) -> object:
     """The object in the column `whole` gives the fields' spelling and types."""
-    fields = dict(given) if isinstance(given := _parsed(cells.get(whole)), dict) else {}
+    fields = dict(given) if isinstance(given := parsed(cells.get(whole)), dict) else {}
     spellings = {column_key(_FIELD + name): name for name in fields}
     if not (columns := [column for column in cells if column.startswith(_FIELD)]):
         return cells.get("fields") or cells.get("answer")
     for column in columns:
         name, value = spellings.get(column, column.removeprefix(_FIELD)), label_of(cells, column)
         if value.startswith(("[", "{")) or (name in fields and not isinstance(fields[name], str)):
-            value = _parsed(value)
+            value = parsed(value)
         if value != "" or name in fields:
             fields[name] = None if value == "" else value
     return fields

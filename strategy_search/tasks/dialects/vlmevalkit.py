@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from strategy_search.kernel.errors import BadInput
-from strategy_search.tasks.cells import is_picture_name, required_text, text_of
-from strategy_search.tasks.fields import Cells
-from strategy_search.tasks.rows import Row
+from strategy_search.tasks.cells import Cells, is_picture_name, required_text, text_of
+from strategy_search.tasks.rows import Row, rewritten
 from strategy_search.tasks.tables import read_table
 
 _LONGEST_REFERENCE = 64
@@ -43,22 +42,19 @@ def plain_rows(path: Path, *, needs_answer: bool) -> Callable[[], Iterator[Row]]
     }
     id_column = "id" if len(set(ids) - {""}) == len(ids) else "index"
 
-    def plain(row: Row) -> Row:
+    def plain(row: Row) -> Iterator[Row]:
         cells, image = row.cells, _cell(row.cells, "image")
-        try:
-            fields = {
-                "id": required_text(cells, id_column),
-                "question": f"{text_of(cells.get('hint'), 'hint')}\n{required_text(cells, 'question')}",
-                "image": shared.get(image, image),
-                "group": cells.get("group") or cells.get("g_index"),
-                # In the toolkit's own files this names the part of the benchmark that the file was cut from.
-                "split": cells.get("split") if "train" in splits else None,
-            }
-        except BadInput as error:
-            return Row(row.where, fault=row.fault or str(error))
-        return Row(row.where, {**cells, **fields})
+        fields = {
+            "id": required_text(cells, id_column),
+            "question": f"{text_of(cells.get('hint'), 'hint')}\n{required_text(cells, 'question')}",
+            "image": shared.get(image, image),
+            "group": cells.get("group") or cells.get("g_index"),
+            # In the toolkit's own files this names the part of the benchmark that the file was cut from.
+            "split": cells.get("split") if "train" in splits else None,
+        }
+        yield Row(row.where, {**cells, **fields})
 
-    return lambda: map(plain, rows())
+    return lambda: rewritten(rows(), plain)
 
 
 def _cell(cells: Cells, name: str) -> str:

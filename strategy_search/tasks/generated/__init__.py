@@ -1,27 +1,27 @@
 """Tasks that are drawn from a seed. Each module makes one item from a random number generator."""
 
-import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 from PIL import ImageFont
 
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.registry import GENERATED_ITEMS
+from strategy_search.tasks.cells import Cells
 from strategy_search.tasks.rows import Row, Source
 
+GENERATED_ITEMS = 300
 
-def seeded_source(name: str, seed: int, make: Callable[[random.Random], Item]) -> Source:
-    """Each item has its own generator, so any one can be drawn again without the others."""
-    rows = [Row(f"{name} item {number}", {"id": f"{name}-{number:03}"}) for number in range(GENERATED_ITEMS)]
 
-    def read(cells: Mapping[str, Any]) -> Item:
-        return make(random.Random(f"{seed}/{cells['id']}")).model_copy(update={"id": cells["id"]})
+def seeded_source(name: str, make: Callable[[str, int], Item]) -> Source:
+    """`make` gets an item's id and number, so any one can be drawn again without the others."""
+    rows = [Row(f"{name} item {number}", {"number": number}) for number in range(GENERATED_ITEMS)]
 
-    return Source(lambda: rows, read)
+    def read(cells: Cells) -> Item:
+        return make(key := f"{name}-{cells['number']:03}", cells["number"]).model_copy(update={"id": key})
+
+    return Source(lambda: rows, read, is_drawn=True)
 
 
 @cache

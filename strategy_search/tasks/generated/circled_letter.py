@@ -7,9 +7,7 @@ from PIL import Image, ImageDraw
 
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.tasks.generated import font, seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
+from strategy_search.tasks.generated import font
 
 _WORDS = """
     background blacksmith breakthrough championship checkpoint complexity daydreaming earthquake equivalent
@@ -26,11 +24,7 @@ _SIDE = 512
 _MARGIN = 24
 
 
-def source(request: Request) -> Source:
-    return seeded_source("circled-letter", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     word = rng.choice(_WORDS.split()) if rng.random() < 0.75 else "".join(rng.sample(ascii_lowercase, 11))
     word = rng.choice((word, word.capitalize(), word.upper()))
     place = rng.randrange(len(word))

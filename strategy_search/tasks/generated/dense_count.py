@@ -7,9 +7,6 @@ from PIL import Image, ImageDraw
 
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.tasks.generated import seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
 
 _SIDE = 448
 _GAP = 6
@@ -18,11 +15,7 @@ _PAPERS = ("#ffffff", "#f6f2e8", "#eaf0f4")
 _CORNERS = (4, 5, 6, 32)
 
 
-def source(request: Request) -> Source:
-    return seeded_source("dense-count", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     count = rng.randint(10, 24)
     colours, corners = rng.sample(_COLOURS, rng.randint(1, 3)), rng.sample(_CORNERS, rng.randint(1, 2))
     image = Image.new("RGB", (2 * _SIDE, 2 * _SIDE), rng.choice(_PAPERS))

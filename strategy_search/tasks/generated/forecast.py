@@ -4,16 +4,9 @@ import math
 import random
 
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.generated import seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
 
 
-def source(request: Request) -> Source:
-    return seeded_source("forecast", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     period, level, slope = rng.randint(5, 12), rng.randint(200, 300), rng.choice((-3, -2, -1, 1, 2, 3))
     waves = [(rng.uniform(15, 40), 1, rng.uniform(0, math.tau)), (rng.uniform(4, 14), 2, rng.uniform(0, math.tau))]
     season = [

@@ -6,9 +6,6 @@ from itertools import combinations, product
 from typing import NamedTuple
 
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.generated import seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
 
 # Near misses, grazes and crowded crossings are turned away. So rounding cannot change a count, and a drawing shows it.
 _CLEARANCE = 0.4
@@ -33,11 +30,7 @@ class _TooClose(Exception):
 _Stroke = _Circle | _Segment
 
 
-def source(request: Request) -> Source:
-    return seeded_source("intersections", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     wanted = rng.randint(3, 6)
     lines: list[str] = []
     strokes: list[_Stroke] = []

@@ -11,9 +11,7 @@ from PIL import Image, ImageDraw
 from strategy_search.executors.methods.jigsaw import Layout, Piece
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.tasks.generated import font, seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
+from strategy_search.tasks.generated import font
 
 _GRIDS = ((3, 5), (4, 6), (5, 8))
 _SIDE = 56
@@ -32,11 +30,7 @@ its place, in fractions of the picture. The moves in your final answer are made 
 If you have a scene with a cursor, only moves made by pointing count."""
 
 
-def source(request: Request) -> Source:
-    return seeded_source("jigsaw", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     (rows, columns), missing = rng.choice(_GRIDS), rng.choice((4, 6))
     tray_left, tray_top = (_WIDTH - (missing - 1) * _TRAY_PITCH - _SIDE) // 2, rows * _SIDE + 2 * _MARGIN
     layout = Layout(

@@ -8,10 +8,7 @@ from PIL import Image, ImageDraw
 
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.tasks.generated import seeded_source
-from strategy_search.tasks.named import Request
 from strategy_search.tasks.published.capture import QUESTION
-from strategy_search.tasks.rows import Source
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
@@ -19,10 +16,6 @@ Box = tuple[float, float, float, float]
 _SIDE = 512
 _RADIUS = 11
 _COLOURS = ("#d62728", "#1f5fd0", "#1e9b3a", "#f08000", "#8e3fc4", "#109aa8")
-
-
-def source(request: Request) -> Source:
-    return seeded_source("occluded-count", request.seed, _make)
 
 
 def _grid(rng: random.Random, step: float) -> list[Point]:
@@ -49,7 +42,7 @@ _PATTERNS: dict[str, Callable[[random.Random, float], list[Point]]] = {
 }
 
 
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     pattern = rng.choice(list(_PATTERNS))
     box = None
     while box is None:

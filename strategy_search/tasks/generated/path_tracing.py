@@ -13,9 +13,7 @@ from PIL import Image, ImageDraw
 
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.tasks.generated import font, seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
+from strategy_search.tasks.generated import font
 
 Cell = tuple[int, int]
 Curve = NDArray[np.float64]
@@ -34,11 +32,7 @@ _PINCH = 21
 """How far each of two neighbouring routes leans towards the other. It leaves them about two dash gaps apart."""
 
 
-def source(request: Request) -> Source:
-    return seeded_source("path-tracing", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     routes = _routes(rng)
     # Dealt after the routes are grown, so that no layout favours an answer.
     rng.shuffle(routes)

@@ -1,10 +1,8 @@
 """Put an object somewhere in a room of Gaussians, after Autonomous Imagination's object placement."""
 
 import random
-from collections.abc import Mapping
 from functools import cache
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -14,10 +12,10 @@ from strategy_search.executors.methods.scenes.viewing import with_view
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.scene import SceneFile
 from strategy_search.metrics.placement import Goal
+from strategy_search.tasks.generated import seeded_source
 from strategy_search.tasks.generated.rooms import TOPS, Room, Thing, build_room
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.registry import GENERATED_ITEMS
-from strategy_search.tasks.rows import Row, Source
+from strategy_search.tasks.registry import Request
+from strategy_search.tasks.rows import Source
 
 PURPOSES = {
     "something to drink from": ("cup", "bottle"),
@@ -38,17 +36,12 @@ _ITEMS_A_ROOM = 5
 
 def source(request: Request) -> Source:
     require_extra()
-    rows = [Row(f"placement item {number}", {"number": number}) for number in range(GENERATED_ITEMS)]
 
     @cache
     def items_in(number: int) -> list[Item]:
         return _items(room_of(request.seed, number), f"room-{number:02}", random.Random(f"{request.seed}/{number}"))
 
-    def read(cells: Mapping[str, Any]) -> Item:
-        room, place = divmod(int(cells["number"]), _ITEMS_A_ROOM)
-        return items_in(room)[place].model_copy(update={"id": f"placement-{cells['number']:03}"})
-
-    return Source(lambda: rows, read)
+    return seeded_source("placement", lambda _, number: items_in(number // _ITEMS_A_ROOM)[number % _ITEMS_A_ROOM])
 
 
 def room_of(seed: int, number: int) -> Room:
@@ -57,22 +50,17 @@ def room_of(seed: int, number: int) -> Room:
 
 def _items(room: Room, group: str, rng: random.Random) -> list[Item]:
     scene = SceneFile.from_bytes(encode_splat(room.gaussians), "splat")
-    shown = with_view(Item(id="", question="", answer="", group=group, scene=scene, camera=room.camera))
+    blank = Item(id="", question="", answer="", group=group, environment="placement", scene=scene, camera=room.camera)
+    shown = with_view(blank)
     items = []
     for (what, objects), (where, kinds) in product(_names(room.objects).items(), PLACES.items()):
         # An instruction that is already met would reward doing nothing.
         if not any(one.stands_on in kinds for one in objects):
             regions = [one.box for one in room.furniture if one.kind in kinds]
             is_plain = what not in PURPOSES and where.startswith("on the ")
-            fields = {
-                "question": f"Put {what} {where}.",
-                "answer": Goal.model_validate(
-                    {"objects": [one.box for one in objects], "regions": regions}
-                ).model_dump_json(),
-                "category": ("plain" if is_plain else "abstract")
-                + (", several" if len(objects) * len(regions) > 1 else ""),
-                "environment": "placement",
-            }
+            goal = Goal.model_validate({"objects": [one.box for one in objects], "regions": regions})
+            category = ("plain" if is_plain else "abstract") + ", several" * (len(objects) * len(regions) > 1)
+            fields = {"question": f"Put {what} {where}.", "answer": goal.model_dump_json(), "category": category}
             items.append(shown.model_copy(update=fields))
     return rng.sample(items, _ITEMS_A_ROOM)
 

@@ -3,20 +3,13 @@
 import random
 
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.generated import seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
 
 _CELLS = range(81)
 _GROUPS = [(cell // 9, 9 + cell % 9, 18 + cell // 27 * 3 + cell % 9 // 3) for cell in _CELLS]
 _PEERS = [[peer for peer in _CELLS if peer != cell and {*_GROUPS[peer]} & {*_GROUPS[cell]}] for cell in _CELLS]
 
 
-def source(request: Request) -> Source:
-    return seeded_source("sudoku", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     solution = [0] * 81
     _fill(solution, 0, rng)
     puzzle, blanks = solution.copy(), rng.randint(25, 45)

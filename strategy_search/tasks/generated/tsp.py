@@ -7,18 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.generated import seeded_source
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.rows import Source
 
 _APART = 10
 
 
-def source(request: Request) -> Source:
-    return seeded_source("tsp", request.seed, _make)
-
-
-def _make(rng: random.Random) -> Item:
+def make(rng: random.Random) -> Item:
     cities: list[tuple[int, int]] = []
     wanted = rng.randint(8, 12)
     while len(cities) < wanted:

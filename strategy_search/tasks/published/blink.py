@@ -1,15 +1,11 @@
 """BLINK: fourteen perception tasks, each multiple choice. Only the `val` split has public answers."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.cells import PictureReader, list_of, required_text, text_of
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.published.copies import choose, files_in, locate
+from strategy_search.tasks.cells import Cells, PictureReader, list_of, required_text, text_of
+from strategy_search.tasks.published.copies import choose, files_in, locate, rows_in
+from strategy_search.tasks.registry import Request
 from strategy_search.tasks.rows import Source
-from strategy_search.tasks.tables import read_tables
 
 CONFIGS = (
     "Art_Style",
@@ -35,7 +31,7 @@ def source(request: Request) -> Source:
     files = files_in(locate(request, "BLINK-Benchmark/BLINK", [pattern]), pattern, "val-*.parquet")
     pictures = PictureReader(files[0].parent, request.confine_to)
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def read(cells: Cells) -> Item:
         key, answer = required_text(cells, "idx"), required_text(cells, "answer")
         if answer == "hidden":
             raise BadInput("BLINK's test answers are hidden: use its val file")
@@ -52,4 +48,4 @@ def source(request: Request) -> Source:
             category=config.replace("_", " "),
         )
 
-    return Source(lambda: read_tables(files, header=["idx", "answer", "image_1"]), read)
+    return Source(rows_in(files, ["idx", "answer", "image_1"]), read)

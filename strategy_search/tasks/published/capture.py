@@ -1,14 +1,11 @@
 """CAPTURe: count objects in a pattern that a black box partly hides. Its rows hold no question."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.cells import required_text, text_of
-from strategy_search.tasks.named import Request
+from strategy_search.tasks.cells import Cells, required_text, text_of
 from strategy_search.tasks.published.copies import Copy, choose, locate
+from strategy_search.tasks.registry import Request
 from strategy_search.tasks.rows import Source
 
 QUESTION = (
@@ -24,7 +21,7 @@ def source(request: Request) -> Source:
     metadata = data.name if data.suffix == ".json" else f"{part}_metadata.json"
     copy = Copy(data, [f"{name}_dataset.zip" for name in _FOLDERS], request.confine_to)
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def read(cells: Cells) -> Item:
         is_real = "dot_shape" not in cells
         if request.variant and is_real != (part == "real"):
             raise BadInput(f"it is not a row of {part}_metadata.json")
@@ -50,7 +47,7 @@ def source(request: Request) -> Source:
     return Source(lambda: copy.rows(metadata), read)
 
 
-def _layout(cells: Mapping[str, Any]) -> str | None:
+def _layout(cells: Cells) -> str | None:
     """Synthetic pictures repeat each layout in several colours and dot shapes."""
     layout = [cells.get(name) for name in ("positions", "offset", "num_occluded")]
     return fingerprint(layout)[:12] if layout[0] else None

@@ -1,18 +1,14 @@
 """Spatial457's collision questions: what a vehicle would hit if it moved."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
-
 from pydantic import JsonValue
 
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.truth import TRUTH
 from strategy_search.metrics.values import is_quantity
-from strategy_search.tasks.cells import PictureReader, required_text, text_of
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.published.copies import Copy, files_in, locate
-from strategy_search.tasks.rows import Row, Source
-from strategy_search.tasks.tables import read_tables
+from strategy_search.tasks.cells import Cells, PictureReader, required_text, text_of
+from strategy_search.tasks.published.copies import Copy, files_in, locate, rows_in
+from strategy_search.tasks.registry import Request
+from strategy_search.tasks.rows import Source
 
 _QUESTIONS = "questions/L5_collision.json"
 _ATTRIBUTES = {
@@ -34,18 +30,16 @@ def source(request: Request) -> Source:
     root = files[0].parent.parent if files[0].parent.name == "questions" else files[0].parent
     copy, embedded = Copy(root, ["images.zip"], request.confine_to), PictureReader(root, request.confine_to)
 
-    def rows() -> Iterator[Row]:
-        return read_tables(files, header=["question", "answer"])
-
+    rows = rows_in(files, ["question", "answer"])
     golds = {str(row.cells.get("answer")).strip().lower() for row in rows() if row.cells.get("answer")}
     shapes = {*_ATTRIBUTES["shape"], *(gold for gold in golds if _kind(gold) == "shape")}
     labels = {**_ATTRIBUTES, "shape": tuple(sorted(shapes))}
     # Nobody could guess "regular bus". Every item gets every list, so that the lists say nothing of its answer.
     vocabulary = " ".join(f"A {kind} is one of: {', '.join(names)}." for kind, names in labels.items())
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def read(cells: Cells) -> Item:
         if cells.get("image"):
-            picture = embedded.picture(cells["image"])
+            picture = embedded.pages(cells["image"])[0]
         else:
             name = required_text(cells, "image_filename")
             picture = copy.picture(f"images/{name}", name)

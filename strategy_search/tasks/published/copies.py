@@ -3,15 +3,15 @@
 import json
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture, check_bytes
 from strategy_search.tasks.cells import PictureReader
-from strategy_search.tasks.named import Request
+from strategy_search.tasks.registry import Request
 from strategy_search.tasks.rows import Row
-from strategy_search.tasks.tables import check_size, json_rows
+from strategy_search.tasks.tables import check_size, json_rows, read_table
 
 
 def locate(request: Request, repository: str, patterns: Sequence[str]) -> Path:
@@ -47,6 +47,10 @@ def files_in(data: Path, *patterns: str) -> list[Path]:
     raise BadInput(f"{data} holds no {patterns[0]}. Give --data the benchmark's folder, or that file")
 
 
+def rows_in(files: Sequence[Path], header: Sequence[str]) -> Callable[[], Iterator[Row]]:
+    return lambda: (row for file in files for row in read_table(file, header=header))
+
+
 def choose(variant: str, known: Iterable[str], family: str) -> str:
     """The variant in its published spelling. Case, hyphens and spaces do not matter."""
     by_key = {"".join(filter(str.isalnum, name.lower())): name for name in known}
@@ -72,7 +76,7 @@ class Copy:
     def picture(self, *places: str) -> Picture:
         place = self._first(places)
         if place not in self._members:
-            return self._loose.picture(place)
+            return self._loose.pages(place)[0]
         check_bytes(self._members[place][1].file_size)
         return Picture.from_bytes(self._unzip(place))
 

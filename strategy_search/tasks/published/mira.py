@@ -1,18 +1,17 @@
 """MIRA: twenty kinds of problem that call for an intermediate picture. Each kind is a folder."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from pydantic import JsonValue
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.cells import PictureReader, required_text
-from strategy_search.tasks.named import Request
+from strategy_search.tasks.cells import Cells, PictureReader, required_text
 from strategy_search.tasks.published.copies import choose, files_in, locate
+from strategy_search.tasks.registry import Request
 from strategy_search.tasks.rows import Row, Source
 from strategy_search.tasks.tables import read_table
 
@@ -44,7 +43,7 @@ def source(request: Request) -> Source:
     def pictures_in(folder: Path) -> list[Path]:
         return sorted(path for path in folder.glob("*") if path.suffix.lower() in _SUFFIXES)
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def read(cells: Cells) -> Item:
         folder, uid = cells["folder"], required_text(cells, "uid")
         kind = kinds[0] if len(kinds) == 1 else folder.name
         stem = PurePosixPath(required_text(cells, "image_path").replace("\\", "/")).stem
@@ -75,7 +74,7 @@ def source(request: Request) -> Source:
     return Source(rows, read)
 
 
-def _gold(cells: Mapping[str, Any]) -> tuple[str, dict[str, JsonValue]]:
+def _gold(cells: Cells) -> tuple[str, dict[str, JsonValue]]:
     if cells.get("answer1") is None:
         return required_text(cells, "answer"), {}
     colour, number = required_text(cells, "answer1"), required_text(cells, "answer2")

@@ -1,16 +1,12 @@
 """MMSI-Bench: spatial questions about several views of one scene. The options are written into the question."""
 
-from collections.abc import Mapping
-from typing import Any
-
 from strategy_search.kernel.item import Item
-from strategy_search.tasks.cells import PictureReader, required_text, text_of
+from strategy_search.tasks.cells import Cells, PictureReader, required_text, text_of
 from strategy_search.tasks.dialects import vlmevalkit
 from strategy_search.tasks.fields import ItemReader
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.published.copies import files_in, locate
+from strategy_search.tasks.published.copies import files_in, locate, rows_in
+from strategy_search.tasks.registry import Request
 from strategy_search.tasks.rows import Source
-from strategy_search.tasks.tables import read_tables
 
 
 def source(request: Request) -> Source:
@@ -20,7 +16,7 @@ def source(request: Request) -> Source:
     if files[0].suffix.lower() == ".tsv":
         return Source(vlmevalkit.plain_rows(files[0], needs_answer=True), ItemReader(pictures))
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def read(cells: Cells) -> Item:
         return Item(
             id=required_text(cells, "id"),
             question=required_text(cells, "question"),
@@ -30,4 +26,4 @@ def source(request: Request) -> Source:
             category=text_of(cells.get("question_type"), "question_type").replace("\u2013", "-") or None,
         )
 
-    return Source(lambda: read_tables(files, header=["id", "images", "question", "answer"]), read)
+    return Source(rows_in(files, ["id", "images", "question", "answer"]), read)

@@ -1,17 +1,16 @@
 """ROPE's single-object probe: name the class of one of five boxed objects. Each picture gives five items."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import PurePosixPath
-from typing import Any
 
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
-from strategy_search.tasks.cells import required_text
-from strategy_search.tasks.named import Request
+from strategy_search.tasks.cells import Cells, required_text
 from strategy_search.tasks.published.copies import Copy, choose, locate
+from strategy_search.tasks.registry import Request
 from strategy_search.tasks.rows import Row, Source
 
 _FILES = {
@@ -44,7 +43,7 @@ def source(request: Request) -> Source:
         places = (path, path.replace("/image/", "/images/", 1))
         return copy.picture(*places, *(place.partition("/")[2] for place in places))
 
-    def read(cells: Mapping[str, Any]) -> Item:
+    def read(cells: Cells) -> Item:
         answer = required_text(cells, "name").lower()
         labels = sorted(classes[str(cells.get("data_source"))])
         folder = required_text(cells, "folder")

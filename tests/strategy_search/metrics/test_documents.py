@@ -121,6 +121,8 @@ def test_the_tasks_other_dates_say_whether_the_day_comes_first(others, right):
     assert [said for said in replies if grade("exact", said, "03/04/2024", details=details).score] == right
     item = Item(id="1", question="?", answer='{"date": "03/04/2024"}', details=details)
     assert [said for said in replies if matches(said, item, "date")] == right
+    scores = {said: field_scores(json.dumps({"date": said}), item.answer, 0, **details) for said in replies}
+    assert [said for said in replies if scores[said]["date"]] == right
 
 
 def test_a_gold_that_the_tasks_decimal_commas_make_ambiguous_is_refused():

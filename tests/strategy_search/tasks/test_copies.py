@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance
 
+from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 from strategy_search.running.seen import Seen, marks_in_export
-from strategy_search.tasks import TaskSettings, load_task, task_from_items
+from strategy_search.tasks import TaskSettings, load_task, rows, task_from_items
 from strategy_search.tasks.checks import findings_in
 from strategy_search.tasks.units import independent_units
 from tests.support.layouts import photo, picture, write
@@ -92,3 +93,28 @@ def test_a_groups_name_counts_only_in_related_data():
     assert seen.items_in(task_of([picture(2)], group="7").entries) == {"0"}
     assert seen.items_in(task_of([picture(2), picture(1)], "Which?", group="7").entries) == {"0", "1"}
     assert not seen.items_in(task_of([picture(2)], "Which?", group="7").entries)
+
+
+def test_a_second_load_reads_only_the_pictures_that_have_changed(tmp_path, monkeypatch):
+    def entries():
+        return load_task(str(tmp_path / "parts"), settings=TaskSettings(question="?")).entries
+
+    for name, seed, quality in [("a/1", 1, 85), ("a/2", 1, 40), ("b/3", 2, 85)]:
+        write(tmp_path / "parts" / f"{name}.jpg", saved(photo(seed), quality).data)
+    monkeypatch.setattr(rows, "_MANY_PICTURES", 1)
+    entries()
+    first, opened, open_image = entries(), [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *given, **options: opened.append(given) or open_image(*given, **options))
+    assert entries() == first and not opened and first[0].original == first[1].original is not None
+
+    write(tmp_path / "parts/a/2.jpg", (other := saved(photo(3))).data)
+    assert (entries()[1].images, entries()[1].original) == ((other.digest,), None)
+    write(tmp_path / "parts/a/2.jpg", other.data[:-200])
+    for _ in range(2):
+        with pytest.raises(BadInput, match=r"a/2\.jpg: the picture is damaged"):
+            entries()
+
+
+def test_a_home_that_cannot_be_used_does_not_stop_a_load(tmp_path):
+    write(tmp_path / "home" / "kept" / "cache.db", "not a database" * 99)
+    assert len(set(units(task_of([saved(photo(1)), saved(photo(1), 40)])))) == 1

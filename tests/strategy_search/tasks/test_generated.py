@@ -1,7 +1,6 @@
 """Generated golds are checked against the pixels, not against the code that drew them."""
 
 import random
-from importlib import import_module
 from itertools import islice
 
 import numpy as np
@@ -11,12 +10,11 @@ from scipy import ndimage
 
 from strategy_search.tasks import load_task
 from strategy_search.tasks.generated import font, path_tracing
-from strategy_search.tasks.named import Request
-from strategy_search.tasks.registry import NAMED
+from strategy_search.tasks.registry import NAMED, Request
 
 
 def first_items(name, count, seed=0):
-    source = import_module(f"strategy_search.tasks.{NAMED[name].module}").source(Request(seed=seed))
+    source = NAMED[name].source(Request(seed=seed))
     return [source.read(row.cells) for row in islice(source.rows(), count)]
 
 
