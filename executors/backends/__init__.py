@@ -36,6 +36,7 @@ class Provider:
     extra: str | None = None
     """Set for models that run in this process: the package extra that they need."""
     needs_name: bool = True
+    has_flex: bool = False
 
     def player(self, role: Role) -> str | None:
         return {"generator": self.generator, "specialist": self.specialist}.get(role, self.reasoner)
@@ -53,6 +54,7 @@ PROVIDERS = {
         url_variable="GOOGLE_GEMINI_BASE_URL",
         default_url="https://generativelanguage.googleapis.com",
         key_variables=("GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        has_flex=True,
     ),
     "openai": Provider(
         reasoner="openai_responses:Responses",
@@ -64,6 +66,7 @@ PROVIDERS = {
         url_variable="OPENAI_BASE_URL",
         default_url="https://api.openai.com/v1",
         key_variables=("OPENAI_API_KEY",),
+        has_flex=True,
     ),
     "anthropic": Provider(
         reasoner="claude:Claude",
@@ -88,7 +91,7 @@ PROVIDERS = {
     "azure": Provider(
         reasoner="openai_responses:Responses",
         generator="openai_images:Images",
-        check_options=options.check_azure,
+        check_options=options.check_openai,
         own_keys=("deployment",),
         maker="openai",
         price_list="azure",
@@ -100,6 +103,7 @@ PROVIDERS = {
         generator="openai_images:CompatibleImages",
         check_options=options.check_compatible,
         url_variable="OPENAI_BASE_URL",
+        has_flex=True,
     ),
     "local": Provider(reasoner="local:LocalReasoner", extra="local"),
     "diffusers": Provider(generator="diffusion:Diffusion", check_options=options.check_diffusers, extra="diffusers"),
@@ -130,9 +134,10 @@ def check(model: Model, role: Role) -> None:
         # Each Azure account has its own address, which is asked for with the key so that a dry run needs neither.
         if address(model) or model.provider != "azure":
             _check_url(address(model), role)
-    elif model.base_url or model.service_tier:
-        key = "base_url" if model.base_url else "service_tier"
-        raise BadInput(f"[{role}] provider = {model.provider!r} calls no server: remove {key}")
+    elif model.base_url:
+        raise BadInput(f"[{role}] provider = {model.provider!r} calls no server: remove base_url")
+    if model.service_tier and not provider.has_flex:
+        raise BadInput(f"[{role}] flex is not offered with provider = {model.provider!r}: remove service_tier")
     if provider.extra and (missing := [name for name in _EXTRA_MODULES[provider.extra] if not find_spec(name)]):
         raise BadInput(
             f"[{role}] provider = {model.provider!r} needs {' and '.join(missing)}. "

@@ -14,8 +14,8 @@ import httpx2
 
 from strategy_search.executors.backends import PROVIDERS, address, is_loopback
 from strategy_search.executors.backends.answers import schema_of
-from strategy_search.executors.backends.rejections import raise_if_rejected, rejection_in
-from strategy_search.executors.calls import Fault, Model, Reply, Request
+from strategy_search.executors.backends.rejections import TurnedAway, may_object_to, raise_if_rejected, rejection_in
+from strategy_search.executors.calls import Fault, Model, Reply, Request, Usage
 from strategy_search.kernel.frozen import fingerprint
 
 T = TypeVar("T")
@@ -43,21 +43,24 @@ class Hosted(ABC):
         """Call the SDK once and read its answer."""
 
     async def send(self, request: Request) -> Reply:
-        outcome = await self._outcome(self._with_schema_if_taken(request), request.model.timeout)
-        if isinstance(outcome, Fault):
-            raise outcome
-        return outcome
+        try:
+            return await self.attempt(self._with_schema_if_taken(request), request.model.timeout)
+        except TurnedAway as refusal:
+            return Reply(text=refusal.message, finish="refused", usage=Usage())
 
     async def attempt(self, work: Awaitable[T], seconds: float) -> T:
-        """Any other business with the provider. Raises `Fault`."""
-
-        async def boxed() -> tuple[T]:
-            return (await work,)
-
-        outcome = await self._outcome(boxed(), seconds)
-        if isinstance(outcome, tuple):
-            return outcome[0]
-        raise outcome if isinstance(outcome, Fault) else Fault("rejected", outcome.text, False)
+        """Any business with the provider. Raises `Fault`."""
+        try:
+            # The SDKs' time-outs restart with every byte, so a trickling reply would outlast them.
+            async with asyncio.timeout(seconds):
+                return await work
+        except Exception as error:
+            fault = error if isinstance(error, Fault) else self._broken(error, seconds)
+        if isinstance(fault, TurnedAway):
+            raise fault
+        # A fresh fault, raised outside the handler: an SDK's exception holds the request, and so the key.
+        message = f"{self.model.model} at {urlsplit(self.url).netloc}: {fault.message}"
+        raise Fault(fault.kind, self._hide_key(message), fault.billed, fault.retry_after)
 
     async def _with_schema_if_taken(self, request: Request) -> Reply:
         """An objection is free, and the prompt says what the schema does."""
@@ -67,26 +70,11 @@ class Hosted(ABC):
             try:
                 return await self.exchange(request)
             except Exception as error:
-                if not ((rejection := rejection_in(error)) and rejection.may_be_of("response_format|schema|grammar")):
+                if not may_object_to(error, "response_format|schema|grammar"):
                     raise
         reply = await self.exchange(request.model_copy(update={"choices": (), "json_schema": None}))
         self._schemas_turned_down.add(fingerprint(schema))
         return reply
-
-    async def _outcome(self, work: Awaitable[T], seconds: float) -> T | Fault | Reply:
-        try:
-            # The SDKs' time-outs restart with every byte, so a trickling reply would outlast them.
-            async with asyncio.timeout(seconds):
-                return await work
-        except Fault as fault:
-            outcome: Fault | Reply = fault
-        except Exception as error:
-            outcome = self._broken(error, seconds)
-        if isinstance(outcome, Reply):
-            return outcome
-        # A fresh fault, made outside the handlers: an SDK's exception holds the request, and so the key.
-        message = f"{self.model.model} at {urlsplit(self.url).netloc}: {outcome.message}"
-        return Fault(outcome.kind, self._hide_key(message), outcome.billed, outcome.retry_after)
 
     async def close(self) -> None:
         await self.http.aclose()
@@ -98,10 +86,10 @@ class Hosted(ABC):
     def _hide_key(self, text: str) -> str:
         return text.replace(self._key, "[key]") if self._key and len(self._key) >= _SHORTEST_KEY else text
 
-    def _broken(self, error: Exception, seconds: float) -> Fault | Reply:
+    def _broken(self, error: Exception, seconds: float) -> Fault:
         cause = error.__cause__ if isinstance(error.__cause__, httpx2.RequestError) else error
         if rejection := rejection_in(error):
-            return rejection.meaning(self.quote, self.key_cure())
+            return rejection.fault(self.quote, self.key_cure())
         if isinstance(cause, _NEVER_SENT):
             return Fault("transient", f"cannot connect ({self.quote(cause)}). Check the network and base_url", False)
         if isinstance(cause, TimeoutError | httpx2.TimeoutException):

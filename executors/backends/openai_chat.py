@@ -1,30 +1,28 @@
 """Chat Completions, as vLLM, SGLang, llama.cpp, Ollama and OpenRouter speak it."""
 
 import asyncio
-import math
 import re
 
 from strategy_search.executors.backends import answers, tokens
 from strategy_search.executors.backends.content import Json, chat_messages, given
 from strategy_search.executors.backends.openai_client import OpenAIClient, read_usage
-from strategy_search.executors.backends.rejections import rejection_in
+from strategy_search.executors.backends.rejections import may_object_to, rejection_in
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Usage
 
 # A server with no reasoning parser leaves the thinking in the text, where its draft code and answers would count.
 _THINKING = re.compile(r"\A(?:.*?</think>\s*|\s*<think>.*)", re.DOTALL)
 _SMALLEST_CONTEXT = 2048
 _PADDING_TOKENS = 256
-_NEARLY = 0.85
-
-_Size = tuple[int, int, int]
-"""The likely tokens of a prompt's text and of its pictures, and how many pictures it has."""
+# A count looks wrong below this share of what was likely, and above this share of a usual size of context.
+_TOO_FEW, _NEARLY_FULL = 0.85, 0.97
 
 
 class Chat(OpenAIClient):
     def __init__(self, model: Model, api_key: str | None) -> None:
         super().__init__(model, api_key)
         self._takes_logprobs: bool | None = None
-        self._read_whole: list[_Size] = []
+        # What checks have shown: how many tokens the server reads whole, and how cheaply its model counts pictures.
+        self._room, self._picture_share = _TOO_FEW * _SMALLEST_CONTEXT, 1.0
         self._checking = asyncio.Lock()
 
     async def exchange(self, request: Request) -> Reply:
@@ -56,7 +54,7 @@ class Chat(OpenAIClient):
             body = await self._complete(request, logprobs=True, top_logprobs=1)
             self._takes_logprobs = True
         except Exception as error:
-            if self._takes_logprobs or not ((rejection := rejection_in(error)) and rejection.may_be_of("logprobs")):
+            if self._takes_logprobs or not may_object_to(error, "logprobs"):
                 raise
             body = await self._complete(request)
             self._takes_logprobs = False
@@ -68,22 +66,28 @@ class Chat(OpenAIClient):
         Models count pictures too differently for the reported tokens to prove it. So where those look wrong, the
         prompt is sent once more with padding at its start: a server that reads it all counts the padding too.
         """
-        counted, size = usage.input_tokens, (*tokens.likely_in(request), len(request.pictures))
+        counted, (text, pictures) = usage.input_tokens, tokens.likely_in(request)
         # Both calls must fit within what was reserved for one.
-        if not _looks_cut(counted, size[0] + size[1]) or 2 * (counted + _PADDING_TOKENS) > tokens.most_in(request):
+        if not self._looks_cut(counted, text, pictures) or 2 * (counted + _PADDING_TOKENS) > tokens.most_in(request):
             return usage
         async with self._checking:
-            if any(all(mine <= theirs for mine, theirs in zip(size, one, strict=True)) for one in self._read_whole):
-                return usage
-            if (again := await self._count_with_padding(request)) is None:
+            if not self._looks_cut(counted, text, pictures) or not (again := await self._count_with_padding(request)):
                 return usage
             both = Usage(**{name: count + getattr(again, name) for name, count in usage})
             # A server that claims more than the one token that it was allowed does not really count.
             if again.input_tokens < counted + _PADDING_TOKENS / 2 and again.output_tokens <= 1:
                 cure = "Give it a larger context (for Ollama, OLLAMA_CONTEXT_LENGTH=32768), or lower image_edge"
                 raise Fault("fatal", f"the server drops what does not fit: it read only {counted} tokens. {cure}", both)
-            self._read_whole.append((size[0] + _PADDING_TOKENS, *size[1:]))
+            if pictures:
+                self._picture_share = min(self._picture_share, max(counted - text, 0) / pictures)
+            self._room = max(self._room, max(counted, text + self._picture_share * pictures) + _PADDING_TOKENS)
             return both
+
+    def _looks_cut(self, counted: int, text: int, pictures: int) -> bool:
+        """Losing much shows as too few tokens, and losing little as a prompt that fills a context of a usual size."""
+        likely = max(counted, text + self._picture_share * pictures)
+        context = 1 << (counted - 1).bit_length()
+        return likely > self._room and (counted < _TOO_FEW * likely or likely > _NEARLY_FULL * context)
 
     async def _count_with_padding(self, request: Request) -> Usage | None:
         first, *rest = request.messages
@@ -91,7 +95,7 @@ class Chat(OpenAIClient):
         try:
             body = await self._complete(request.model_copy(update={"messages": (padded, *rest)}), max_tokens=1)
         except Exception as error:
-            if (rejection := rejection_in(error)) and rejection.is_free:
+            if (rejection := rejection_in(error)) and rejection.fault().billed is False:
                 return None
             raise Fault("transient", f"the check of its context failed ({self.quote(error)})") from None
         return read_usage(body, "prompt_tokens", "completion_tokens")
@@ -120,12 +124,6 @@ class Chat(OpenAIClient):
         if not (content or has_thought):
             raise Fault("transient", "the reply is empty and gives no reason", usage)
         return Reply(text=text, usage=usage, confidence=_confidence(choice))
-
-
-def _looks_cut(counted: int, likely: int) -> bool:
-    """Losing much shows as too few tokens, and losing little as a count just short of a context's usual size."""
-    is_at_a_limit = counted > _NEARLY * 2 ** math.ceil(math.log2(counted))
-    return max(likely, counted) > _NEARLY * _SMALLEST_CONTEXT and (is_at_a_limit or counted < _NEARLY * likely)
 
 
 def _confidence(choice: Json) -> float | None:

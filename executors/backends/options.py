@@ -62,20 +62,13 @@ def check_openai(model: Model, role: Role) -> None:
 
 
 def check_anthropic(model: Model, role: Role) -> None:
-    _refuse_flex(model, role)
     _check_choice(model, role, "effort", ANTHROPIC_EFFORTS)
 
 
 def check_vertex(model: Model, role: Role) -> None:
-    _refuse_flex(model, role)
     if "claude" in model.model:
         raise BadInput(f'[{role}] provider = "vertex" calls only Gemini models: for Claude, use provider = "anthropic"')
     check_gemini(model, role)
-
-
-def check_azure(model: Model, role: Role) -> None:
-    _refuse_flex(model, role)
-    check_openai(model, role)
 
 
 def check_compatible(model: Model, role: Role) -> None:
@@ -114,11 +107,6 @@ def _parse_size(size: str) -> tuple[int, int]:
     if not match:
         raise BadInput(f'[generator] image_size = {size!r} should be a width and a height, such as "1024x1024"')
     return int(match[1]), int(match[2])
-
-
-def _refuse_flex(model: Model, role: Role) -> None:
-    if model.service_tier:
-        raise BadInput(f"[{role}] flex is not offered with provider = {model.provider!r}: remove service_tier")
 
 
 def _check_choice(model: Model, role: Role, key: str, known: Collection[str]) -> None:

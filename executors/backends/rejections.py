@@ -11,7 +11,7 @@ from typing import Any
 
 import httpx2
 
-from strategy_search.executors.calls import Fault, Reply, Usage
+from strategy_search.executors.calls import Fault
 
 _LONGEST_ERROR_BYTES = 2**16
 _CROWDED_SECONDS = 1
@@ -80,23 +80,16 @@ _STATUS_IN_WORDS = (
 )
 
 
+class TurnedAway(Fault):
+    """The request is too large for the model, or was blocked. For a call, that counts as the model's refusal."""
+
+
 @dataclass(eq=False)
 class Rejection(Exception):
     status: int
     response: httpx2.Response
 
-    @property
-    def is_free(self) -> bool:
-        return not isinstance(meaning := self.meaning(str, ""), Fault) or meaning.billed is False
-
-    def may_be_of(self, option: str) -> bool:
-        """Whether the request might pass without an option, which is given as a pattern of its names."""
-        if re.search(option, self.response.text, re.IGNORECASE):
-            return self.is_free and self.status != 429
-        meaning = self.meaning(str, "")
-        return self.status in (400, 422) and isinstance(meaning, Fault) and meaning.kind == "rejected"
-
-    def meaning(self, quote: Callable[[object], str], key_cure: str) -> Fault | Reply:
+    def fault(self, quote: Callable[[object], str] = str, key_cure: str = "") -> Fault:
         """`quote` makes the server's words fit for a message."""
         status, body = self.status, self.response.text
         words = _error_message(body)
@@ -125,7 +118,7 @@ class Rejection(Exception):
         elif status == 429:
             return Fault("throttled", said, False, _delay(self.response))
         elif status == 413 or _TOO_LARGE.search(body) or _BLOCKED.search(body):
-            return Reply(text=said, finish="refused", usage=Usage())
+            return TurnedAway("rejected", said, False)
         elif "anthropic-workspace-id" in body:
             cure = 'Set ANTHROPIC_WORKSPACE_ID, or workspace = "wrkspc_...", to the id that its console shows'
         elif "DeploymentNotFound" in body:
@@ -148,6 +141,16 @@ class Rejection(Exception):
 def rejection_in(error: Exception) -> Rejection | None:
     """Some SDKs wrap it in an error of their own."""
     return next((cause for cause in (error, error.__cause__) if isinstance(cause, Rejection)), None)
+
+
+def may_object_to(error: Exception, option: str) -> bool:
+    """Whether the request might pass without an option, which is given as a pattern of its names."""
+    if (rejection := rejection_in(error)) is None:
+        return False
+    fault = rejection.fault()
+    if re.search(option, rejection.response.text, re.IGNORECASE):
+        return fault.billed is False and rejection.status != 429
+    return rejection.status in (400, 422) and fault.kind == "rejected" and not isinstance(fault, TurnedAway)
 
 
 async def raise_if_rejected(response: httpx2.Response) -> None:
@@ -180,13 +183,10 @@ def _shows_work(body: dict[str, Any]) -> bool:
 
 
 def _json_object(text: str) -> dict[str, Any]:
-    try:
-        fields = json.loads(text)
-    except ValueError:
-        return {}
-    match fields:
-        case (dict() as body) | [dict() as body]:
-            return body
+    with suppress(ValueError):
+        match json.loads(text):
+            case (dict() as body) | [dict() as body]:
+                return body
     return {}
 
 

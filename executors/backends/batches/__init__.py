@@ -47,6 +47,9 @@ class Job(Frozen):
 class BatchApi(ABC):
     """Each method makes one attempt, and raises `Fault`. A request goes by its key."""
 
+    key_field = "custom_id"
+    """Where a result names its request."""
+
     def __init__(self, backend: Hosted, role: Role) -> None:
         self._hosted, self._role = backend, role
         # These replies tell of other requests' errors, so only their own status counts. Downloads may be redirected.
@@ -85,7 +88,7 @@ class BatchApi(ABC):
         """None for a line that names no request."""
         try:
             result = json.loads(line)
-            key = str(self._key_of(result))
+            key = str(result[self.key_field])
         except (ValueError, LookupError, TypeError):
             return None
         try:
@@ -105,9 +108,6 @@ class BatchApi(ABC):
         await self._hosted.close()
 
     @abstractmethod
-    async def _upload(self, tag: str, lines: Sequence[bytes]) -> str: ...
-
-    @abstractmethod
     async def _create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str: ...
 
     @abstractmethod
@@ -120,19 +120,20 @@ class BatchApi(ABC):
     async def _download(self, file: str) -> bytes: ...
 
     @abstractmethod
-    def _key_of(self, result: Json) -> object: ...
-
-    @abstractmethod
     def _read(self, result: Json) -> Reply: ...
 
     @abstractmethod
     async def _cancel(self, job_id: str) -> None: ...
 
-    @abstractmethod
-    async def _uploads(self, tag: str) -> list[str]: ...
+    async def _upload(self, tag: str, lines: Sequence[bytes]) -> str:
+        """This and the next two are for providers that take a job's requests as a file."""
+        return ""
 
-    @abstractmethod
-    async def _delete(self, file: str) -> None: ...
+    async def _uploads(self, tag: str) -> list[str]:
+        return []
+
+    async def _delete(self, file: str) -> None:
+        return None
 
     def _unanswered(self, error: object, is_invalid: bool) -> Fault:
         """A request that a job failed or never reached, which no provider bills."""
@@ -151,6 +152,13 @@ def connect(model: Model, role: Role) -> BatchApi:
         backends.connect(model, role, backends.api_key(model)), role
     )
     return api
+
+
+def named(name: str | None) -> str:
+    """The id in a reply, which the SDKs do not check for."""
+    if not name:
+        raise ValueError("it has no id")
+    return name
 
 
 def json_line(fields: Json) -> bytes:

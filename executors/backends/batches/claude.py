@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 
-from strategy_search.executors.backends.batches import BatchApi, Job, Line, json_line
+from strategy_search.executors.backends.batches import BatchApi, Job, Line, json_line, named
 from strategy_search.executors.backends.claude import Claude
 from strategy_search.executors.backends.content import Json
 from strategy_search.executors.calls import Reply, Request, Role
@@ -20,13 +20,8 @@ class ClaudeBatches(BatchApi):
     def line(self, request: Request) -> Line:
         return Line("", json_line({"custom_id": request.key, "params": self._claude.body(request)}))
 
-    async def _upload(self, tag: str, lines: Sequence[bytes]) -> str:
-        return ""
-
     async def _create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str:
-        if not (job := await self._jobs.create(requests=[json.loads(line) for line in lines])).id:
-            raise ValueError("the job has no id")
-        return job.id
+        return named((await self._jobs.create(requests=[json.loads(line) for line in lines])).id)
 
     async def _find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None:
         """A job of the right size and age is ours if its results name our requests."""
@@ -55,9 +50,6 @@ class ClaudeBatches(BatchApi):
     async def _download(self, file: str) -> bytes:
         return b"".join([json_line(result.to_dict(mode="json")) async for result in await self._jobs.results(file)])
 
-    def _key_of(self, result: Json) -> object:
-        return result["custom_id"]
-
     def _read(self, result: Json) -> Reply:
         if (outcome := result["result"])["type"] != "succeeded":
             error = (outcome.get("error") or {}).get("error") or {}
@@ -66,9 +58,3 @@ class ClaudeBatches(BatchApi):
 
     async def _cancel(self, job_id: str) -> None:
         await self._jobs.cancel(job_id)
-
-    async def _uploads(self, tag: str) -> list[str]:
-        return []
-
-    async def _delete(self, file: str) -> None:
-        """There is none."""

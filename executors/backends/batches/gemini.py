@@ -7,7 +7,7 @@ from datetime import datetime
 
 from google.genai import types
 
-from strategy_search.executors.backends.batches import BatchApi, Ending, Job, Line, json_line
+from strategy_search.executors.backends.batches import BatchApi, Ending, Job, Line, json_line, named
 from strategy_search.executors.backends.content import Json, given
 from strategy_search.executors.backends.gemini import Gemini, config_of, content_of
 from strategy_search.executors.calls import Reply, Request, Role
@@ -26,6 +26,8 @@ _GENERATION |= {"response_mime_type", "response_json_schema"}
 
 
 class GeminiBatches(BatchApi):
+    key_field = "key"
+
     def __init__(self, backend: Gemini, role: Role) -> None:
         super().__init__(backend, role)
         self._gemini, self._sdk = backend, backend.client.aio
@@ -41,16 +43,16 @@ class GeminiBatches(BatchApi):
 
     async def _upload(self, tag: str, lines: Sequence[bytes]) -> str:
         config = types.UploadFileConfig(mime_type="jsonl", display_name=tag)
-        return _named((await self._sdk.files.upload(file=io.BytesIO(b"".join(lines)), config=config)).name)
+        return named((await self._sdk.files.upload(file=io.BytesIO(b"".join(lines)), config=config)).name)
 
     async def _create(self, tag: str, route: str, file: str, lines: Sequence[bytes]) -> str:
         model = self._gemini.model.model.removeprefix("models/")
-        return _named((await self._sdk.batches.create(model=model, src=file, config={"display_name": tag})).name)
+        return named((await self._sdk.batches.create(model=model, src=file, config={"display_name": tag})).name)
 
     async def _find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None:
         async for job in await self._sdk.batches.list(config={"page_size": 100}):
             if job.display_name == tag:
-                return Job(id=_named(job.name))
+                return Job(id=named(job.name))
         return None
 
     async def _status(self, job_id: str) -> Job:
@@ -71,9 +73,6 @@ class GeminiBatches(BatchApi):
     async def _download(self, file: str) -> bytes:
         return await self._sdk.files.download(file=file)
 
-    def _key_of(self, result: Json) -> object:
-        return result["key"]
-
     def _read(self, result: Json) -> Reply:
         if error := result.get("error") or result.get("status") or result["response"].get("error"):
             raise self._unanswered(error, isinstance(error, dict) and error.get("code") in _INVALID_ARGUMENT)
@@ -85,13 +84,7 @@ class GeminiBatches(BatchApi):
 
     async def _uploads(self, tag: str) -> list[str]:
         files = await self._sdk.files.list(config={"page_size": 100})
-        return [_named(file.name) async for file in files if file.display_name == tag]
+        return [named(file.name) async for file in files if file.display_name == tag]
 
     async def _delete(self, file: str) -> None:
         await self._sdk.files.delete(name=file)
-
-
-def _named(name: str | None) -> str:
-    if not name:
-        raise ValueError("it has no name")
-    return name

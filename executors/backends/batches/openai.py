@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, cast
 
-from strategy_search.executors.backends.batches import BatchApi, Ending, Job, Line, json_line
+from strategy_search.executors.backends.batches import BatchApi, Ending, Job, Line, json_line, named
 from strategy_search.executors.backends.content import Json, data_url
 from strategy_search.executors.backends.openai_images import Images
 from strategy_search.executors.backends.openai_responses import Responses
@@ -43,9 +43,7 @@ class OpenAIBatches(BatchApi):
         job = await self._sdk.batches.create(
             input_file_id=file, endpoint=cast(Any, route), completion_window="24h", metadata={_TAG: tag}
         )
-        if not job.id:
-            raise ValueError("the job has no id")
-        return job.id
+        return named(job.id)
 
     async def _find(self, tag: str, keys: Collection[str], sent_at: datetime, known: Collection[str]) -> Job | None:
         async for job in self._sdk.batches.list(limit=100):
@@ -72,9 +70,6 @@ class OpenAIBatches(BatchApi):
 
     async def _download(self, file: str) -> bytes:
         return (await self._sdk.files.content(file)).content
-
-    def _key_of(self, result: Json) -> object:
-        return result["custom_id"]
 
     def _read(self, result: Json) -> Reply:
         response = result.get("response") or {}
