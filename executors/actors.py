@@ -1,4 +1,4 @@
-"""The Ray actors: workers that each hold many episodes, and one host for each in-process model."""
+"""The Ray actors: workers that each hold many episodes, and one host for each in-process model and for the encoders."""
 
 import asyncio
 import itertools
@@ -12,11 +12,11 @@ import ray
 from pydantic import SecretStr
 
 from strategy_search.executors import backends
-from strategy_search.executors.calls import Backend, Fault, Model, Reply, Request, Role
+from strategy_search.executors.calls import Backend, Fault, Model, Role
 from strategy_search.executors.cluster import REAL_HOME
 from strategy_search.executors.gateway import CallFailed, Deferred, Gateway, Record, Ticket
 from strategy_search.executors.learning.encoders import LocalEncoders
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.workbench import Workbench, WorkerLost
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.kernel.frozen import fingerprint
@@ -39,14 +39,11 @@ class Worker:
         _restore_home()
         self._keys = keys
         self._ledger = _RemoteLedger(is_thrifty)
-        self._bench = Workbench(Gateway(self._ledger, self._connect), sandbox, _SharedEncoders())
+        encoders = _Shared("encoders", LocalEncoders, partial(WorkerLost, "the process that holds the encoders died"))
+        self._bench = Workbench(Gateway(self._ledger, self._connect), sandbox, encoders)
 
     async def perform(self, work: Callable[..., Awaitable[object]], args: Any, kwargs: Any) -> object:
-        try:
-            return await work(self._bench, *args, **kwargs)
-        except (BadInput, CallFailed, Deferred, RunStopped, WorkerLost) as expected:
-            # As a value, so that Ray does not write a traceback into its message.
-            return expected
+        return await _outcome(work(self._bench, *args, **kwargs))
 
     async def asks(self) -> list[Ask]:
         outbox = self._ledger.outbox
@@ -58,7 +55,10 @@ class Worker:
 
     def _connect(self, model: Model, role: Role) -> Backend:
         if backends.is_resident(model):
-            return _SharedModel(model, role)
+            lost = partial(Fault, "transient", f"the process that holds {model.model} died", billed=False)
+            return _Shared(
+                fingerprint([model.provider, model.model]), partial(backends.connect, model, role, None), lost
+            )
         key = self._keys.get(model)
         return backends.connect(model, role, key.get_secret_value() if key else None)
 
@@ -83,90 +83,64 @@ class _RemoteLedger:
         number = next(self._numbers)
         answer = self.waiting[number] = asyncio.get_running_loop().create_future()
         self.outbox.put_nowait((number, method, args))
-        if isinstance(value := await asyncio.shield(answer), Exception):
-            raise value
-        return value
+        return value_of(await asyncio.shield(answer))
 
 
-class ModelHost:
-    def __init__(self, model: Model, role: Role) -> None:
-        _prepare_for_a_model()
-        self._backend = backends.connect(model, role, None)
+class Host:
+    """Holds what all workers share because it is large: a model's back end, or the encoders."""
 
-    async def send(self, request: Request) -> Reply | Fault:
-        try:
-            return await self._backend.send(request)
-        except Fault as fault:
-            return fault
+    def __init__(self, make: Callable[[], object]) -> None:
+        _restore_home()
+        # Ray allows an actor as many threads as the CPUs that it reserves, and this one reserves none.
+        os.environ["OMP_NUM_THREADS"] = str(usable_cores())
+        # Threads that spin while they wait all but stop when another program takes one of their cores.
+        os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+        self._held = make()
+
+    async def perform(self, method: str, *args: object) -> object:
+        return await _outcome(getattr(self._held, method)(*args))
 
 
-class _SharedModel:
-    """The back end for a model in a `ModelHost`. The first worker to need the host starts it, again if it died."""
+class _Shared:
+    """Stands in for what a `Host` holds. The first worker to need the host starts it, again if it died."""
 
-    def __init__(self, model: Model, role: Role) -> None:
-        self._model, self._role = model, role
+    def __init__(self, name: str, make: Callable[[], object], lost: Callable[[], Exception]) -> None:
+        self._name, self._make, self._lost = name, make, lost
         self._host: Any = None
         self._finding = asyncio.Lock()
-
-    async def send(self, request: Request) -> Reply:
-        name = fingerprint([self._model.provider, self._model.model])
-        async with self._finding:
-            self._host = host = self._host or await asyncio.to_thread(_shared, ModelHost, name, self._model, self._role)
-        try:
-            reply: Reply | Fault = await host.send.remote(request)
-        except ray.exceptions.RayActorError as error:
-            self._host = None
-            raise Fault("transient", f"the process that holds {self._model.model} died", billed=False) from error
-        if isinstance(reply, Fault):
-            raise reply
-        return reply
+        self.send, self.see, self.read = (partial(self._perform, method) for method in ("send", "see", "read"))
 
     async def close(self) -> None:
         self._host = None
 
-
-class EncoderHost:
-    def __init__(self) -> None:
-        _prepare_for_a_model()
-        self._encoders = LocalEncoders()
-
-    async def perform(self, method: str, *args: Any) -> Any:
-        try:
-            return await getattr(self._encoders, method)(*args)
-        except (BadInput, RunStopped) as error:
-            return error
-
-
-class _SharedEncoders:
-    def __init__(self) -> None:
-        self._host: Any = None
-        self._finding = asyncio.Lock()
-        self.see, self.read = partial(self._perform, "see"), partial(self._perform, "read")
-
     async def _perform(self, method: str, *args: Any) -> Any:
         async with self._finding:
-            self._host = host = self._host or await asyncio.to_thread(_shared, EncoderHost, "encoders")
+            self._host = host = self._host or await asyncio.to_thread(self._find)
         try:
-            result = await host.perform.remote(method, *args)
+            return value_of(await host.perform.remote(method, *args))
         except ray.exceptions.RayActorError as error:
             self._host = None
-            raise WorkerLost("the process that holds the encoders died") from error
-        if isinstance(result, Exception):
-            raise result
-        return result
+            raise self._lost() from error
+
+    def _find(self) -> Any:
+        gpus = _GPU_SHARE if ray.cluster_resources().get("GPU") else 0
+        return (
+            ray.remote(Host).options(name=self._name, get_if_exists=True, num_cpus=0, num_gpus=gpus).remote(self._make)
+        )
 
 
-def _shared(host: type, name: str, *args: object) -> Any:
-    gpus = _GPU_SHARE if ray.cluster_resources().get("GPU") else 0
-    return ray.remote(host).options(name=name, get_if_exists=True, num_cpus=0, num_gpus=gpus).remote(*args)
+async def _outcome(work: Awaitable[object]) -> object:
+    """An expected error goes back as a value, so that Ray does not write a traceback into its message."""
+    try:
+        return await work
+    except (BadInput, CallFailed, Deferred, Fault, RunStopped, WorkerLost) as expected:
+        return expected
 
 
-def _prepare_for_a_model() -> None:
-    _restore_home()
-    # Ray allows an actor as many threads as the CPUs that it reserves, and this one reserves none.
-    os.environ["OMP_NUM_THREADS"] = str(usable_cores())
-    # Threads that spin while they wait all but stop when another program takes one of their cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+def value_of(outcome: object) -> Any:
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def usable_cores() -> int:

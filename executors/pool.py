@@ -12,11 +12,11 @@ import ray
 from pydantic import SecretStr
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from strategy_search.executors.actors import Ask, Worker, usable_cores
+from strategy_search.executors.actors import Ask, Worker, usable_cores, value_of
 from strategy_search.executors.agent import Job
 from strategy_search.executors.calls import Fault, Model
 from strategy_search.executors.gateway import Ledger
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.workbench import P, T, Workbench, WorkerLost
 from strategy_search.kernel.errors import RunStopped
 
@@ -94,15 +94,13 @@ class _Link:
     async def perform(self, work: object, args: object, kwargs: object) -> object:
         self.load += 1
         try:
-            result = await self._actor.perform.remote(work, args, kwargs)
+            outcome = await self._actor.perform.remote(work, args, kwargs)
         except _LOST as error:
             await self.close()
             raise WorkerLost(f"a Ray worker died: {str(error).splitlines()[0]}") from error
         finally:
             self.load -= 1
-        if isinstance(result, Exception):
-            raise result
-        return result
+        return value_of(outcome)
 
     async def close(self) -> None:
         if not self.listening.done():
