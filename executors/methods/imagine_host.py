@@ -1,6 +1,7 @@
 """The host's side of the `imagine` toolkit: SAM, where there is one, and what kind of scene a picture shows."""
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from strategy_search.executors.methods.scenes import require_extra
@@ -18,15 +19,13 @@ def notes(specialists: Specialists) -> list[str]:
 
 
 def services(scope: Scope) -> Mapping[str, Service]:
-    calls = 0
+    calls = count(1)
 
     async def segment_at(arguments: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
         """No picture comes back where OpenCV is to do it."""
-        nonlocal calls
-        calls += 1
         if not scope.specialists.segmenter:
             return None, ()
-        if calls > MAX_SEGMENTS:
+        if next(calls) > MAX_SEGMENTS:
             raise ToolError(f"one question allows {MAX_SEGMENTS} calls of the segmenter: give focus a box")
         x, y = point_in(arguments, "point")
         reply = await consult(scope, scope.specialists.segmenter, only_picture(pictures), task="segment_at", x=x, y=y)

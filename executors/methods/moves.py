@@ -1,7 +1,5 @@
 """The tools that a task's environment adds to every strategy that has any, as sandboxed code sees them."""
 
-from dataclasses import dataclass, field
-
 from PIL import Image
 
 from strategy_search.executors.methods.viewport import Viewport
@@ -10,15 +8,10 @@ from strategy_search.executors.toolkits.edit.arguments import values
 
 __all__ = ["act", "drag"]
 
-
-@dataclass
-class World:
-    picture: Image.Image | None = None
-    """As the last move left it."""
-    viewport: Viewport = field(default_factory=Viewport)
-
-
-world = World()
+# A sandbox is one episode's, and so are these.
+viewport = Viewport()
+picture: Image.Image | None = None
+"""The world as the last move left it."""
 
 
 def act(moves: str) -> None:
@@ -32,6 +25,7 @@ def drag(start: tuple[float, float], end: tuple[float, float]) -> None:
 
 
 def _play(service: str, **arguments: object) -> None:
-    result, (world.picture,) = ask_host(service, **arguments)
+    global picture
+    result, (picture,) = ask_host(service, **arguments)
     print(result)
-    world.viewport.show(world.picture)
+    viewport.show(picture)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,7 +20,6 @@ from strategy_search.executors.calls import Message, Model, Request
 from strategy_search.executors.methods.placement import Placement
 from strategy_search.executors.methods.scenes.eye import Eye, vector
 from strategy_search.executors.methods.scenes.lifting import START, Orbit
-from strategy_search.executors.methods.scenes.raster import Overcrowded
 from strategy_search.executors.methods.scenes.stage import Stage
 from strategy_search.executors.toolkits.colours import Mask
 from strategy_search.executors.toolkits.toolkit import Answer, Scope, Service, ToolError, only_picture, point_in
@@ -59,7 +59,7 @@ def services(scope: Scope) -> Mapping[str, Service]:
 class _Space:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._renders = 0
+        self._renders = count(1)
 
     @cached_property
     def _stage(self) -> Stage:
@@ -76,11 +76,8 @@ class _Space:
 
     async def lift(self, arguments: Arguments, pictures: Sequence[Picture]) -> Answer:
         self._count_render()
-        try:
-            async with _places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_ORBITS_AT_ONCE)):
-                return await self._lift(await asyncio.to_thread(self._orbit, arguments, pictures))
-        except Overcrowded as error:
-            raise ToolError(str(error)) from error
+        async with _places.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_ORBITS_AT_ONCE)):
+            return await self._lift(await asyncio.to_thread(self._orbit, arguments, pictures))
 
     async def _lift(self, orbit: Orbit) -> Answer:
         tracker = self._scope.specialists.tracker
@@ -108,8 +105,6 @@ class _Space:
             return None, [_picture(self._stage.look(self._eye(look, point_in(arguments, "at")), cursor))]
         except ValidationError as error:
             raise ToolError(explain(error).strip()) from error
-        except Overcrowded as error:
-            raise ToolError(str(error)) from error
 
     def _eye(self, look: _Look, at: tuple[float, float]) -> Eye:
         eye, pixel = self._stage.eye, self._stage.pixel(at)
@@ -153,8 +148,7 @@ class _Space:
 
     def _count_render(self) -> None:
         # They cost no money, so the episode's cap would never end a loop of them.
-        self._renders += 1
-        if self._renders > MAX_RENDERS:
+        if next(self._renders) > MAX_RENDERS:
             raise ToolError(f"one question allows {MAX_RENDERS} calls of focus and look in a 3D scene")
 
 

@@ -59,8 +59,7 @@ def ink_mask(image: Image.Image) -> Mask:
     if np.median(np.abs(np.diff(pixels[::step, :, 1].astype(np.int16), append=0))) > 2:
         pixels = np.asarray(cv2.GaussianBlur(pixels, (0, 0), 1.2))
     # A broad rim, since a table's frame can fill a narrow one, and one large shape can fill most of the picture.
-    red, green, blue = np.median(rim(pixels, 7), axis=0)
-    strength = distance(pixels, (int(red), int(green), int(blue)))
+    strength = distance(pixels, background(pixels, 7))
     split, _ = cv2.threshold(strength, 0, 255, cv2.THRESH_BINARY | cv2.THRESH_OTSU)
     grain = 3 * float(np.median(strength[::step, ::step]))
     # Beside black, a pale mark would fall under the best split.
@@ -78,8 +77,8 @@ def to_rgb(colour: Colour) -> RGB:
     raise ValueError(f"unknown colour {colour!r}: use (r, g, b) in whole numbers to 255, or {', '.join(COLOURS)}")
 
 
-def background(pixels: NDArray[np.uint8]) -> RGB:
-    red, green, blue = np.median(rim(pixels), axis=0)
+def background(pixels: NDArray[np.uint8], narrowness: int = 40) -> RGB:
+    red, green, blue = np.median(rim(pixels, narrowness), axis=0)
     return int(red), int(green), int(blue)
 
 
@@ -94,12 +93,9 @@ def rim(pixels: NDArray[np.uint8], narrowness: int = 40) -> NDArray[np.uint8]:
 def distance(pixels: NDArray[np.uint8], rgb: RGB) -> NDArray[np.uint8]:
     """The largest difference in any channel."""
     table = np.abs(np.arange(256)[:, None] - rgb).astype(np.uint8)
-    return _largest(np.asarray(cv2.LUT(pixels, table[None])))
-
-
-def _largest(pixels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    apart = np.asarray(cv2.LUT(pixels, table[None]), np.uint8)
     # Many times faster than reducing over the short last axis.
-    return np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2])
+    return np.maximum(np.maximum(apart[..., 0], apart[..., 1]), apart[..., 2])
 
 
 def _named(pixels: NDArray[np.uint8], name: str) -> Mask:

@@ -10,7 +10,7 @@ import re
 import warnings
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from importlib.util import decode_source, find_spec
@@ -31,7 +31,7 @@ class OwnToolkit(Toolkit):
     needs: tuple[str, ...] = ()
     """The modules that it imports whatever happens, so that it cannot load without them."""
 
-    @property
+    @cached_property
     def tools(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in self.parsed_tools}
 
@@ -121,9 +121,7 @@ def _offered(tree: ast.Module) -> list[ast.FunctionDef]:
             case ast.Assign([ast.Name("__all__")], listed) | ast.AnnAssign(ast.Name("__all__"), value=listed):
                 if not isinstance(listed, ast.List | ast.Tuple):
                     raise BadInput("`__all__` must be a plain list of names")
-                names = [
-                    str(name.value) if isinstance(name, ast.Constant) else ast.unparse(name) for name in listed.elts
-                ]
+                names = [str(one.value) if isinstance(one, ast.Constant) else ast.unparse(one) for one in listed.elts]
     if not names:
         raise BadInput("it defines no function to offer as a tool")
     for name in names:
@@ -144,10 +142,5 @@ def _tool(function: ast.FunctionDef) -> Tool:
     positional = [*given.posonlyargs, *given.args]
     required = positional[: len(positional) - len(given.defaults)]
     required += [one for one, default in zip(given.kwonlyargs, given.kw_defaults, strict=True) if default is None]
-    return Tool(
-        name=function.name,
-        signature=f"({ast.unparse(given)})",
-        doc=ast.get_docstring(function) or "",
-        required=tuple(one.arg for one in required),
-        returns=ast.unparse(function.returns) if function.returns else "",
-    )
+    doc = ast.get_docstring(function) or ""
+    return Tool(function.name, f"({ast.unparse(given)})", doc, tuple(one.arg for one in required))

@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import Any
 
 from strategy_search.executors.calls import Message, Model, Reply, Request
@@ -17,12 +18,11 @@ _EDGE = 1024
 
 
 def services(scope: Scope) -> Mapping[str, Service]:
-    calls = 0
+    calls = count(1)
 
     async def serve(task: str, model: str, arguments: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
-        nonlocal calls
         # They cost no money, so the episode's cap would never end a loop of them.
-        if (calls := calls + 1) > MAX_CALLS:
+        if next(calls) > MAX_CALLS:
             raise ToolError(f"one question allows {MAX_CALLS} calls of the vision models, and they are used up")
         if not model:
             raise ToolError("there is no model for that in the config's [specialists]")

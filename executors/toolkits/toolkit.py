@@ -4,6 +4,7 @@ import importlib
 import inspect
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from pydantic import JsonValue
@@ -78,17 +79,13 @@ class Tool:
     doc: str
     required: tuple[str, ...]
     """The parameters that a call must give."""
-    returns: str
-    """The annotation of its result, if it has one."""
 
     @classmethod
-    def of(cls, name: str, signature: inspect.Signature, doc: str) -> Self:
-        parameters = [parameter.replace(annotation=parameter.empty) for parameter in signature.parameters.values()]
+    def of(cls, name: str, function: Callable[..., object]) -> Self:
+        parameters = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
         starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         required = tuple(one.name for one in parameters if one.default is one.empty and one.kind not in starred)
-        result = signature.return_annotation
-        returns = "" if result is signature.empty else inspect.formatannotation(result)
-        return cls(name, str(inspect.Signature(parameters)), doc, required, returns)
+        return cls(name, str(inspect.Signature(parameters)), inspect.getdoc(function) or "", required)
 
     def describe(self, has_generator: bool) -> str:
         always, _, optional = self.doc.partition(WITH_A_GENERATOR)
@@ -117,11 +114,10 @@ class Toolkit:
     moves_by_pointing: bool = False
     """Whether an environment must then refuse moves that are spelled out."""
 
-    @property
+    @cached_property
     def tools(self) -> dict[str, Tool]:
         module = importlib.import_module(self.module)
-        functions = {name: getattr(module, name) for name in module.__all__}
-        return {name: Tool.of(name, inspect.signature(f), inspect.getdoc(f) or "") for name, f in functions.items()}
+        return {name: Tool.of(name, getattr(module, name)) for name in module.__all__}
 
     def describe(self, has_generator: bool) -> str:
         """The tools as a model reads them, from their own signatures and docstrings."""

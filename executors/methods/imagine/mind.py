@@ -28,11 +28,11 @@ class Mind:
         self._rivals: list[Point] = []
         self._surface: Mask | None = None
         self._is_environment = is_environment
-        self._world_seen = moves.world.picture
+        self._world_seen = moves.picture
 
     def catch_up(self) -> None:
         """An environment has the last word on what its scene looks like."""
-        if self._is_environment and (picture := moves.world.picture) and picture is not self._world_seen:
+        if self._is_environment and (picture := moves.picture) and picture is not self._world_seen:
             self.scene, self._world_seen = Plane(picture), picture
             self._start_afresh()
 
@@ -101,12 +101,12 @@ class Mind:
         if self._rivals:
             pair = (self.scene.view(place, self.region) for place in self._rivals[:2])
             labelled = (draw(view, "dot", [(0.02, 0.06)], "black", name) for name, view in zip("12", pair, strict=True))
-            moves.world.viewport.show(stitch(*labelled))
+            moves.viewport.show(stitch(*labelled))
             print(f"Placement 1 is on the left and 2 on the right. Choices left: {len(self._rivals) - 1}.")
             return
         can_move = "move" in MODES[self.mode]
         bounds = self.region if self._surface is None else self._surface
-        moves.world.viewport.show(self.scene.view(self.cursor, bounds, self._step if can_move else None))
+        moves.viewport.show(self.scene.view(self.cursor, bounds, self._step if can_move else None))
         facts = ["Cursor: ({:.3f}, {:.3f}).".format(*self.cursor)]
         if can_move:
             facts.append(f"Next step: {self._step:.3f}.")

@@ -83,13 +83,9 @@ def tidied(path: Path, tables: dict[str, Table]) -> bytes:
     chunks, vertices = tables["chunk"], tables["vertex"]
     has_colours = chunks.has(_COLOUR_BOUNDS)
     colours = chunks.read(path, _COLOUR_BOUNDS) if has_colours else np.tile([0, 0, 0, 1, 1, 1], (chunks.rows, 1))
+    bounds = np.hstack([chunks.read(path, _BOUNDS), colours]).astype("f4")
     parts = [
-        (
-            "chunk",
-            "float",
-            f"{_BOUNDS} {_COLOUR_BOUNDS}",
-            np.hstack([chunks.read(path, _BOUNDS), colours]).astype("f4"),
-        ),
+        ("chunk", "float", f"{_BOUNDS} {_COLOUR_BOUNDS}", bounds),
         ("vertex", "uint", _PACKED, vertices.read(path, _PACKED, "u4")),
     ]
     if "sh" in tables and (names := tables["sh"].higher_harmonics):

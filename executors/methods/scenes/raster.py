@@ -18,6 +18,7 @@ from strategy_search.executors.methods.scenes.eye import Doubles, Eye
 from strategy_search.executors.methods.scenes.gaussians import Floats, Gaussians, Indices
 from strategy_search.executors.methods.scenes.kernels import TILE
 from strategy_search.executors.toolkits.colours import Mask
+from strategy_search.executors.toolkits.toolkit import ToolError
 from strategy_search.kernel.errors import BadInput
 
 MAX_OVERLAPS = 200_000_000
@@ -26,8 +27,8 @@ _THREADS = min(os.cpu_count() or 1, 16)
 _pool = ThreadPoolExecutor(_THREADS, "raster")
 
 
-class Overcrowded(BadInput):
-    """A view that would need more memory than any sensible one does."""
+class Overcrowded(BadInput, ToolError):
+    """A view that would need more memory than any sensible one does. Where code asked for it, the code is told."""
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,8 @@ class Splats:
             rows = np.empty((room, kernels.COLUMNS), np.float32)
             boxes, seen = np.empty((room, 4), np.int16), np.empty(room, np.int32)
             count = kernels.project(chunk, _lens(eye), first, rows, boxes, seen)
-            return cls(
-                eye, rows[:count], boxes[:count], seen[:count] if ids is None else ids[seen[:count]].astype("i4")
-            )
+            shown = seen[:count] if ids is None else ids[seen[:count]].astype("i4")
+            return cls(eye, rows[:count], boxes[:count], shown)
 
         return cls.merged(list(_pool.map(project, range(0, max(len(gaussians.means), 1), _CHUNK))))
 
@@ -115,11 +115,7 @@ class Frame:
 
 
 def render(gaussians: Gaussians, eye: Eye) -> Frame:
-    return draw(Splats.of(gaussians, eye))
-
-
-def draw(splats: Splats) -> Frame:
-    size = (splats.eye.height, splats.eye.width)
+    splats, size = Splats.of(gaussians, eye), (eye.height, eye.width)
     return _drawn(splats, splats.tiles, np.full((*size, 3), 255, np.uint8), np.full(size, -1, np.int32))
 
 

@@ -46,15 +46,8 @@ def tiles(image: Image.Image, rows: int = 2, columns: int = 2, overlap: float = 
     """Cut into a list of parts in reading order, each reaching into its neighbours by a share of its own size."""
     rows, columns = round(number("rows", rows, 1, 50)), round(number("columns", columns, 1, 50))
     reach = number("overlap", overlap, 0, 1)
-    return [
-        crop(
-            image,
-            np.clip(
-                [(x - reach) / columns, (y - reach) / rows, (x + 1 + reach) / columns, (y + 1 + reach) / rows], 0, 1
-            ).tolist(),
-        )
-        for y, x in np.ndindex(rows, columns)
-    ]
+    boxes = [(x - reach, y - reach, x + 1 + reach, y + 1 + reach) for y, x in np.ndindex(rows, columns)]
+    return [crop(image, box) for box in np.divide(boxes, (columns, rows) * 2).clip(0, 1).tolist()]
 
 
 def zoom(image: Image.Image, factor: float = 2, x: float = 0.5, y: float = 0.5) -> Image.Image:
@@ -68,18 +61,18 @@ def zoom(image: Image.Image, factor: float = 2, x: float = 0.5, y: float = 0.5) 
 def trim(image: Image.Image, margin: float = 0.05) -> Image.Image:
     """Cut away the empty background, even a noisy one, leaving a margin as a share of the content's size."""
     image = as_image(image)
-    return _crop_around(image, _extent(_content(pixels_of(image))) or (0, 0, *image.size), margin)
+    return _crop_around(image, extent(_content(pixels_of(image))) or (0, 0, *image.size), margin)
 
 
 def crop_to_colour(image: Image.Image, colour: Colour, margin: float = 0.1) -> Image.Image:
     """Crop to whatever has this colour (a name such as "red", "vivid" for any hue, or (r, g, b)), ignoring specks.
     The margin is a share of that box's longer side; slightly negative cuts inside it."""
     image = as_image(image)
-    box = _extent(colour_mask(image, colour))
+    box = extent(colour_mask(image, colour))
     if box is None:
         sample = image.copy()
         sample.thumbnail((768, 768), Image.Resampling.NEAREST)
-        present = ", ".join(name for name in COLOURS if _extent(colour_mask(sample, name)))
+        present = ", ".join(name for name in COLOURS if extent(colour_mask(sample, name)))
         raise ValueError(f"nothing in the picture is {colour}; it has {present or 'no clear colour'}")
     return _crop_around(image, box, margin)
 
@@ -139,7 +132,7 @@ def flip(image: Image.Image, direction: str = "horizontal") -> Image.Image:
 
 def has_mark(mask: Mask) -> bool:
     """Whether a mask holds more than specks, so that there is something to crop to."""
-    return _extent(mask) is not None
+    return extent(mask) is not None
 
 
 def _content(pixels: NDArray[np.uint8]) -> Mask:
@@ -151,7 +144,7 @@ def _content(pixels: NDArray[np.uint8]) -> Mask:
     return difference > max(6, 3 + 2.2 * float(np.quantile(rim(difference), 0.85)))
 
 
-def _extent(mask: Mask) -> Box | None:
+def extent(mask: Mask) -> Box | None:
     """The box around a mask without its specks: the pieces that are tiny, and far smaller than the largest."""
     joined = cv2.dilate(mask.view(np.uint8), np.ones((2, 2), np.uint8))
     pieces = np.asarray(cv2.connectedComponents(joined)[1], np.int32)

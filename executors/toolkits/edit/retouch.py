@@ -135,27 +135,21 @@ def inpaint(image: Image.Image, box: Sequence[float] | None = None, colour: Colo
     hole[top:bottom, left:right] = True
     if colour is not None:
         hole &= _grown(colour_mask(image, colour), 5)
-    return fill_hole(image, hole)
-
-
-def fill_hole(image: Image.Image, hole: Mask) -> Image.Image:
-    """Inpaint under a mask. The fill is smooth, so a large one is worked out at a smaller size."""
     if hole.all():
         raise ValueError("that would erase the whole picture, and leave nothing to fill it from")
+    return _filled(image, hole) if hole.any() else image.copy()
+
+
+def _filled(image: Image.Image, hole: Mask) -> Image.Image:
+    """The fill is smooth, so a large one is worked out at a smaller size."""
+    x, y, width, height = cv2.boundingRect(hole.view(np.uint8))
+    edge = 8 + max(width, height) // 50
+    box = max(0, x - edge), max(0, y - edge), min(image.width, x + width + edge), min(image.height, y + height + edge)
+    patch, mask = image.crop(box), Image.fromarray(hole).crop(box).convert("L")
+    step = math.ceil(max(patch.size) / _INPAINT_EDGE)
+    filled = cv2.inpaint(np.asarray(patch.reduce(step)), np.asarray(mask.reduce(step)), 3, cv2.INPAINT_TELEA)
     result = image.copy()
-    if hole.any():
-        x, y, width, height = cv2.boundingRect(hole.view(np.uint8))
-        edge = 8 + max(width, height) // 50
-        box = (
-            max(0, x - edge),
-            max(0, y - edge),
-            min(image.width, x + width + edge),
-            min(image.height, y + height + edge),
-        )
-        patch, mask = image.crop(box), Image.fromarray(hole[box[1] : box[3], box[0] : box[2]]).convert("L")
-        step = math.ceil(max(patch.size) / _INPAINT_EDGE)
-        filled = cv2.inpaint(np.asarray(patch.reduce(step)), np.asarray(mask.reduce(step)), 3, cv2.INPAINT_TELEA)
-        result.paste(Image.fromarray(filled).resize(patch.size, Image.Resampling.BILINEAR), box, mask)
+    result.paste(Image.fromarray(filled).resize(patch.size, Image.Resampling.BILINEAR), box, mask)
     return result
 
 
@@ -181,10 +175,8 @@ def _inks(pixels: NDArray[np.uint8], ground: RGB, strength: NDArray[np.uint8]) -
 def _line(length: int, angle: float) -> NDArray[np.uint8]:
     reach = length // 2
     kernel = np.zeros((2 * reach + 1, 2 * reach + 1), np.uint8)
-    steps = np.arange(length) - reach
-    kernel[
-        reach + np.rint(steps * math.sin(angle)).astype(int), reach + np.rint(steps * math.cos(angle)).astype(int)
-    ] = 1
+    rows, columns = reach + np.rint(np.outer((math.sin(angle), math.cos(angle)), np.arange(length) - reach)).astype(int)
+    kernel[rows, columns] = 1
     return kernel
 
 

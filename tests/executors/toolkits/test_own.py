@@ -59,7 +59,7 @@ def configured(tmp_path):
 def test_its_docstrings_reach_the_prompt(configured, encoding, newline):
     setup = configured(GAUGES.replace("\n", newline), encoding=encoding).setup()
     (tool,) = setup.catalogue["gauges"].tools.values()
-    assert (tool.name, tool.required, tool.returns) == ("needle", ("turns",), "float")
+    assert (tool.name, tool.required) == ("needle", ("turns",))
     assert f"Reads dials.\n- needle(turns, *, digits=2): {tool.doc}\n" in pin(NEEDLE, setup).framing.system
     assert pin(Strategy(name="x"), setup).framing.own_toolkits == {}
 
