@@ -7,7 +7,8 @@ from contextlib import AsyncExitStack
 import psutil
 from PIL import Image, ImageDraw
 
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.pictures import Picture
 
 CELLS = {

@@ -18,8 +18,9 @@ from strategy_search.executors.framing import Setup
 from strategy_search.executors.gateway import CallFailed, Deferred, Patience, Record
 from strategy_search.executors.learning.encoders import Encoders
 from strategy_search.executors.replies import split_reply
-from strategy_search.executors.sandbox import SandboxUnavailable, Session
 from strategy_search.executors.sandbox.crowd import CrowdedOut
+from strategy_search.executors.sandbox.launcher import SandboxUnavailable
+from strategy_search.executors.sandbox.session import Session
 from strategy_search.executors.toolkits.catalogue import (
     ENVIRONMENT_TOOLKIT,
     PROGRAM_TOOLKIT,

@@ -8,7 +8,8 @@ from strategy_search.executors import backends
 from strategy_search.executors.calls import Request
 from strategy_search.executors.gateway import Gateway, Ledger, Record
 from strategy_search.executors.learning.encoders import Encoders, LocalEncoders
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -10,7 +10,7 @@ from pathlib import Path
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Part
 from strategy_search.executors.framing import render
-from strategy_search.executors.sandbox import libraries
+from strategy_search.executors.sandbox.installation import libraries
 from strategy_search.executors.toolkits.catalogue import DEFAULT_TOOLKITS, PROGRAM_TOOLKIT
 from strategy_search.kernel.episode import Asked, Episode, Guessed
 from strategy_search.kernel.item import Item

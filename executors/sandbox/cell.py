@@ -7,14 +7,15 @@ import signal
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from strategy_search.executors.sandbox import host, installation, wire
+from strategy_search.kernel.frozen import encodable
 
 _MAX_ERROR = 800
 _MAX_FRAMES = 3
@@ -47,6 +48,7 @@ class Notebook:
 
     def run(self, code: str) -> tuple[str, bool]:
         """The text, and whether the code raised. Its pictures are left in `host.link`."""
+        host.link.shown, host.link.overflowed, host.link.calls = [], False, 0
         name = f"<block {len(self._sources) + 1}>"
         self._sources[name] = re.split(r"\r\n?|\n", code)
         printed = sys.stdout = sys.stderr = _Printed()
@@ -55,8 +57,14 @@ class Notebook:
             signal.signal(signal.SIGPROF, _interrupt)
             signal.setitimer(signal.ITIMER_PROF, self._seconds)
             try:
-                with _toolkits_finishing():
-                    self._execute(code, name)
+                self._execute(code, name)
+            except Exception:
+                # Not after the time has run out, when nothing would stop it.
+                with suppress(Exception):
+                    host.link.after_block()
+                raise
+            else:
+                host.link.after_block()
             finally:
                 signal.setitimer(signal.ITIMER_PROF, 0)
         except _OutOfTime:
@@ -69,7 +77,7 @@ class Notebook:
         parts = [_shorten(_scrub(printed.getvalue()), wire.MAX_TEXT).rstrip()]
         if host.link.overflowed:
             parts.append(f"[Only the first {wire.MAX_PICTURES} pictures are shown.]")
-        return "\n".join(filter(None, [*parts, failure])), bool(failure)
+        return encodable("\n".join(filter(None, [*parts, failure]))), bool(failure)
 
     def _execute(self, code: str, name: str) -> None:
         tree = ast.parse(code, name)
@@ -116,23 +124,6 @@ def redirect_figures() -> None:
 
 def _replace(owner: object, name: str, viewer: Callable[..., None]) -> None:
     setattr(owner, name, viewer)
-
-
-@contextmanager
-def _toolkits_finishing() -> Iterator[None]:
-    """Not after the time has run out, when nothing would stop them."""
-    try:
-        yield
-    except Exception:
-        with suppress(Exception):
-            _finish()
-        raise
-    _finish()
-
-
-def _finish() -> None:
-    for finish in host.link.after_block:
-        finish()
 
 
 def _interrupt(*_: object) -> None:

@@ -31,8 +31,8 @@ class Link:
     final: tuple[str, float | None] | None = None
     """What `final_answer` was given: the text, and the confidence."""
     is_lesson: bool = False
-    after_block: list[Callable[[], None]] = field(default_factory=list)
-    """What toolkits want done when a block has ended, also by an error."""
+    after_block: Callable[[], None] = lambda: None
+    """What a toolkit wants done when a block has ended, also by an error."""
 
 
 link = Link()

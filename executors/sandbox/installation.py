@@ -25,8 +25,6 @@ def environment() -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(map(str, _package_folders())),
         "PYTHONHASHSEED": "0",
         "PYTHONUTF8": "1",
-        # Pictures then go back to the system as they are freed.
-        "MALLOC_MMAP_THRESHOLD_": str(2**17),
         "TZ": "UTC0",
         "MPLBACKEND": "agg",
         "MPL_IGNORE_SYSTEM_FONTS": "1",

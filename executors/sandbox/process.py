@@ -23,16 +23,12 @@ _Edge = Annotated[int, Field(ge=1, le=wire.MAX_EDGE)]
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Gone(Exception):
-    """The process has ended."""
-
-
 class OverLimit(Exception):
     """The process has to be killed. The message completes "The code ..."."""
 
 
 class Message(Frozen):
-    kind: Literal["ready", "unconfinable", "unreadable", "ask", "done"]
+    kind: Literal["ready", "unable", "ask", "done"]
     text: str = Field(default="", max_length=2 * wire.MAX_TEXT)
     raised: bool = False
     final: tuple[Annotated[str, Field(max_length=wire.MAX_ANSWER)], _Share | None] | None = None
@@ -51,41 +47,31 @@ class Message(Frozen):
 
 
 class Process:
+    """Its methods raise `psutil.NoSuchProcess` once it has ended."""
+
     def __init__(self, pid: int, channel: socket.socket, crowd: Crowd, *, memory_mib: int, is_reserved: bool) -> None:
-        self._channel = channel
-        self._channel.setblocking(False)
-        self._memory_mib = memory_mib
-        self._system: psutil.Process | None = None
-        self._inherited_mib = self.own_mib = 0
-        with suppress(psutil.NoSuchProcess):
-            self._system = psutil.Process(pid)
-            self._inherited_mib = _unshared_mib(self._system)
+        self._system, self._channel, self._memory_mib = psutil.Process(pid), channel, memory_mib
+        channel.setblocking(False)
+        self._inherited_mib, self.own_mib = self._unshared_mib(), 0
         self._crowd, self.is_reserved, self.was_evicted = crowd, is_reserved, False
         crowd.members.add(self)
-        self._seconds = self._busy_before = self._asleep = 0.0
 
     def allow(self, seconds: float) -> None:
         """Wake the process and start its clocks."""
-        self._seconds, self._asleep = seconds, 0.0
-        if self._system:
-            with suppress(psutil.NoSuchProcess):
-                self._busy_before = sum(self._system.cpu_times()[:2])
-                self._system.resume()
+        self._seconds, self._asleep, self._busy_before = seconds, 0.0, self._busy()
+        self._system.resume()
 
     def pause(self) -> float:
         """Nobody watches between cells, so nothing may run then. Returns the processor time that the cell took."""
-        if self._system:
-            with suppress(psutil.NoSuchProcess):
-                self._system.suspend()
-                self._weigh(self._system)
-                return float(sum(self._system.cpu_times()[:2]) - self._busy_before)
-        return 0
+        self._system.suspend()
+        seconds = self._busy() - self._busy_before
+        self._weigh()
+        return seconds
 
     def evict(self) -> None:
         self.was_evicted, self.own_mib = True, 0
-        if self._system:
-            with suppress(psutil.NoSuchProcess):
-                self._system.kill()
+        with suppress(psutil.NoSuchProcess):
+            self._system.kill()
 
     def close(self) -> None:
         self._crowd.members.discard(self)
@@ -107,27 +93,28 @@ class Process:
         return message, await asyncio.to_thread(_encode, message, blobs, compress) if blobs else []
 
     def _check(self) -> None:
-        if self._system is None:
-            raise Gone
-        try:
-            with self._system.oneshot():
-                busy = sum(self._system.cpu_times()[:2]) - self._busy_before
-                resident_mib = self._system.memory_info().rss >> 20
-                self._weigh(self._system)
-                # Sampled, not read off the wall clock: waiting for a core or for a late owner is not sleeping.
-                if self._system.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
-                    self._asleep += _TICK_SECONDS
-        except psutil.NoSuchProcess as error:
-            raise Gone from error
+        with self._system.oneshot():
+            busy, resident_mib = self._busy() - self._busy_before, self._system.memory_info().rss >> 20
+            self._weigh()
+            # Sampled, not read off the wall clock: waiting for a core or for a late owner is not sleeping.
+            if self._system.status() not in (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP):
+                self._asleep += _TICK_SECONDS
         # The slack lets the process stop by itself first, which keeps its variables.
         if busy > 1.25 * self._seconds + 1 or self._asleep > 2 * self._seconds + 1:
             raise OverLimit(f"was stopped at its limit of {self._seconds:g} seconds")
         if resident_mib > self._memory_mib + _LIBRARY_MIB:
             raise OverLimit(f"went over its limit of {self._memory_mib} MiB")
 
-    def _weigh(self, system: psutil.Process) -> None:
+    def _busy(self) -> float:
+        return float(sum(self._system.cpu_times()[:2]))
+
+    def _unshared_mib(self) -> int:
+        memory = self._system.memory_info()
+        return int(memory.rss - getattr(memory, "shared", 0)) >> 20
+
+    def _weigh(self) -> None:
         if not self.was_evicted:
-            self.own_mib = max(0, _unshared_mib(system) - self._inherited_mib)
+            self.own_mib = max(0, self._unshared_mib() - self._inherited_mib)
             self._crowd.thin_out()
 
     async def _talk(self, parts: list[bytes]) -> tuple[Message, list[bytearray]]:
@@ -141,9 +128,11 @@ class Process:
             return message, [await self._read(size) for size in message.blobs]
         except ValidationError as error:
             raise OverLimit("sent the host a message that it cannot read") from error
-        except (ConnectionError, Gone) as error:
-            await self._await_exit()
-            raise Gone from error
+        except (ConnectionError, EOFError) as error:
+            # A hang-up comes just before an exit, whose status tells whose fault it was. Or the code closed the socket.
+            while self._system.status() != psutil.STATUS_ZOMBIE:
+                await asyncio.sleep(0.01)
+            raise psutil.NoSuchProcess(self._system.pid) from error
 
     async def _read(self, size: int) -> bytearray:
         data = bytearray(size)
@@ -151,20 +140,9 @@ class Process:
         while rest:
             count = await asyncio.get_running_loop().sock_recv_into(self._channel, rest)
             if not count:
-                raise Gone
+                raise EOFError
             rest = rest[count:]
         return data
-
-    async def _await_exit(self) -> None:
-        """A hang-up comes just before an exit, whose status tells whose fault it was. Or the code closed the socket."""
-        with suppress(psutil.NoSuchProcess):
-            while self._system and self._system.status() != psutil.STATUS_ZOMBIE:
-                await asyncio.sleep(0.01)
-
-
-def _unshared_mib(system: psutil.Process) -> int:
-    memory = system.memory_info()
-    return int(memory.rss - getattr(memory, "shared", 0)) >> 20
 
 
 def _encode(message: Message, blobs: list[bytearray], compress: bool) -> list[Picture]:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from strategy_search.executors.sandbox.crowd import Crowd
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
@@ -26,36 +27,14 @@ class Sandboxes:
 
     def session(
         self,
-        *,
-        modules: Sequence[str] = (),
-        sources: Mapping[str, str] | None = None,
         images: Sequence[Picture] = (),
-        services: Mapping[str, Service] | None = None,
-        seed: int = 0,
-        question: str = "",
-        choices: Sequence[str] = (),
-        is_lesson: bool = False,
+        services: Mapping[str, Service] = {},
         is_reserved: bool = False,
+        **start: Any,
     ) -> Session:
         """For `async with`. Nothing is started until the first cell runs. `is_reserved` is for the holder of a
-        `crowd.reserved_place`."""
-        start = Start(
-            modules=tuple(modules),
-            sources=dict(sources or {}),
-            seed=seed,
-            question=question,
-            choices=tuple(choices),
-            is_lesson=is_lesson,
-        )
-        return Session(
-            self._launcher,
-            self.crowd,
-            self.settings,
-            start,
-            images=images,
-            services=services or {},
-            is_reserved=is_reserved,
-        )
+        `crowd.reserved_place`, and the other options are the fields of `Start`."""
+        return Session(self._launcher, self.crowd, self.settings, Start(**start), images, services, is_reserved)
 
     async def self_test(self) -> None:
         """Raise `BadInput` unless code runs and, where it should be confined, is."""

@@ -1,16 +1,19 @@
-"""The fork server: imports the libraries once, then starts and ends sandboxes as its owner asks."""
+"""The fork server: imports the libraries once, then starts and ends sandboxes as its owner asks.
+
+A request is one small JSON object, with a socket to start a sandbox on or without one to end it. The answer is the
+process id or the exit status, or else text that says what went wrong.
+"""
 
 import gc
 import importlib
+import json
 import os
-import select
 import signal
 import socket
 import sys
 import tempfile
 from contextlib import suppress
 from functools import cache
-from typing import Any
 
 from strategy_search.executors.sandbox import confinement, installation, wire
 
@@ -40,29 +43,28 @@ def main(descriptor: str) -> None:
 
 
 def _serve(control: socket.socket, owner: int, children: dict[int, int]) -> None:
-    stream = wire.Stream(control.fileno())
-    poller = select.poll()
-    poller.register(control, select.POLLIN)
+    control.settimeout(1)
     # A dead owner's socket closes, unless a fork of the owner still holds it.
     while os.getppid() == owner:
-        if not poller.poll(1000):
-            continue
-        knock, descriptors, _, _ = socket.recv_fds(control, 1, 1)
-        if not knock:
-            return
-        request, _ = stream.receive()
-        answer: dict[str, Any]
         try:
-            if request["kind"] == "start":
-                children[request["key"]] = _start(descriptors[0], request["modules"], request["unconfined"])
-                answer = {"pid": children[request["key"]]}
+            data, descriptors, _, _ = socket.recv_fds(control, wire.MAX_CONTROL_BYTES, 1)
+        except TimeoutError:
+            continue
+        if not data:
+            return
+        request = json.loads(data)
+        key = request.pop("key")
+        answer: int | str
+        try:
+            if descriptors:
+                answer = children[key] = _start(descriptors[0], **request)
             else:
-                answer = {"status": _end(children.pop(request["key"])) if request["key"] in children else None}
+                answer = _end(children.pop(key))
         except Exception as error:
-            answer = {"error": f"{type(error).__name__}: {error}"}
+            answer = f"{type(error).__name__}: {error}"[:500]
         for descriptor in descriptors:
             os.close(descriptor)
-        stream.send(wire.pack(answer))
+        control.sendall(json.dumps(answer).encode())
 
 
 def _start(channel: int, modules: list[str], unconfined: bool) -> int:

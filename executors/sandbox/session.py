@@ -4,13 +4,16 @@ import asyncio
 import itertools
 import signal
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Self
+
+from psutil import NoSuchProcess
 
 from strategy_search.executors.sandbox import wire
 from strategy_search.executors.sandbox.crowd import Crowd, CrowdedOut
 from strategy_search.executors.sandbox.launcher import Launcher, SandboxUnavailable
-from strategy_search.executors.sandbox.process import Gone, Message, OverLimit, Process
-from strategy_search.executors.sandbox.settings import OPT_OUT, SandboxSettings, Start
+from strategy_search.executors.sandbox.process import Message, OverLimit, Process
+from strategy_search.executors.sandbox.settings import SandboxSettings, Start
 from strategy_search.executors.toolkits.toolkit import Service, ToolError
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
@@ -31,27 +34,19 @@ class Output(Frozen):
     """What `final_answer` was given."""
 
 
+@dataclass
 class Session:
-    def __init__(
-        self,
-        launcher: Launcher,
-        crowd: Crowd,
-        settings: SandboxSettings,
-        start: Start,
-        *,
-        images: Sequence[Picture],
-        services: Mapping[str, Service],
-        is_reserved: bool,
-    ) -> None:
-        self._launcher, self._crowd, self._is_reserved = launcher, crowd, is_reserved
-        self._settings = settings
-        self._begins_with = start
-        self._images = images
-        self._services = services
-        self.seconds = 0.0
-        """The processor time of its cells."""
-        self._key: int | None = None
-        self._process: Process | None = None
+    _launcher: Launcher
+    _crowd: Crowd
+    _settings: SandboxSettings
+    _begins_with: Start
+    _images: Sequence[Picture]
+    _services: Mapping[str, Service]
+    _is_reserved: bool
+    _key: int | None = None
+    _process: Process | None = None
+    seconds: float = 0
+    """The processor time of its cells."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -66,7 +61,7 @@ class Session:
         except OverLimit as limit:
             await self._after_death()
             return Output(text=f"The code {limit}. {_LOST}", raised=True)
-        except Gone:
+        except NoSuchProcess:
             status = await self._after_death()
             if status is None or status in _FROM_OUTSIDE:
                 raise SandboxUnavailable("the sandbox was killed from outside, perhaps for lack of memory") from None
@@ -79,25 +74,18 @@ class Session:
 
     async def _start(self) -> Process:
         images = await asyncio.to_thread(lambda: [image.for_sandbox() for image in self._images])
-        self._key = next(_keys)
-        pid, channel = await self._launcher.start(
-            self._key, self._begins_with.modules, unconfined=self._settings.unconfined
-        )
-        process = self._process = Process(
-            pid, channel, self._crowd, memory_mib=self._settings.memory_mib, is_reserved=self._is_reserved
-        )
-        process.allow(_START_SECONDS)
-        setup = {**self._settings.model_dump(), "start": self._begins_with.model_dump()}
+        self._key, settings = next(_keys), self._settings
+        pid, channel = await self._launcher.start(self._key, self._begins_with.modules, unconfined=settings.unconfined)
         try:
-            message, _ = await process.exchange(setup, images)
-        except (Gone, OverLimit) as error:
+            process = Process(pid, channel, self._crowd, memory_mib=settings.memory_mib, is_reserved=self._is_reserved)
+            self._process = process
+            process.allow(_START_SECONDS)
+            message, _ = await process.exchange(
+                settings.model_dump() | {"start": self._begins_with.model_dump()}, images
+            )
+        except (NoSuchProcess, OverLimit) as error:
             status = await self._after_death()
             raise SandboxUnavailable(f"the sandbox ended as it started (status {status})") from error
-        if message.kind == "unconfinable":
-            raise BadInput(
-                f"Model-written code cannot be confined here ({message.text}). "
-                f"That takes Linux 5.13 or later with Landlock on, and libseccomp. {OPT_OUT}"
-            )
         if message.kind != "ready":
             raise BadInput(message.text or "a toolkit may call a model only inside its functions, not as it loads")
         return process

@@ -47,11 +47,11 @@ class SandboxSettings(Frozen):
 class Start(Frozen):
     """All that decides what an episode's code finds, apart from the input pictures."""
 
-    modules: tuple[str, ...]
-    sources: dict[str, str]
+    modules: tuple[str, ...] = ()
+    sources: dict[str, str] = {}
     """Users' own toolkits, by name. Unlike `modules`, they are run only once the sandbox is confined."""
-    seed: int
-    question: str
-    choices: tuple[str, ...]
+    seed: int = 0
+    question: str = ""
+    choices: tuple[str, ...] = ()
     is_lesson: bool = False
     """Whether `final_answer` lets the opening go on, so that the calls after it learn from every item too."""

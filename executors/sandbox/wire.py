@@ -4,6 +4,7 @@ A message is a length, a JSON header, then the blobs whose lengths the header li
 pictures leave a sandbox as bare pixels, so the owner runs no decoder on bytes that the code chose.
 """
 
+import io
 import json
 import os
 import struct
@@ -20,6 +21,7 @@ MAX_EDGE = 2048
 MAX_PIXELS = MAX_PICTURES * MAX_EDGE**2
 MAX_HOST_CALLS = 128
 MAX_HEADER_BYTES = 2**20
+MAX_CONTROL_BYTES = 2**13
 OUT_OF_MEMORY = 112
 """The exit status of a sandbox too full even to say so."""
 
@@ -43,25 +45,13 @@ class Stream:
     """A blocking end of a socket. It trusts what it reads; `process` reads what a sandbox sends."""
 
     def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+        self._file = io.BufferedRWPair(io.FileIO(descriptor, closefd=False), io.FileIO(descriptor, "w", closefd=False))
 
     def send(self, parts: Sequence[bytes]) -> None:
-        for part in parts:
-            rest = memoryview(part)
-            while rest:
-                rest = rest[os.write(self._descriptor, rest) :]
+        self._file.writelines(parts)
+        self._file.flush()
 
     def receive(self) -> tuple[dict[str, Any], list[bytes]]:
-        (length,) = LENGTH.unpack(self._read(LENGTH.size))
-        header = json.loads(self._read(length))
-        return header, [self._read(size) for size in header.pop("blobs")]
-
-    def _read(self, size: int) -> bytes:
-        # Unbuffered: reading ahead would drop a descriptor sent along with the next message.
-        chunks = []
-        while size:
-            chunks.append(os.read(self._descriptor, min(size, 2**18)))
-            if not chunks[-1]:
-                raise EOFError("the other side has gone")
-            size -= len(chunks[-1])
-        return b"".join(chunks)
+        (length,) = LENGTH.unpack(self._file.read(LENGTH.size))
+        header = json.loads(self._file.read(length))
+        return header, [self._file.read(size) for size in header.pop("blobs")]

@@ -11,7 +11,7 @@ import matplotlib.pyplot as plt
 from PIL import Image
 
 from strategy_search.executors.sandbox import cell, confinement, host, namespace, wire
-from strategy_search.executors.sandbox.settings import Start
+from strategy_search.executors.sandbox.settings import OPT_OUT, Start
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 
@@ -43,9 +43,13 @@ def main(descriptor: str, parent: str) -> None:
     del os.environ["MPLCONFIGDIR"]
     cell.redirect_viewers()
     cell.redirect_figures()
-    notebook = _open_notebook(stream)
     try:
-        while notebook:
+        notebook = _open_notebook(stream)
+    except BadInput as error:
+        return stream.send(wire.pack({"kind": "unable", "text": str(error)[: wire.MAX_TEXT]}))
+    stream.send(wire.pack({"kind": "ready"}))
+    try:
+        while True:
             _run_cell(stream, notebook)
     except MemoryError:
         os._exit(wire.OUT_OF_MEMORY)
@@ -53,13 +57,12 @@ def main(descriptor: str, parent: str) -> None:
 
 def _run_cell(stream: wire.Stream, notebook: cell.Notebook) -> None:
     request, _ = stream.receive()
-    host.link.overflowed, host.link.calls = False, 0
     text, raised = notebook.run(request["code"])
-    done = {"kind": "done", "text": text.encode(errors="replace").decode(), "raised": raised, "final": host.link.final}
+    done = {"kind": "done", "text": text, "raised": raised, "final": host.link.final}
     reply = host.pack(done, host.link.shown)
     # Before replying, since the owner then pauses this process.
     host.link.shown.clear()
-    if not host.link.final:
+    if not (host.link.final or host.link.is_lesson):
         _release_memory()
     stream.send(reply)
 
@@ -71,20 +74,16 @@ def _release_memory() -> None:
         _LIBC.malloc_trim(0)
 
 
-def _open_notebook(stream: wire.Stream) -> cell.Notebook | None:
+def _open_notebook(stream: wire.Stream) -> cell.Notebook:
     setup, blobs = stream.receive()
-    start = Start.model_validate(setup["start"])
     confinement.limit_resources(setup["memory_mib"])
     try:
         if not setup["unconfined"]:
             confinement.confine()
     except Exception as error:
-        stream.send(wire.pack({"kind": "unconfinable", "text": f"{type(error).__name__}: {error}"}))
-        return None
-    try:
-        variables = namespace.variables(start, list(map(Picture.from_bytes, blobs)))
-    except BadInput as error:
-        stream.send(wire.pack({"kind": "unreadable", "text": str(error)[: wire.MAX_TEXT]}))
-        return None
-    stream.send(wire.pack({"kind": "ready"}))
+        raise BadInput(
+            f"Model-written code cannot be confined here ({type(error).__name__}: {error}). "
+            f"That takes Linux 5.13 or later with Landlock on, and libseccomp. {OPT_OUT}"
+        ) from error
+    variables = namespace.variables(Start(**setup["start"]), list(map(Picture.from_bytes, blobs)))
     return cell.Notebook(variables, seconds=setup["cell_seconds"], memory_mib=setup["memory_mib"])

@@ -8,7 +8,7 @@ from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, pin
 from strategy_search.executors.replies import split_reply
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture

@@ -11,7 +11,7 @@ import ray
 from strategy_search.config import load_config
 from strategy_search.executors import pool
 from strategy_search.executors.agent import Job
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.workbench import WorkerLost
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy

@@ -15,7 +15,7 @@ from strategy_search.config import load_config
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Request
 from strategy_search.executors.gateway import Gateway
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.errors import BadInput
 from strategy_search.running.in_process import open_account
 from strategy_search.storage.calls import Cap

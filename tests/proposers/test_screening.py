@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits import edit
 from strategy_search.executors.workbench import Workbench

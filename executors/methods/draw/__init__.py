@@ -79,8 +79,7 @@ def _start(tool: str, steps: Sequence[dict[str, str]], limits: Limits | None) ->
     if len(_drawings) > MAX_REDRAWS:
         raise ValueError(f"the canvas may be started again {MAX_REDRAWS} times: answer from what you have")
     _drawings.append(_Drawing(tool, steps, limits))
-    if _show_if_changed not in link.after_block:
-        link.after_block.append(_show_if_changed)
+    link.after_block = _show_if_changed
     return _drawings[-1].pen
 
 

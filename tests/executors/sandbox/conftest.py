@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 
 
 @pytest.fixture

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from strategy_search.executors.sandbox import SandboxUnavailable, libraries, wire
+from strategy_search.executors.sandbox import wire
+from strategy_search.executors.sandbox.installation import libraries
+from strategy_search.executors.sandbox.launcher import SandboxUnavailable
 from strategy_search.executors.toolkits.toolkit import ToolError
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture

@@ -8,8 +8,8 @@ import pytest
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, pin
-from strategy_search.executors.sandbox import SandboxSettings
 from strategy_search.executors.sandbox.crowd import Crowd, CrowdedOut
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
 

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from strategy_search.executors.sandbox import SandboxSettings, wire
+from strategy_search.executors.sandbox import wire
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.errors import BadInput
 
 QUICK = {"cell_seconds": 0.2}

@@ -10,7 +10,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings, SandboxUnavailable, installation
+from strategy_search.executors.sandbox import installation
+from strategy_search.executors.sandbox.launcher import SandboxUnavailable
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.kernel.errors import BadInput
 
 pytestmark = pytest.mark.real_processes
@@ -96,7 +99,8 @@ def test_a_kill_from_outside_is_not_the_codes_fault(sandboxes, victim):
 
 OWNER = """
 import asyncio, sys
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 
 async def main():
     async with Sandboxes(SandboxSettings()).session() as session:
