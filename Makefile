@@ -13,11 +13,11 @@ demo: $(VENV)/.local
 
 # The slow tests often wait for a process to start, so three workers keep two cores busy.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder
 
 # Without the tests that are marked slow.
 quick: $(VENV)/.dev
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadgroup --no-loadscope-reorder -m "not slow"
 
 # Real calls to each provider whose key is set, for at most $2 in all.
 live: $(VENV)/.dev

@@ -1,21 +1,39 @@
 import asyncio
+import gc
+import os
 import signal
 
 import pytest
 
 from strategy_search.executors.cluster import ray_running
-from strategy_search.executors.sandbox import Sandboxes, SandboxSettings
 from strategy_search.executors.sandbox.launcher import Launcher
+from strategy_search.executors.sandbox.sandboxes import Sandboxes
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.storage.store import Store
 from tests.support.in_process import SharedLauncher, stay_in_process
 
-LONGEST_FILES = ("durability", "commands", "served", "search", "external", "specialists", "methods_end_to_end", "api")
+# Under xdist, a file's tests stay on one worker, and so do the files of a group, which share something slow to start.
+# Groups go first and in this order, so that no worker is left with a long one at the end.
+GROUPS = {
+    "torch": (
+        *("test_local", "test_eight_bits", "test_diffusion", "test_specialists", "test_operators", "test_learning"),
+        *("test_learnt", "test_methods_end_to_end"),
+    ),
+    "chromium": ("browser",),
+    "finished-search": ("export",),
+    **{name: (f"test_{name}",) for name in ("durability", "served", "commands", "search", "install", "batches")},
+}
 SLOW_FIXTURES = {"embedded_ray", "shared_sandboxes"}
 
 
-def pytest_configure():
+def pytest_configure(config):
     # A shell starts a background job with SIGINT ignored, which the commands under test would inherit in turn.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # By default the collector would walk through the libraries' millions of objects again and again.
+    gc.set_threshold(50_000)
+    if config.getoption("numprocesses"):
+        # The workers, which start after this, fill the cores. A library's own threads would only wait for each other.
+        os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,8 +41,16 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames) or item.get_closest_marker("real_processes"):
             item.add_marker(pytest.mark.slow)
-    # The longest files start first, so that no worker is left with one of them at the end.
-    items.sort(key=lambda item: item.path.stem.removeprefix("test_") not in LONGEST_FILES)
+        item.add_marker(pytest.mark.xdist_group(_group_of(item) or item.path.stem))
+    items.sort(key=lambda item: [*GROUPS, None].index(_group_of(item)))
+
+
+def _group_of(item):
+    return next((group for group, names in GROUPS.items() if {item.path.stem, item.path.parent.name} & {*names}), None)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
