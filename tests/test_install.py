@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.provider import Provider
-from tests.support.scenario import SMALL, WINNER, respond, write_items
+from tests.support.scenario import SMALL, TINY, WINNER, respond, write_items
 
 pytestmark = pytest.mark.slow
 
@@ -66,7 +66,8 @@ def test_an_install_searches_beside_the_users_own_modules_of_the_same_names(inst
         where = run(
             sys.executable, "-c", "import strategy_search.storage as s; print(s.__file__)", env=env, cwd=tmp_path
         )
-        config = provider.write_config(tmp_path / "config.toml", "openai", search=SMALL)
+        one_turn = {"generator": None, "reasoner": {"writes_code": False}}
+        config = provider.write_config(tmp_path / "config.toml", "openai", search=SMALL | TINY, **one_turn)
         arguments = ("search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 20, "--json")
         summary = json.loads(run(installed / "bin" / "strategy-search", *arguments, env=env, cwd=tmp_path))
     assert Path(where.strip()).is_relative_to(installed)

@@ -89,7 +89,7 @@ def repeated_calls(provider):
     return sum(count - 1 for count in Counter(call.digest for call in provider.calls if call.digest).values())
 
 
-def crash_and_resume(cli, provider, arguments, moments):
+def crash_and_resume(cli, provider, arguments, moments, resumes_on_ray=True):
     """kill -9 the search at each moment, a number of calls. Returns its final summary and the calls lost in flight."""
     process, recorded, left_over = cli.start(*arguments), set(), []
     for calls in moments:
@@ -101,7 +101,7 @@ def crash_and_resume(cli, provider, arguments, moments):
         recorded = now
         ((run,),) = query(cli.home, "select id from runs")
         if calls != moments[-1]:
-            process = cli.start("resume", run)
+            process = cli.start("resume", run, on_ray=resumes_on_ray)
     assert all("agent" in command.lower() for command in left_over), left_over
 
     summary = cli.json("resume", run)

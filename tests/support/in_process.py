@@ -13,6 +13,7 @@ from strategy_search import cli
 from strategy_search.cli import output
 from strategy_search.executors.sandbox.launcher import Launcher
 from strategy_search.running.driver import DriverOptions
+from tests.support.without_ray import NEVER
 
 
 class SharedLauncher(Launcher):
@@ -23,7 +24,7 @@ class SharedLauncher(Launcher):
 
 
 def stay_in_process(patch, launcher):
-    patch.setattr(DriverOptions, "on_ray", property(lambda driving: False, lambda driving, wanted: None))
+    patch.setattr(DriverOptions, "on_ray", NEVER)
     patch.setattr("strategy_search.executors.sandbox.sandboxes.Launcher", lambda: launcher)
     patch.setattr("strategy_search.executors.gateway.FIRST_RETRY_SECONDS", 0.001)
     patch.setattr("strategy_search.running.runner.RETRY_SECONDS", (0.01, 0.01))

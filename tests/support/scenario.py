@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -20,6 +21,8 @@ QUESTION = "What colour is the dot?"
 WINNER = "enlarge-the-dot"
 SMALL = {"rounds": 2, "candidates": 2, "train": 6, "dev": 8, "test": 14, "free_first": False}
 """A [search] section that is just large enough to show the gain. A free idea would solve the task unasked."""
+TINY = {"train": 2, "dev": 4, "test": 2}
+"""Within it, the items that still find the winner, though they are too few to prove it."""
 
 
 def dot_items(count=40, seed=0):
@@ -66,9 +69,10 @@ def _draw(call):
 
 def _reason(call):
     latest = call.images[-1].convert("RGB")
-    pixels = np.asarray(latest).astype(int)
+    area = latest.width * latest.height
+    counts, shades = map(np.array, zip(*latest.getcolors(area), strict=True))
     for name, rgb in COLOURS.items():
-        if (np.abs(pixels - rgb).max(axis=2) < 30).mean() > 0.3:
+        if counts[np.abs(shades - rgb).max(axis=1) < 30].sum() > 0.3 * area:
             return f"It fills the picture. <answer>{name}</answer> TERMINATE"
     said = call.messages[-1].text
     if "display(picture)" in call.system and "Observation" not in said and "last turn" not in said:
@@ -106,8 +110,9 @@ class Cli:
         inherited = {name: value for name, value in os.environ.items() if not name.endswith(("_API_KEY", "_BASE_URL"))}
         self.env = inherited | {"STRATEGY_SEARCH_HOME": str(self.home)} | (env or {})
 
-    def start(self, *arguments, **options):
-        command = [sys.executable, "-m", "strategy_search", *map(str, arguments)]
+    def start(self, *arguments, on_ray=True, **options):
+        program = ["-m", "strategy_search"] if on_ray else ["-P", Path(__file__).with_name("without_ray.py")]
+        command = [sys.executable, *program, *map(str, arguments)]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=self.env, **pipes | options)
 

@@ -17,6 +17,7 @@ from strategy_search.kernel.pictures import Picture
 from strategy_search.service.app import create_app
 from strategy_search.service.archives import zipped
 from strategy_search.service.jobs import working_the_queue
+from strategy_search.storage import runs
 from tests.support.scenario import QUESTION, dot_items, is_proposer, respond, write_items
 
 TOKEN = "a-token-for-the-tests"
@@ -91,10 +92,17 @@ class Service(_Reachable):
                 child.kill()
 
 
+class _Here(_Reachable):
+    def ended(self, run_id):
+        """Asking for the whole report each time would slow the run down."""
+        wait_for(lambda: runs.get(self.store, run_id).status not in ("queued", "running"))
+        return super().ended(run_id)
+
+
 @contextmanager
 def served_here(store, settings):
     """The routes and the queue on a loopback port, in threads of this process."""
-    service, stopping = _Reachable(), threading.Event()
+    service, stopping = _Here(), threading.Event()
     app = create_app(store, settings, stopping)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", timeout_graceful_shutdown=1))
     with socket.create_server(("127.0.0.1", 0)) as listener, working_the_queue(store, settings, stopping):

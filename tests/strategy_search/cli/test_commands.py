@@ -7,14 +7,12 @@ import pytest
 from strategy_search.configs import profiles
 from tests.support import layouts
 from tests.support.provider import KEY, Provider
-from tests.support.scenario import WINNER, Cli, is_proposer, respond, write_items
+from tests.support.scenario import TINY, WINNER, Cli, is_proposer, respond, write_items
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize(
-    ("wire", "selection"), [("gemini", "paper"), pytest.param("openai", "race", marks=pytest.mark.real_processes)]
-)
+@pytest.mark.parametrize(("wire", "selection"), [("gemini", "paper"), ("openai", "race")])
 def test_a_full_search_with_a_generator_and_several_turns(tmp_path, wire, selection):
     def good_only_at_last(call):
         """The winner is held back until round 4, so that a race cannot end early."""
@@ -28,7 +26,7 @@ def test_a_full_search_with_a_generator_and_several_turns(tmp_path, wire, select
     with Provider(good_only_at_last) as provider:
         cli = Cli(tmp_path, provider.env)
         config = provider.write_config(
-            tmp_path / "config.toml", wire, search={"train": 6, "dev": 8, "test": 14, "selection": selection}
+            tmp_path / "config.toml", wire, search=TINY | {"test": 14, "selection": selection}
         )
         run = cli.json("search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50)
     assert (run["status"], run["candidates"], run["budget_usd"]) == ("finished", 20, 50)

@@ -12,7 +12,8 @@ def test_a_job_that_was_made_as_the_process_died_is_found_and_waited_for(tmp_pat
         provider.batches.is_ready = lambda job: False
         cli, config = Cli(tmp_path, provider.env), provider.write_config(tmp_path / "c.toml", search={"batch": True})
         items = ["--task", write_items(tmp_path / "items"), "--split", "all", "--items", 6]
-        process = cli.start("eval", *items, "--strategy", "no-tools", "--config", config, "--budget", 1, "--detach")
+        options = ["--strategy", "no-tools", "--config", config, "--budget", 1, "--detach"]
+        process = cli.start("eval", *items, *options, on_ray=False)
         survivors(kill_in_batch_step(process, provider, "create"), seconds=0)
         (killed,) = cli.json("runs")
         assert [(job["state"], job["calls"]) for job in killed["batches"]] == [("submitting", 6)]

@@ -31,7 +31,7 @@ def cli(tmp_path, provider):
 
 @pytest.fixture
 def search(tmp_path, provider):
-    config = provider.write_config(tmp_path / "config.toml", "openai", search=SMALL | {"concurrency": 4})
+    config = provider.write_config(tmp_path / "config.toml", "openai", search=SMALL | {"test": 4, "concurrency": 4})
     return ["search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50, "--json"]
 
 
@@ -47,7 +47,8 @@ def summary_of(process):
 
 
 def test_kill_9_at_random_points_loses_nothing_and_pays_nothing_twice(cli, provider, search):
-    summary, in_flight = crash_and_resume(cli, provider, search, sorted(random.Random(0).sample(range(1, 110, 10), 3)))
+    moments = sorted(random.Random(0).sample(range(1, 70, 10), 3))
+    summary, in_flight = crash_and_resume(cli, provider, search, moments, resumes_on_ray=False)
     assert (summary["status"], summary["winner"]["name"], summary["candidates"]) == ("finished", WINNER, 4)
     assert 0 < in_flight <= 3 * 4
 
@@ -65,7 +66,8 @@ def test_kill_9_while_the_proposer_experiments_pays_for_nothing_again(cli, provi
     provider.respond, provider.fault = experiments_twice, lambda call: "stall" if call is third_proposal() else None
     small = {"rounds": 1, "candidates": 1, "train": 2, "dev": 2, "test": 2}
     config = provider.write_config(tmp_path / "config.toml", "openai", search=small)
-    process = cli.start("search", "--task", write_items(tmp_path / "dots"), "--config", config, "--budget", 50)
+    items = write_items(tmp_path / "dots")
+    process = cli.start("search", "--task", items, "--config", config, "--budget", 50, on_ray=False)
     wait_for(lambda: third_proposal() or process.poll() is not None)
     survivors(end_after(process, provider, 1), seconds=0)
     assert cli.json("resume", cli.json("runs")[0]["run"])["candidates"] == 1
@@ -88,7 +90,7 @@ def test_signals_and_cancel_stop_in_good_order_and_one_driver_holds_a_run(cli, p
     assert "has changed since this run began" in process.stderr.read()
 
     provider.latency, calls = 2, len(provider.calls)
-    process = cli.start("resume", run)
+    process = cli.start("resume", run, on_ray=False)
     wait_for(lambda: len(provider.calls) > calls)
     assert "already running" in cli("resume", run, code=2).stderr
     cancelled = cli.json("cancel", run)

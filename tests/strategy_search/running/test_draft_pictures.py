@@ -14,7 +14,7 @@ from strategy_search.storage import calls, trial_costs
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
 from tests.support.runs import paid_twice, resume, search
-from tests.support.scenario import SMALL, WINNER, Cli, dot_items, write_items
+from tests.support.scenario import SMALL, TINY, WINNER, Cli, dot_items, write_items
 
 REAL_MODEL, DRAFT_MODEL = "gemini-3-pro-image", "gemini-nano-banana-2.1"
 MODELS = {"generator": {"model": REAL_MODEL}, "draft_generator": {"model": DRAFT_MODEL}}
@@ -51,7 +51,7 @@ def test_through_the_command_drafts_screen_and_the_books_equal_the_meter(provide
 @pytest.mark.slow
 def test_a_stopped_search_keeps_its_drafts_and_pays_for_nothing_twice(store, provider, configure):
     provider.fault = lambda call: "no_credit" if call.model == REAL_MODEL else None
-    stopped = search(store, configure(wire="gemini", **MODELS))
+    stopped = search(store, configure(wire="gemini", search={"test": 2}, **MODELS))
     assert (stopped.status, stopped.drafts.episodes > 0) == ("stopped", True)
     # Its cost is what it would be with real pictures, though it has had none.
     assert next(line for line in stopped.leaderboard if line.name == WINNER).cost_per_item_usd > Decimal("0.13")
@@ -59,8 +59,8 @@ def test_a_stopped_search_keeps_its_drafts_and_pays_for_nothing_twice(store, pro
     provider.fault = lambda call: None
     other_draft = MODELS | {"draft_generator": {"model": DRAFT_MODEL, "image_size": "2K"}}
     with pytest.raises(BadInput, match="draft_generator"):
-        resume(store, stopped, config=configure(wire="gemini", **other_draft))
-    run = resume(store, stopped, config=configure(wire="gemini", generator={"model": REAL_MODEL}))
+        resume(store, stopped, config=configure(wire="gemini", search={"test": 2}, **other_draft))
+    run = resume(store, stopped, config=configure(wire="gemini", search={"test": 2}, generator={"model": REAL_MODEL}))
     assert (run.winner.name, run.drafts.model, paid_twice(provider)) == (WINNER, DRAFT_MODEL, [])
     episodes, drawn = Journal(store, run.run).episodes(), trial_costs.pictures_drawn(store, run.run)
     assert {row.phase for trial, row in episodes.items() if trial.condition == DRAFT} == {"search"}
@@ -70,7 +70,8 @@ def test_a_stopped_search_keeps_its_drafts_and_pays_for_nothing_twice(store, pro
 
 @pytest.mark.slow
 def test_a_cap_passes_over_the_dear_winner_and_says_so(store, provider, configure):
-    run = search(store, configure(wire="gemini", generator={"model": REAL_MODEL}).with_options(max_item_usd="0.05"))
+    config = configure(wire="gemini", generator={"model": REAL_MODEL}, search=TINY)
+    run = search(store, config.with_options(max_item_usd="0.05"))
     assert run.winner.name != WINNER
     assert next(line for line in run.leaderboard if line.name == WINNER).barred == "cost"
     assert any(f"but cost more than $0.05 an item: {WINNER}." in note for note in run.notes)

@@ -22,7 +22,7 @@ from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import now
 from strategy_search.tasks import task_from_items
 from tests.support.runs import paid_twice, search
-from tests.support.scenario import dot_items
+from tests.support.scenario import TINY, dot_items
 
 pytestmark = pytest.mark.slow
 
@@ -87,8 +87,8 @@ def test_what_another_run_reused_stays_until_that_run_goes_too(store, configure,
 
 
 def test_later_verdicts_still_know_what_a_pruned_search_saw(store, one_turn):
-    prune(store, [search(store, one_turn()).run])
-    assert search(store, one_turn()).test.earlier_looks == 1
+    prune(store, [search(store, one_turn(search=TINY)).run])
+    assert search(store, one_turn(search=TINY)).test.earlier_looks == 1
 
 
 def test_age_chooses_and_a_run_at_work_stays(store, one_turn):

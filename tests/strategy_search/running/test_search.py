@@ -11,7 +11,7 @@ from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
 from tests.support.provider import PASSING_FAULTS
 from tests.support.runs import paid_twice, resume, search
-from tests.support.scenario import COLOURS, WINNER, dot_items, is_proposer, respond
+from tests.support.scenario import COLOURS, TINY, WINNER, dot_items, is_proposer, respond
 
 pytestmark = pytest.mark.slow
 
@@ -29,9 +29,9 @@ def test_the_proposer_reads_only_train_items_and_the_test_comes_last(store, prov
 
 
 def test_a_second_search_reuses_every_call_and_counts_the_earlier_look(store, provider, configure):
-    first = search(store, configure())
+    first = search(store, configure(search=TINY))
     calls = len(provider.calls)
-    second = search(store, configure())
+    second = search(store, configure(search=TINY))
     assert len(provider.calls) == calls
     assert (second.spent_usd, second.saved_usd) == (0, first.spent_usd + first.saved_usd)
     assert (first.test.earlier_looks, second.test.earlier_looks) == (0, 1)
@@ -40,11 +40,11 @@ def test_a_second_search_reuses_every_call_and_counts_the_earlier_look(store, pr
 
 @pytest.mark.parametrize("selection", ["race", "paper"])
 def test_with_30_percent_of_calls_refused_the_standings_are_the_same(tmp_path, store, provider, configure, selection):
-    calm = search(store, configure(search={"selection": selection}))
+    calm = search(store, configure(search=TINY | {"test": 8, "selection": selection}))
     rng, faults = random.Random(0), [fault for fault in PASSING_FAULTS if fault != "stall"]
     provider.fault = lambda call: rng.choice([*faults, "throttle"]) if rng.random() < 0.3 else None
     calls = len(provider.calls)
-    stormy = search(type(store)(tmp_path / "other"), configure(search={"selection": selection}))
+    stormy = search(type(store)(tmp_path / "other"), configure(search=TINY | {"test": 8, "selection": selection}))
     assert sum(bool(call.fault) for call in provider.calls) > 0.2 * (len(provider.calls) - calls)
     assert stormy.winner.name == calm.winner.name == WINNER
     lines = [[line.model_dump(exclude={"seconds_per_item"}) for line in run.leaderboard] for run in (stormy, calm)]
@@ -68,7 +68,7 @@ def test_a_users_starting_point_competes_and_a_crashing_opening_is_dropped_early
     assert lines["broken"].episodes < lines["mine"].episodes
 
 
-def test_lower_is_better_all_the_way_to_the_verdict(store, provider, configure):
+def test_lower_is_better_all_the_way_to_the_verdict(store, provider, one_turn):
     sizes = dict(zip(COLOURS, (10, 30, 90, 270), strict=True))
 
     def count(call):
@@ -79,7 +79,7 @@ def test_lower_is_better_all_the_way_to_the_verdict(store, provider, configure):
 
     provider.respond = count
     task = task_from_items([item | {"answer": str(sizes[item["answer"]])} for item in dot_items()], metric="smape")
-    run = search(store, configure(), task=task)
+    run = search(store, one_turn(), task=task)
     assert (run.winner.name, run.test.winner, run.test.verdict) == (WINNER, 0, "better")
     assert run.test.gain == pytest.approx(run.test.baseline)
 
@@ -111,7 +111,7 @@ def test_an_outage_stops_the_run_and_resume_goes_on_with_the_same_candidates(sto
         return fault if any(is_proposer(earlier) for earlier in provider.calls[: call.number]) else None
 
     provider.fault = after_the_first_proposal
-    stopped = search(store, configure())
+    stopped = search(store, configure(search={"test": 2}))
     assert (stopped.status, stopped.candidates) == ("stopped", 2)
     assert cure in stopped.message
 
@@ -143,21 +143,22 @@ def test_a_wrong_model_name_is_mended_on_resume_but_a_model_that_answered_is_fro
         resume(store, stopped, config=configure(wire="openai-compatible", reasoner=unknown))
 
 
-def test_a_proposer_that_writes_nothing_usable_stops_the_run_until_it_is_mended(store, provider, configure):
+def test_a_proposer_that_writes_nothing_usable_stops_the_run_until_it_is_mended(store, provider, one_turn):
     provider.respond = lambda call: "I would zoom in." if is_proposer(call) else respond(call)
-    stopped = search(store, configure())
+    stopped = search(store, one_turn(search=TINY))
     assert (stopped.status, stopped.candidates, stopped.test) == ("stopped", 0, None)
     assert "not valid JSON" in stopped.message
-    finished = resume(store, stopped, config=configure(proposer={"kind": "optuna"}, search={"max_episode_usd": 5}))
+    mended = one_turn(proposer={"kind": "optuna"}, search=TINY | {"max_episode_usd": 5})
+    finished = resume(store, stopped, config=mended)
     assert (finished.status, finished.stage, finished.candidates) == ("finished", "", 4)
     assert finished.notes[-1] == "These [search] settings stay as they were when the run began: max_episode_usd."
     with pytest.raises(BadInput, match="has finished"):
         resume(store, finished, budget=200)
 
 
-def test_a_later_round_with_no_usable_candidate_is_noted(store, provider, configure):
+def test_a_later_round_with_no_usable_candidate_is_noted(store, provider, one_turn):
     provider.respond = lambda call: json.dumps({"candidates": []}) if "round 2 of" in call.text else respond(call)
-    run = search(store, configure())
+    run = search(store, one_turn(search=TINY))
     assert (run.status, run.candidates) == ("finished", 2)
     assert any("0 usable candidates" in note for note in run.notes)
 
@@ -169,8 +170,8 @@ def test_an_item_whose_first_call_would_pass_the_episode_cap_is_refused_before_t
         prepare_search(task_from_items([item | {"images": item["images"] * 8} for item in dot_items()]), config)
 
 
-def test_the_keyless_proposer_finds_the_gain_without_a_call_of_its_own(store, provider, configure):
-    run = search(store, configure(generator=None, proposer={"kind": "optuna"}))
+def test_the_keyless_proposer_finds_the_gain_without_a_call_of_its_own(store, provider, one_turn):
+    run = search(store, one_turn(proposer={"kind": "optuna"}))
     assert run.test.verdict == "better"
     assert not any(map(is_proposer, provider.calls))
 
@@ -189,11 +190,11 @@ def test_a_lower_cap_on_resume_keeps_what_the_later_rounds_found(store, provider
     assert not paid_twice(provider)
 
 
-def test_an_item_that_always_errors_is_not_tried_again_on_resume(store, provider, configure):
+def test_an_item_that_always_errors_is_not_tried_again_on_resume(store, provider, one_turn):
     items = dot_items()
     items[0] |= {"question": "The cursed one", "split": "dev"}
     stop_at_the_third_proposal(provider, cursed := lambda call: "server_error" if "cursed" in call.text else None)
-    config = configure(generator=None, search={"rounds": 3, "selection": "paper"})
+    config = one_turn(search=TINY | {"dev": 8, "rounds": 3, "selection": "paper"})
     stopped = search(store, config, task=task_from_items(items))
     provider.fault, calls = cursed, len(provider.calls)
     assert resume(store, stopped).status == "finished"
@@ -208,7 +209,7 @@ def test_half_an_emoji_from_any_model_does_no_harm(store, provider, configure):
         return "\ud83d \0" + reply
 
     provider.respond = broken
-    run = search(store, configure(generator=None))
+    run = search(store, configure(generator=None, search=TINY))
     assert (run.status, run.winner.name, run.episodes.errored, run.unconfirmed_usd) == ("finished", WINNER, 0, 0)
 
 

@@ -14,7 +14,7 @@ from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import load_task, task_from_items
 from tests.support.runs import paid_twice, resume, search
-from tests.support.scenario import WINNER, dot_items, is_proposer, respond, write_items
+from tests.support.scenario import TINY, WINNER, dot_items, is_proposer, respond, write_items
 
 
 def marked(count=40):
@@ -42,7 +42,7 @@ def test_an_outage_during_the_test_gives_no_verdict_however_often_the_run_is_res
 
 def test_an_error_in_the_row_without_tools_drops_no_item(store, provider, configure):
     provider.fault = lambda call: "server_error" if not call.system and "[test dot-2" in call.text else None
-    run = search(store, configure(generator=None, search={"test": 24}), task=task_from_items(marked()))
+    run = search(store, configure(generator=None, search=TINY | {"test": 24}), task=task_from_items(marked()))
     assert (run.test.items, run.episodes.errored) == (24, 10)
     assert run.test.plain is not None
 
@@ -67,7 +67,8 @@ def test_a_server_that_turns_down_everything_stops_the_run(store, provider, one_
 
 def test_an_item_that_a_server_chokes_on_holds_up_one_wave_only(store, provider, one_turn):
     provider.fault = lambda call: "server_error" if "dot-9]" in call.text else None
-    run = search(store, one_turn(search={"selection": "paper", "rounds": 4}), task=task_from_items(marked()))
+    config = one_turn(search=TINY | {"dev": 8, "selection": "paper", "rounds": 4})
+    run = search(store, config, task=task_from_items(marked()))
     assert (run.status, run.episodes.errored) == ("finished", 1 + 4 * 2)
     second_proposal = [call.number for call in provider.calls if is_proposer(call)][1]
     assert not any(call.fault for call in provider.calls[second_proposal:])
@@ -110,7 +111,7 @@ def test_the_winner_leads_the_standings_that_hold_every_episode(store, provider,
 def test_a_fault_inside_a_proposer_is_a_stop_that_can_be_resumed(store, one_turn, monkeypatch):
     with monkeypatch.context() as broken:
         broken.setattr("strategy_search.proposers.reflect._read", lambda reply: 1 / 0)
-        run = search(store, one_turn())
+        run = search(store, one_turn(search=TINY))
     assert (run.status, run.stop_reason) == ("stopped", "proposer")
     assert "ZeroDivisionError" in run.message
     assert resume(store, run).winner.name == WINNER
@@ -129,7 +130,7 @@ def test_a_verdict_that_cannot_be_read_is_asked_for_again_and_never_kept_as_wron
     provider.respond = judge_is_mute_at_first
     provider.fault = lambda call: "cut_off" if call.model == "gpt-6.2-sol" and not (is_mended or unreadable) else None
     task = task_from_items(marked(), metric="judge")
-    run = search(store, one_turn(judge={"model": "gpt-6.2-sol"}, search={"rounds": 1}), task=task)
+    run = search(store, one_turn(judge={"model": "gpt-6.2-sol"}, search=TINY | {"rounds": 1}), task=task)
     assert (run.stop_reason, run.episodes.search) == ("provider", 0)
     is_mended = True
     assert resume(store, run).test.baseline == 1
@@ -145,7 +146,7 @@ def test_pictures_gone_from_the_home_come_back_from_the_originals_or_are_named(
     store, provider, one_turn, tmp_path, lose
 ):
     provider.fault = lambda call: "no_credit" if "round 2 of" in call.text else None
-    run = search(store, one_turn(), task=load_task(str(write_items(tmp_path / "dots"))))
+    run = search(store, one_turn(search=TINY), task=load_task(str(write_items(tmp_path / "dots"))))
     provider.fault, calls = None, len(provider.calls)
     lost = Journal(store, run.run).items()[3]
     original = (tmp_path / "dots" / f"{lost.id}.png").rename(tmp_path / "aside.png")
@@ -169,7 +170,7 @@ def test_a_failing_provider_shows_in_a_running_runs_report(store, provider, one_
         return "unavailable" if call.number < 2 else None
 
     provider.fault = fault
-    search(store, one_turn(search={"rounds": 1, "concurrency": 1}))
+    search(store, one_turn(search=TINY | {"rounds": 1, "concurrency": 1}))
     assert troubles[0] == troubles[-1] == ""
     assert "503" in troubles[2]
 

@@ -60,7 +60,7 @@ def test_a_finished_search(api, store, settings, provider):
 
     provider.respond = respond
     items = [item | {"id": MARKUP + item["id"], "question": MARKUP} for item in scenario.dot_items()]
-    run = search(store, settings.profile(None), task=task_from_items(items))
+    run = search(store, settings.profile(None).with_options(dev=4, test=10), task=task_from_items(items))
     assert run.status == "finished"
 
     pages = crawl(api)

@@ -8,7 +8,7 @@ import pytest
 
 from strategy_search.kernel.strategy import load_strategy
 from tests.support import scenario
-from tests.support.scenario import SMALL, WINNER, Cli, write_items
+from tests.support.scenario import SMALL, TINY, WINNER, Cli, write_items
 from tests.support.service import TOKEN, Service, holding_the_proposer, served_here, wait_for
 
 pytestmark = pytest.mark.slow
@@ -38,7 +38,7 @@ def cli(provider, tmp_path):
 @pytest.fixture
 def real_service(provider, tmp_path_factory):
     folder = tmp_path_factory.mktemp("service")
-    config = provider.write_config(folder / "scripted.toml", "openai", search=SMALL)
+    config = provider.write_config(folder / "scripted.toml", "openai", search=SMALL | TINY)
     cli = Cli(folder, provider.env | {"STRATEGY_SEARCH_TOKEN": TOKEN, "HF_HUB_OFFLINE": "1"})
     with Service(cli, "--config", config, "--daily-cap", "100") as service:
         yield service

@@ -29,7 +29,7 @@ def settings(provider, tmp_path_factory):
             return config_for(provider, tmp_path_factory.mktemp("config"), patch, **sections)
 
         models = {"generator": {"model": "gemini-3-pro-image"}, "draft_generator": {"model": "gemini-nano-banana-2.1"}}
-        preparing = configure(wire="gemini", **models)
+        preparing = configure(wire="gemini", search={"test": 4}, **models)
         second = preparing.reasoner.model_copy(update={"writes_code": False})
         profiles = {
             "scripted": configure(),
