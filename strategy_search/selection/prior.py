@@ -7,7 +7,7 @@ correlated. The spread of the steps, the share and the correlations are each wei
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -84,7 +84,10 @@ class Prior:
             odds = np.exp(log_odds - log_odds.max()) * chances[:, None]
             means[name] = float(odds.sum(axis=1) @ values / odds.sum())
             spreads.append(float(odds.sum(axis=0) @ SPREADS / odds.sum()))
-        return replace(self, spread=sum(spreads) / len(spreads), **means)
+        return self.but(spread=sum(spreads) / len(spreads), **means)
+
+    def but(self, **settings: Any) -> Self:
+        return replace(self, **settings)
 
     @cached_property
     def _levels(self) -> Floats:
@@ -103,7 +106,7 @@ def _alternatives(prior: Prior) -> dict[str, Floats]:
         common = other.covariance(stretches=0)
         return np.asarray(common + (other.covariance() - common) * (SPREADS[:, None, None] / other.spread) ** 2)
 
-    return {name: np.array([by_spread(replace(prior, **{name: value})) for value in CHANCES[name]]) for name in names}
+    return {name: np.array([by_spread(prior.but(**{name: value})) for value in CHANCES[name]]) for name in names}
 
 
 def _log_density(values: Floats, noise: Floats, covariances: Floats) -> Floats:

@@ -70,7 +70,8 @@ def most_telling(fit: Posterior, stakes: Floats, told: Floats, prices: Floats) -
         worth = rates * gains / prices
         if worth[row := int(worth.argmax())] <= 0:
             return
-        yield *divmod(row, told.shape[1]), (place := int(table[row].argmax()))
+        place = int(table[row].argmax())
+        yield row // told.shape[1], row % told.shape[1], place
         table[row, place] = 0
         best[row] = table[row].max()
         moved = covariance[row] * gains[row] ** 0.5

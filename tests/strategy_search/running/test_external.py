@@ -126,6 +126,15 @@ def test_an_opening_that_pays_is_checked_on_one_item_whatever_it_calls_its_tools
     assert list(checked.values()) == [1, 3]
 
 
+def test_the_race_begins_with_the_openings_that_were_seen_to_answer(store, one_turn):
+    run = search(store, one_turn(**EXTERNAL))
+    answers = {"name": "answers", "opening": COLOUR + "globals()['final_' + 'answer'](colour)"}
+    shows = {"name": "shows", "opening": "# No final_answer here.\ndisplay(trim(image_1))"}
+    resume(store, run, candidates=[Written.of(shows), Written.of(answers)], finish=True)
+    first = next(wave for wave in Journal(store, run.run).waves() if wave.kind == "round")
+    assert {trial.candidate for trial in first.trials} == {"answers"}
+
+
 @pytest.mark.parametrize(
     ("bad", "cause"),
     [
