@@ -11,9 +11,10 @@ from strategy_search.executors.gateway import Ticket
 from strategy_search.storage import calls
 from strategy_search.storage.calls import Cap, Refusal
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import BatchRow, CallRow, RunRow, now
+from strategy_search.storage.tables import BatchRow, CallRow, RunRow
 
 _KEYS_A_QUERY = 5000
+_OPEN = select(BatchRow).where(BatchRow.ended_at.is_(None)).order_by(BatchRow.created_at)
 
 
 class Unanswered(NamedTuple):
@@ -29,13 +30,8 @@ def reserve(
 ) -> BatchRow | Refusal:
     """A job for as many of the first calls as the caps allow. They are all for one model."""
     with store.transaction() as connection:
-        taken = len(wanted)
-        for cap in caps:
-            by_state = cap.committed(connection, run_id)
-            room = cap.usd - sum(by_state.values())
-            fitting = sum((room := room - usd) >= 0 for _, usd in wanted)
-            if not (taken := min(taken, fitting)):
-                return calls.refusal(connection, run_id, cap, by_state)
+        if isinstance(taken := calls.room_for(connection, run_id, caps, [usd for _, usd in wanted]), Refusal):
+            return taken
         tag, first = f"strategy-search-{run_id}-{secrets.token_hex(6)}", wanted[0][0]
         job = {
             "tag": tag,
@@ -46,56 +42,43 @@ def reserve(
             "reserved_usd": sum(usd for _, usd in wanted[:taken]),
             "waiting": sorted(waiting),
         }
-        connection.execute(insert(BatchRow), job)
+        row = connection.execute(insert(BatchRow).returning(BatchRow), job).one()
         for ticket, usd in wanted[:taken]:
             calls.add(connection, run_id, ticket, "batched", usd, batch=tag)
-    with store.reading() as session:
-        return session.get_one(BatchRow, tag)
+    return BatchRow(**row._asdict())
 
 
-def change(store: Store, job: BatchRow, **fields: object) -> None:
-    with store.transaction() as connection:
-        connection.execute(update(BatchRow).where(BatchRow.tag == job.tag).values(**fields))
-    _mirror(job, fields)
-
-
-def end(store: Store, job: BatchRow, unanswered: Mapping[int, Unanswered], **fields: object) -> None:
-    """Settle the calls that got no reply, by their ids, and close the job in the same transaction."""
-    fields["ended_at"] = now()
+def change(store: Store, job: BatchRow, unanswered: Mapping[int, Unanswered] = {}, **fields: object) -> None:
+    """The calls that got no reply, by their ids, are settled in the same transaction."""
     with store.transaction() as connection:
         for call_id, call in unanswered.items():
             calls.write_fault(connection, call_id, call.problem, call.billed_usd)
-        connection.execute(update(BatchRow).where(BatchRow.tag == job.tag).values(**fields))
-    _mirror(job, fields)
+        connection.execute(update(BatchRow).filter_by(tag=job.tag).values(**fields))
+    for name, value in fields.items():
+        setattr(job, name, value)
 
 
 def of_run(store: Store, run_id: str) -> list[BatchRow]:
-    with store.reading() as session:
-        return list(session.scalars(select(BatchRow).filter_by(run_id=run_id).order_by(BatchRow.created_at)))
+    return list(store.all(select(BatchRow).filter_by(run_id=run_id).order_by(BatchRow.created_at)))
 
 
 def open_jobs(store: Store, *run_ids: str) -> Sequence[BatchRow]:
-    query = select(BatchRow).where(BatchRow.ended_at.is_(None), BatchRow.run_id.in_(run_ids))
-    with store.reading() as session:
-        return session.scalars(query.order_by(BatchRow.created_at)).all()
+    return store.all(_OPEN.where(BatchRow.run_id.in_(run_ids)))
 
 
 def left_to_the_service(store: Store) -> Sequence[BatchRow]:
     """The open jobs of served runs that have no driver."""
-    idle = select(RunRow.id).where(RunRow.served, RunRow.status.not_in(["queued", "running"]))
-    with store.reading() as session:
-        return session.scalars(select(BatchRow).where(BatchRow.ended_at.is_(None), BatchRow.run_id.in_(idle))).all()
+    return store.all(_OPEN.join(RunRow).where(RunRow.served, RunRow.status.not_in(["queued", "running"])))
 
 
 def known_ids(store: Store) -> set[str]:
-    return {job_id for (job_id,) in store.rows(select(BatchRow.job_id)) if job_id}
+    return set(filter(None, store.all(select(BatchRow.job_id))))
 
 
 def unsettled(store: Store, job: BatchRow) -> dict[str, CallRow]:
     """By key."""
     query = select(CallRow).filter_by(run_id=job.run_id, state="batched", batch=job.tag).order_by(CallRow.id)
-    with store.reading() as session:
-        return {call.key: call for call in session.scalars(query)}
+    return {call.key: call for call in store.all(query)}
 
 
 def recorded(store: Store, keys: Sequence[str]) -> set[str]:
@@ -108,8 +91,7 @@ def misses(store: Store, run_id: str, endings: Collection[str]) -> dict[str, int
     """For each key, how many jobs with one of these endings have left it unanswered."""
     jobs = select(BatchRow.tag).where(BatchRow.run_id == run_id, BatchRow.ending.in_(endings))
     unanswered = (CallRow.run_id == run_id, CallRow.state.in_(["faulted", "unknown"]), CallRow.batch.in_(jobs))
-    query = select(CallRow.key, func.count()).where(*unanswered).group_by(CallRow.key)
-    return {row[0]: row[1] for row in store.rows(query)}
+    return store.mapping(select(CallRow.key, func.count()).where(*unanswered).group_by(CallRow.key))
 
 
 def paid_for(store: Store, run_id: str) -> list[tuple[str, str]]:
@@ -118,8 +100,3 @@ def paid_for(store: Store, run_id: str) -> list[tuple[str, str]]:
         CallRow.run_id == run_id, CallRow.state.in_(["completed", "batched"]), CallRow.role != "judge"
     )
     return [(purpose, key) for purpose, key in store.rows(query)]
-
-
-def _mirror(job: BatchRow, fields: Mapping[str, object]) -> None:
-    for name, value in fields.items():
-        setattr(job, name, value)

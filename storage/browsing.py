@@ -10,36 +10,29 @@ from strategy_search.storage.runs import IS_LISTED
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import EpisodeRow, ItemRow, RunRow
 
+_IS_SHOWN = EpisodeRow.phase != "experiment"
+
 
 def queued(store: Store) -> Sequence[str]:
     """The service's waiting runs, oldest first."""
-    query = select(RunRow.id).where(RunRow.served, RunRow.status == "queued").order_by(RunRow.created_at)
-    with store.reading() as session:
-        return session.scalars(query).all()
+    return store.all(select(RunRow.id).filter_by(served=True, status="queued").order_by(RunRow.created_at))
 
 
 def stopped_for(store: Store, reasons: Sequence[str | None]) -> Sequence[RunRow]:
     """The service's runs that have one of these stop reasons."""
-    with store.reading() as session:
-        return session.scalars(select(RunRow).where(RunRow.served, RunRow.stop_reason.in_(reasons))).all()
+    return store.all(select(RunRow).where(RunRow.served, RunRow.stop_reason.in_(reasons)))
 
 
 def keyed(store: Store, idempotency_key: str) -> RunRow | None:
-    with store.reading() as session:
-        return session.scalar(select(RunRow).filter_by(idempotency_key=idempotency_key))
+    return store.first(select(RunRow).filter_by(idempotency_key=idempotency_key))
 
 
 def status_counts(store: Store) -> Counter[str]:
-    query = select(RunRow.status, func.count()).where(IS_LISTED).group_by(RunRow.status)
-    with store.reading() as session:
-        return Counter(dict(session.execute(query).all()))
+    return Counter(store.mapping(select(RunRow.status, func.count()).where(IS_LISTED).group_by(RunRow.status)))
 
 
 def episode(store: Store, run_id: str, episode_id: int) -> EpisodeRow | None:
-    with store.reading() as session:
-        return session.scalar(
-            select(EpisodeRow).filter_by(run_id=run_id, id=episode_id).where(EpisodeRow.phase != "experiment")
-        )
+    return store.first(select(EpisodeRow).filter_by(run_id=run_id, id=episode_id).where(_IS_SHOWN))
 
 
 def episodes_of(
@@ -54,22 +47,18 @@ def episodes_of(
 
 def episode_ids(store: Store, run_id: str, candidate: str, items: Collection[str] | None) -> list[int]:
     """In the order of `episodes_of`."""
-    with store.reading() as session:
-        return list(session.scalars(_traces(run_id, candidate, items).with_only_columns(EpisodeRow.id)))
+    return list(store.all(_traces(run_id, candidate, items).with_only_columns(EpisodeRow.id)))
 
 
 def pictures_of(store: Store, run_id: str, items: Collection[str]) -> dict[str, list[str]]:
     """By id, for those of the items that the run holds."""
-    query = select(ItemRow.id, ItemRow.item["images"]).where(ItemRow.run_id == run_id, ItemRow.id.in_(items))
-    with store.reading() as session:
-        return dict(session.execute(query).all())
+    query = select(ItemRow.id, ItemRow.item["images"]).filter_by(run_id=run_id)
+    return store.mapping(query.where(ItemRow.id.in_(items)))
 
 
 def episode_end_times(store: Store, run_id: str) -> Sequence[datetime]:
-    scored = (EpisodeRow.run_id == run_id, EpisodeRow.score.is_not(None), EpisodeRow.phase != "experiment")
-    query = select(EpisodeRow.ended_at).where(*scored)
-    with store.reading() as session:
-        return session.scalars(query.order_by(EpisodeRow.ended_at)).all()
+    query = select(EpisodeRow.ended_at).filter_by(run_id=run_id).where(EpisodeRow.score.is_not(None), _IS_SHOWN)
+    return store.all(query.order_by(EpisodeRow.ended_at))
 
 
 def _traces(run_id: str, candidate: str, items: Collection[str] | None) -> Select[EpisodeRow, ItemRow]:

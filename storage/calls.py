@@ -1,18 +1,19 @@
 """The record of every model call, and the money that it took."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from itertools import accumulate
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Row, bindparam, exists, func, select, update
+from sqlalchemy import Connection, Row, bindparam, func, select, update
 from sqlalchemy.dialects.sqlite import insert
 
-from strategy_search.executors.calls import Reply, Usage
+from strategy_search.executors.calls import Usage
 from strategy_search.executors.gateway import Record, Ticket
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import CallRow, CallState, SpendRow, now
+from strategy_search.storage.tables import SPENT, CallRow, CallState, SpendRow, now
 
 _Call = Row[*tuple[Any, ...]]
 
@@ -88,12 +89,7 @@ def reuse(store: Store, run_id: str, ticket: Ticket) -> Record | None:
         if not any((row.run_id, row.purpose) == (run_id, ticket.purpose) for row in rows):
             with store.transaction() as connection:
                 add(connection, run_id, ticket, "reused", original.cost_usd)
-        return Record(
-            reply=store.revive(Reply, original.reply),
-            cost_usd=original.cost_usd,
-            seconds=original.seconds,
-            tier=original.tier,
-        )
+        return store.revive(Record, {name: getattr(original, name) for name in Record.model_fields})
 
 
 def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Sequence[Cap]) -> int | Refusal:
@@ -101,36 +97,34 @@ def reserve(store: Store, run_id: str, ticket: Ticket, usd: Decimal, caps: Seque
     with store.transaction() as connection:
         if twins := connection.scalars(_TWINS, {"key": ticket.key, "run_id": run_id}).all():
             return Refusal(twin=True, batched="batched" in twins)
-        for cap in caps if usd else ():
-            by_state = cap.committed(connection, run_id)
-            if sum(by_state.values()) + usd > cap.usd:
-                return refusal(connection, run_id, cap, by_state)
+        if usd and isinstance(refusal := room_for(connection, run_id, caps, [usd]), Refusal):
+            return refusal
         return add(connection, run_id, ticket, "reserved", usd)
 
 
-def refusal(connection: Connection, run_id: str, cap: Cap, by_state: Mapping[str, Decimal]) -> Refusal:
-    """A cap is full only when no reservation that the run can wait for might come back."""
-    if by_state.get("reserved"):
-        return Refusal()
-    own = dict(connection.execute(_COMMITTED_BY_RUN, {"run_id": run_id}).all())
-    return Refusal(batched=True) if own.get("batched") else Refusal(cap)
+def room_for(connection: Connection, run_id: str, caps: Sequence[Cap], amounts: Sequence[Decimal]) -> int | Refusal:
+    """How many of the first amounts the caps allow. A cap is full only when no reservation might come back."""
+    taken = len(amounts)
+    for cap in caps:
+        by_state = cap.committed(connection, run_id)
+        room = cap.usd - sum(by_state.values())
+        if not (taken := min(taken, sum(total <= room for total in accumulate(amounts)))):
+            if by_state.get("reserved"):
+                return Refusal()
+            # No run waits for another's batch.
+            return Refusal(batched=True) if Cap(cap.usd).committed(connection, run_id).get("batched") else Refusal(cap)
+    return taken
 
 
 def complete(store: Store, call_id: int, record: Record) -> None:
     if record.reply.was_turned_away and not record.cost_usd:
         fail(store, call_id, record.reply.text, record.cost_usd)
         return
-    usage = record.reply.usage or Usage()
+    tokens = (record.reply.usage or Usage()).model_dump(include=set(_SUMMED))
+    outcome = {"cost_usd": record.cost_usd, "seconds": record.seconds, "reply": record.reply.model_dump(mode="json")}
     with store.transaction(record.reply.pictures) as connection:
-        _conclude(
-            connection,
-            connection.execute(_GET_CALL, {"call_id": call_id}).one(),
-            state="completed",
-            cost_usd=record.cost_usd,
-            seconds=record.seconds,
-            reply=record.reply.model_dump(mode="json"),
-            **usage.model_dump(include=set(_SUMMED)),
-        )
+        before = connection.execute(_GET_CALL, {"call_id": call_id}).one()
+        _conclude(connection, before, state="completed", **outcome, **tokens)
 
 
 def fail(store: Store, call_id: int, problem: str, billed_usd: Decimal | None) -> None:
@@ -151,18 +145,13 @@ def write_off(connection: Connection, run_id: str) -> None:
 
 
 def runs_with_calls_in_flight(store: Store) -> set[str]:
-    query = select(SpendRow.run_id).where(SpendRow.state == "reserved", SpendRow.calls > 0)
-    return {run_id for (run_id,) in store.rows(query)}
+    return set(store.all(select(SpendRow.run_id).where(SpendRow.state == "reserved", SpendRow.calls > 0)))
 
 
 def trouble(store: Store, run_id: str) -> str:
     """The provider's latest complaint, if no call that was sent since has been answered."""
-
-    def latest(state: CallState) -> Sequence[_Call]:
-        query = select(CallRow.started_at, CallRow.problem).where(CallRow.run_id == run_id, CallRow.state == state)
-        return store.rows(query.order_by(CallRow.started_at.desc()).limit(1))
-
-    ended = [*latest("completed"), *latest("faulted"), *latest("unknown")]
+    query = select(CallRow.started_at, CallRow.problem).filter_by(run_id=run_id).order_by(CallRow.started_at.desc())
+    ended = [call for state in SPENT for call in store.rows(query.filter_by(state=state).limit(1))]
     return str(max(ended).problem) if ended else ""
 
 
@@ -173,17 +162,13 @@ def drawn_pictures(store: Store, run_id: str) -> list[str]:
 
 
 def has_reply(store: Store, run_id: str, role: str) -> bool:
-    answered = exists().where(
-        CallRow.run_id == run_id, CallRow.role == role, CallRow.state.in_(["completed", "reused"])
-    )
-    with store.reading() as session:
-        return bool(session.scalar(select(answered)))
+    query = select(CallRow.id).filter_by(run_id=run_id, role=role).where(CallRow.state.in_(["completed", "reused"]))
+    return store.first(query) is not None
 
 
 def overbilled(store: Store, run_id: str) -> Sequence[CallRow]:
-    with store.reading() as session:
-        billed = (CallRow.run_id == run_id, CallRow.state.in_(["completed", "faulted"]))
-        return session.scalars(select(CallRow).where(*billed, CallRow.cost_usd > CallRow.bound_usd)).all()
+    billed = select(CallRow).filter_by(run_id=run_id).where(CallRow.state.in_(["completed", "faulted"]))
+    return store.all(billed.where(CallRow.cost_usd > CallRow.bound_usd))
 
 
 def add(

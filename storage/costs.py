@@ -11,15 +11,23 @@ from sqlalchemy import bindparam, func, select
 
 from strategy_search.kernel.frozen import Dollars
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import CallRow, RunRow, SpendRow
+from strategy_search.storage.tables import SPENT, CallRow, RunRow, SpendRow
 
 Dimension = Literal["run", "role", "model", "day"]
 _COLUMNS = {"run": SpendRow.run_id, "role": SpendRow.role, "model": SpendRow.model, "day": SpendRow.day}
-_SPENT_ON = select(func.sum(CallRow.cost_usd)).where(
-    CallRow.run_id == bindparam("run_id"),
-    CallRow.state.in_(["completed", "faulted", "unknown"]),
-    CallRow.started_at >= bindparam("since"),
-    CallRow.purpose == bindparam("purpose"),
+_SUMS = {
+    "spent_usd": func.sum(SpendRow.usd).filter(SpendRow.state.in_(SPENT)),
+    "unconfirmed_usd": func.sum(SpendRow.usd).filter(SpendRow.state == "unknown"),
+    "reserved_usd": func.sum(SpendRow.usd).filter(SpendRow.state.in_(["reserved", "batched"])),
+    "saved_usd": func.sum(SpendRow.usd).filter(SpendRow.state == "reused"),
+    "calls": func.sum(SpendRow.calls).filter(SpendRow.state.in_(SPENT)),
+    "reused_calls": func.sum(SpendRow.calls).filter(SpendRow.state == "reused"),
+    "failed_calls": func.sum(SpendRow.calls).filter(SpendRow.state.in_(["faulted", "unknown"])),
+} | {name: func.sum(getattr(SpendRow, name)) for name in ("input_tokens", "cached_tokens", "output_tokens")}
+_SPENT_ON = (
+    select(func.sum(CallRow.cost_usd))
+    .filter_by(run_id=bindparam("run_id"), purpose=bindparam("purpose"))
+    .where(CallRow.state.in_(SPENT), CallRow.started_at >= bindparam("since"))
 )
 
 
@@ -47,33 +55,18 @@ def spend_by(
     until: date = date.max,
 ) -> dict[tuple[str, ...], Spend]:
     keys = [_COLUMNS[dimension] for dimension in dimensions]
-    summed = (SpendRow.calls, SpendRow.usd, SpendRow.input_tokens, SpendRow.cached_tokens, SpendRow.output_tokens)
-    query = select(*keys, SpendRow.state, *map(func.sum, summed)).where(SpendRow.day.between(since, until))
-    if runs is not None:
-        query = query.where(SpendRow.run_id.in_(runs))
-    groups: dict[tuple[str, ...], Spend] = {}
-    with store.reading() as session:
-        rows = session.execute(query.group_by(*keys, SpendRow.state).order_by(*keys)).all()
-    for *key, state, calls, usd, input_tokens, cached_tokens, output_tokens in rows:
-        spend = groups.setdefault(tuple(map(str, key)), Spend())
-        if state in ("reserved", "batched"):
-            spend.reserved_usd += usd
-        elif state == "reused":
-            spend.saved_usd += usd
-            spend.reused_calls += calls
-        else:
-            spend.spent_usd += usd
-            spend.calls += calls
-            spend.unconfirmed_usd += usd if state == "unknown" else 0
-            spend.failed_calls += calls if state != "completed" else 0
-        spend.input_tokens += input_tokens
-        spend.cached_tokens += cached_tokens
-        spend.output_tokens += output_tokens
-    return groups
+    query = select(*keys, *_SUMS.values()).where(SpendRow.day.between(since, until)).group_by(*keys).order_by(*keys)
+    rows = store.rows(query if runs is None else query.where(SpendRow.run_id.in_(runs)))
+    return {
+        tuple(map(str, row[: len(keys)])): Spend(
+            **{name: total or 0 for name, total in zip(_SUMS, row[len(keys) :], strict=True)}
+        )
+        for row in rows
+    }
 
 
 def total_spend(store: Store, run_id: str | None = None, since: date = date.min) -> Spend:
-    return spend_by(store, runs=None if run_id is None else [run_id], since=since).get((), Spend())
+    return spend_by(store, runs=None if run_id is None else [run_id], since=since)[()]
 
 
 def run_labels(store: Store) -> dict[str, dict[str, str]]:
@@ -90,12 +83,6 @@ def spent_on(store: Store, run_id: str, purpose: str, since: datetime) -> Decima
 def spend_over_time(store: Store, run_id: str) -> list[tuple[datetime, Decimal]]:
     """The run's running total, at the end of each second in which it made a call."""
     second = func.substr(CallRow.started_at, 1, len("2000-01-01 00:00:00"))
-    query = (
-        select(func.max(CallRow.started_at), func.sum(CallRow.cost_usd))
-        .where(CallRow.run_id == run_id, CallRow.state.in_(["completed", "faulted", "unknown"]))
-        .group_by(second)
-        .order_by(second)
-    )
-    with store.reading() as session:
-        rows = session.execute(query).all()
-    return list(zip((moment for moment, _ in rows), accumulate(usd for _, usd in rows), strict=True))
+    query = select(func.max(CallRow.started_at), func.sum(CallRow.cost_usd)).group_by(second).order_by(second)
+    spent = store.mapping(query.where(CallRow.run_id == run_id, CallRow.state.in_(SPENT)))
+    return list(zip(spent, accumulate(spent.values()), strict=True))

@@ -38,7 +38,7 @@ class Sampled(NamedTuple):
     item: Item
     split: str
     unit: str
-    ties: Mapping[str, str] = {}
+    ties: dict[str, str] = {}
 
 
 class Journal:
@@ -49,22 +49,11 @@ class Journal:
         """The run appears whole or not at all. Items are read one by one, since all their pictures may be large."""
         with self.store.keeping_files():
             rows = []
-            for position, (item, split, unit, ties) in enumerate(items):
-                self.store.keep(item.files)
-                fields = item.model_dump(mode="json")
+            for position, one in enumerate(items):
+                self.store.keep((item := one.item).files)
+                fields = one._asdict() | {"item": item.model_dump(mode="json")}
                 content = content_hash(item.prompt, [picture.digest for picture in item.images])
-                rows.append(
-                    ItemRow(
-                        run_id=run.id,
-                        id=item.id,
-                        position=position,
-                        split=split,
-                        unit=unit,
-                        content_hash=content,
-                        item=fields,
-                        ties=dict(ties),
-                    )
-                )
+                rows.append(ItemRow(run_id=run.id, id=item.id, position=position, content_hash=content, **fields))
             with self.store.writing(_files(candidates)) as session:
                 session.add(run)
                 session.flush()
@@ -72,12 +61,10 @@ class Journal:
                 self._add_candidates(session, candidates)
 
     def items(self) -> Sequence[ItemRow]:
-        with self.store.reading() as session:
-            return session.scalars(select(ItemRow).filter_by(run_id=self.run_id).order_by(ItemRow.position)).all()
+        return self.store.all(select(ItemRow).filter_by(run_id=self.run_id).order_by(ItemRow.position))
 
     def item_row(self, item_id: str) -> ItemRow:
-        with self.store.reading() as session:
-            return session.get_one(ItemRow, (self.run_id, item_id))
+        return self.store.all(select(ItemRow).filter_by(run_id=self.run_id, id=item_id))[0]
 
     def item(self, item_id: str) -> Item:
         (row,) = self.store.rows(_ITEM, run_id=self.run_id, id=item_id)
@@ -94,13 +81,11 @@ class Journal:
         scored = (ItemRow.split == "test", ItemRow.item["answer"].as_string() != "")
         sharing = select(ItemRow.run_id).where(ItemRow.content_hash.in_(test_items), *scored)
         query = select(func.count()).where(RunRow.id.in_(sharing), RunRow.id != self.run_id, RunRow.result.is_not(None))
-        with self.store.reading() as session:
-            return session.scalar(query) or 0
+        return self.store.all(query)[0]
 
     def rounds(self) -> dict[int, RoundRow]:
-        with self.store.reading() as session:
-            rows = session.scalars(select(RoundRow).filter_by(run_id=self.run_id).order_by(RoundRow.number))
-            return {row.number: row for row in rows}
+        rows = self.store.all(select(RoundRow).filter_by(run_id=self.run_id).order_by(RoundRow.number))
+        return {row.number: row for row in rows}
 
     def open_round(self, number: int, evidence: Json, entrants: Sequence[Candidate] = ()) -> None:
         with self.store.writing(_files(entrants)) as session:
@@ -108,22 +93,16 @@ class Journal:
             self._add_candidates(session, entrants)
 
     def record_proposal(
-        self,
-        number: int,
-        diagnosis: str,
-        candidates: Sequence[Candidate],
-        read: Iterable[str],
-        objections: Sequence[str],
+        self, number: int, diagnosis: str, candidates: Sequence[Candidate], read: list[str], objections: list[str]
     ) -> None:
         with self.store.writing(_files(candidates)) as session:
             row = session.get_one(RoundRow, (self.run_id, number))
-            row.diagnosis, row.read, row.objections = diagnosis, sorted(set(read)), list(objections)
+            row.diagnosis, row.read, row.objections = diagnosis, sorted(set(read)), objections
             self._add_candidates(session, candidates)
 
     def waves(self) -> list[Wave]:
-        with self.store.reading() as session:
-            rows = session.scalars(select(WaveRow).filter_by(run_id=self.run_id).order_by(WaveRow.number))
-            return [Wave(row.kind, row.round, tuple(Trial(*trial) for trial in row.trials), row.step) for row in rows]
+        rows = self.store.all(select(WaveRow).filter_by(run_id=self.run_id).order_by(WaveRow.number))
+        return [Wave(row.kind, row.round, tuple(Trial(*trial) for trial in row.trials), row.step) for row in rows]
 
     def record_wave(self, wave: Wave) -> None:
         with self.store.writing() as session:
@@ -133,12 +112,10 @@ class Journal:
     def candidates(self) -> dict[str, CandidateRow]:
         """Experiments are left out."""
         query = select(CandidateRow).where(CandidateRow.run_id == self.run_id, CandidateRow.origin != "experiment")
-        with self.store.reading() as session:
-            return {row.name: row for row in session.scalars(query.order_by(CandidateRow.position))}
+        return {row.name: row for row in self.store.all(query.order_by(CandidateRow.position))}
 
     def candidate_row(self, name: str) -> CandidateRow:
-        with self.store.reading() as session:
-            return session.get_one(CandidateRow, (self.run_id, name))
+        return self.store.all(select(CandidateRow).filter_by(run_id=self.run_id, name=name))[0]
 
     def candidate(self, row: CandidateRow) -> Candidate:
         return self.store.revive(Candidate, {name: getattr(row, name) for name in Candidate.model_fields})
@@ -146,15 +123,11 @@ class Journal:
     def strategy(self, row: CandidateRow) -> Strategy:
         return self.store.revive(Strategy, row.strategy)
 
-    def add_experiment(self, candidate: Candidate) -> None:
-        """An experiment is named by its content, so one that is known is left as it is."""
+    def add_candidate(self, candidate: Candidate) -> None:
+        """One that is known is left as it is, since an experiment is named by its content."""
         with self.store.writing(candidate.strategy.files) as session:
             if not session.get(CandidateRow, (self.run_id, candidate.name)):
                 self._add_candidates(session, [candidate])
-
-    def add_candidate(self, candidate: Candidate) -> None:
-        with self.store.writing(candidate.strategy.files) as session:
-            self._add_candidates(session, [candidate])
 
     def record_acceptance(self, name: str, acceptance: Acceptance) -> None:
         with self.store.writing() as session:
@@ -190,13 +163,11 @@ class Journal:
 
     def episodes(self, phase: Phase | None = None) -> dict[Trial, EpisodeRow]:
         query = select(EpisodeRow).filter_by(run_id=self.run_id, **({"phase": phase} if phase else {}))
-        with self.store.reading() as session:
-            rows = session.scalars(query.order_by(EpisodeRow.id))
-            return {Trial(row.candidate, row.item_id, row.condition, row.sample): row for row in rows}
+        rows = self.store.all(query.order_by(EpisodeRow.id))
+        return {Trial(row.candidate, row.item_id, row.condition, row.sample): row for row in rows}
 
     def steps(self, episode: EpisodeRow) -> Sequence[StepRow]:
-        with self.store.reading() as session:
-            return session.scalars(select(StepRow).filter_by(episode_id=episode.id).order_by(StepRow.position)).all()
+        return self.store.all(select(StepRow).filter_by(episode_id=episode.id).order_by(StepRow.position))
 
     def trace(self, row: EpisodeRow) -> Episode:
         """The whole episode, with those of its pictures that are still in the home."""

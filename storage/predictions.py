@@ -63,7 +63,7 @@ def inputs(store: Store, run_id: str) -> Iterator[Stored]:
     own = (EpisodeRow.run_id == run_id) & (EpisodeRow.candidate == name) & (EpisodeRow.item_id == ItemRow.id)
     query = select(*columns).select_from(ItemRow).outerjoin(EpisodeRow, own).where(ItemRow.run_id == run_id)
     # One sort of the ids, where a query for each page's positions would sort them all again.
-    ids = [key for (key,) in store.rows(select(ItemRow.id).filter_by(run_id=run_id).order_by(ItemRow.position))]
+    ids = store.all(select(ItemRow.id).filter_by(run_id=run_id).order_by(ItemRow.position))
     for start in range(0, len(ids), _PAGE):
         page = store.rows(query.where(ItemRow.id.in_(ids[start : start + _PAGE])))
         yield from sorted(Stored(*row) for row in page)
@@ -88,5 +88,4 @@ def forget_inputs(store: Store, run_id: str) -> None:
 
 def run_that_wrote(store: Store, sha256: str) -> RunRow | None:
     query = select(RunRow).where(RunRow.result["sha256"].as_string() == sha256).order_by(RunRow.created_at.desc())
-    with store.reading() as session:
-        return session.scalars(query).first()
+    return store.first(query)

@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
 
 from sqlalchemy import JSON, ColumnElement, String, delete, func, or_, select, type_coerce, update
 from sqlalchemy import Table as Relation
 from sqlalchemy.exc import OperationalError
 from sqlalchemy.orm import aliased
 
+from strategy_search.kernel.frozen import Frozen
 from strategy_search.storage.store import DATABASE, Store
 from strategy_search.storage.tables import CallRow, EpisodeRow, ItemRow, Json, RunRow, Table
 
@@ -25,12 +25,13 @@ _NAMED = re.compile(r"images/([0-9a-f]{64})")
 _STORED = re.compile(r"([0-9a-f]{64})\.\w+")
 
 
-class Swept(NamedTuple):
+class Swept(Frozen):
     calls: int
     shared_calls: int
     """Records of pruned runs that stay, because a run that is left has reused them."""
     files: int
-    file_bytes: int
+    """Pictures and scenes."""
+    freed_bytes: int
 
 
 def last_active_before(store: Store, moment: datetime) -> Sequence[RunRow]:
@@ -106,7 +107,8 @@ def _unused(store: Store, also_gone: Collection[str]) -> tuple[Swept, list[Path]
         for path in (store.home / "images").iterdir()
         if (stored := _STORED.fullmatch(path.name)) and stored[1] not in named
     ]
-    return Swept(calls - shared, shared, len(files), sum(path.lstat().st_size for path in files)), files
+    size = sum(path.lstat().st_size for path in files)
+    return Swept(calls=calls - shared, shared_calls=shared, files=len(files), freed_bytes=size), files
 
 
 def _json_columns(table: Relation) -> Iterator[ColumnElement[str]]:

@@ -33,9 +33,7 @@ def new_id() -> str:
 
 
 def get(store: Store, run_id: str, even_pruned: bool = False) -> RunRow:
-    with store.reading() as session:
-        run = session.get(RunRow, run_id)
-    if run is None:
+    if (run := store.first(select(RunRow).filter_by(id=run_id))) is None:
         raise NoSuchRun(f"there is no run {run_id!r}; `strategy-search runs` lists them")
     if run.kind == "pruned" and not even_pruned:
         raise NoSuchRun(f"run {run_id} was pruned; `strategy-search costs {run_id}` still shows what it spent")
@@ -43,14 +41,11 @@ def get(store: Store, run_id: str, even_pruned: bool = False) -> RunRow:
 
 
 def newest(store: Store, limit: int | None = None, offset: int = 0) -> Sequence[RunRow]:
-    query = select(RunRow).where(IS_LISTED).order_by(RunRow.created_at.desc())
-    with store.reading() as session:
-        return session.scalars(query.limit(limit).offset(offset)).all()
+    return store.all(select(RunRow).where(IS_LISTED).order_by(RunRow.created_at.desc()).limit(limit).offset(offset))
 
 
 def count(store: Store) -> int:
-    with store.reading() as session:
-        return session.scalar(select(func.count()).where(IS_LISTED)) or 0
+    return store.all(select(func.count()).where(IS_LISTED))[0]
 
 
 def change(store: Store, run_id: str, **fields: object) -> None:
@@ -98,8 +93,7 @@ def claim(store: Store, run_id: str, patience: float = _CLAIM_SECONDS) -> Iterat
 
 def notice_dead_drivers(store: Store) -> set[str]:
     """Mark their runs as stopped. Returns those that a full disk keeps from being marked."""
-    with store.reading() as session:
-        running = session.scalars(select(RunRow.id).where(RunRow.status == "running")).all()
+    running = store.all(select(RunRow.id).filter_by(status="running"))
     unmarked = set()
     for run_id in {*running, *calls.runs_with_calls_in_flight(store)}:
         try:

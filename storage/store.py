@@ -14,7 +14,7 @@ from alembic.config import Config
 from alembic.util import CommandError
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
-from sqlalchemy import URL, Connection, Executable, Row, create_engine, event, inspect
+from sqlalchemy import URL, Connection, Executable, Row, Select, create_engine, event, inspect
 from sqlalchemy.exc import DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -24,6 +24,7 @@ from strategy_search.kernel.item import StoredFile
 from strategy_search.storage.tables import Table
 
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
 DATABASE = "runs.sqlite"
 _BUSY_SECONDS = 120
@@ -60,10 +61,20 @@ class Store:
             cause = getattr(error, "orig", error)
             raise BadInput(f"cannot use {self.home} (STRATEGY_SEARCH_HOME) as the home: {cause}") from error
 
-    @contextmanager
-    def reading(self) -> Iterator[Session]:
-        with Session(self.engine) as session:
-            yield session
+    def reading(self) -> Session:
+        """For queries that must see the same moment."""
+        return Session(self.engine)
+
+    def all(self, query: Select[T]) -> Sequence[T]:
+        with Session(self._lone_queries) as session:
+            return session.scalars(query).all()
+
+    def first(self, query: Select[T]) -> T | None:
+        return next(iter(self.all(query.limit(1))), None)
+
+    def mapping(self, query: Select[Any, T]) -> dict[Any, T]:
+        """The second column by the first."""
+        return {row[0]: row[1] for row in self.rows(query)}
 
     def rows(self, query: Executable, **parameters: object) -> Sequence[Row[*tuple[Any, ...]]]:
         """One query, which needs no transaction around it."""

@@ -25,6 +25,8 @@ from strategy_search.kernel.trial import Origin
 Status = Literal["queued", "running", "finished", "stopped", "cancelled", "failed"]
 Phase = Literal["search", "test", "experiment"]
 CallState = Literal["reserved", "batched", "completed", "reused", "faulted", "unknown"]
+SPENT = ("completed", "faulted", "unknown")
+"""The states of calls that count as spent."""
 Json = dict[str, Any]
 
 _PLACES = 12

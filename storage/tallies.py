@@ -29,12 +29,9 @@ def episode_counts(store: Store, runs: Sequence[str] | None = None) -> dict[str,
     keys = (EpisodeRow.run_id, EpisodeRow.phase, EpisodeRow.outcome)
     query = select(*keys, func.count()).where(EpisodeRow.phase != "experiment").group_by(*keys)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    with store.reading() as session:
-        for run_id, phase, outcome, count in session.execute(
-            query if runs is None else query.where(EpisodeRow.run_id.in_(runs))
-        ):
-            counts[run_id][outcome] += count
-            counts[run_id][phase] += count if outcome != "errored" else 0
+    for run, phase, outcome, count in store.rows(query if runs is None else query.where(EpisodeRow.run_id.in_(runs))):
+        counts[run][outcome] += count
+        counts[run][phase] += count if outcome != "errored" else 0
     return counts
 
 
@@ -43,14 +40,12 @@ def candidate_counts(store: Store, runs: Sequence[str]) -> Counter[str]:
     query = select(CandidateRow.run_id, func.count()).where(
         CandidateRow.run_id.in_(runs), CandidateRow.origin.not_in(["baseline", "plain", "experiment"])
     )
-    with store.reading() as session:
-        return Counter(dict(session.execute(query.group_by(CandidateRow.run_id)).all()))
+    return Counter(store.mapping(query.group_by(CandidateRow.run_id)))
 
 
 def leaders(store: Store, runs: Sequence[str]) -> dict[str, str]:
     query = select(CandidateRow.run_id, CandidateRow.name).where(CandidateRow.run_id.in_(runs), CandidateRow.rank == 1)
-    with store.reading() as session:
-        return dict(session.execute(query).all())
+    return store.mapping(query)
 
 
 def by_candidate(store: Store, run_id: str, phase: Phase, condition: str | None = None) -> dict[str, Tally]:
@@ -63,5 +58,4 @@ def by_candidate(store: Store, run_id: str, phase: Phase, condition: str | None 
         .where(true() if condition is None else EpisodeRow.condition == condition)
         .group_by(EpisodeRow.candidate)
     )
-    with store.reading() as session:
-        return {row[0]: Tally._make(row[1:]) for row in session.execute(query)}
+    return {name: Tally(*figures) for name, *figures in store.rows(query)}

@@ -1,8 +1,9 @@
 """What `[search] batch` does to a run's price, as it is told before the run starts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from decimal import Decimal
 
+from strategy_search.budget.forecast import with_batches
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import Plan
 from strategy_search.config import Config, role_of
@@ -18,19 +19,15 @@ _BY_BATCH = (
 
 
 def with_both_prices(plan: Plan, config: Config, whole_plan: Callable[[Config], Plan]) -> Plan:
-    if not _can_batch(config.all_models()):
+    if not _can_batch(config):
         return plan
-    direct, by_batch = (
-        whole_plan(config.model_copy(update={"search": config.search.model_copy(update={"batch": batch})}))
-        for batch in (False, True)
-    )
-    both = {"direct_usd": direct.estimated_usd, "batch_usd": by_batch.estimated_usd}
-    return plan.model_copy(update=both | {"batch": config.search.batch})
+    direct, by_batch = (whole_plan(with_batches(config, batch)).estimated_usd for batch in (False, True))
+    return plan.model_copy(update={"direct_usd": direct, "batch_usd": by_batch, "batch": config.search.batch})
 
 
 def check_batches(config: Config) -> None:
-    if config.search.batch and not _can_batch(config.all_models()):
-        reasons = " ".join(dict.fromkeys(_why_not(model) for _, model in _in_waves(config.all_models())))
+    if config.search.batch and not _can_batch(config):
+        reasons = " ".join(dict.fromkeys(_why_not(model) for _, model in _in_waves(config)))
         raise BadInput(f"[search] batch = true, but no model of this run has a batch API. {reasons} Remove batch")
 
 
@@ -38,7 +35,7 @@ def batch_notes(config: Config, budget: Decimal | None) -> list[str]:
     if not config.search.batch:
         return []
     notes = [_BY_BATCH]
-    for role, model in _in_waves(config.all_models()):
+    for role, model in _in_waves(config):
         if not prices.offers(model, role, "batch"):
             notes += [] if prices.is_free(model) else [f"{_why_not(model)} It is called directly."]
             continue
@@ -51,12 +48,13 @@ def batch_notes(config: Config, budget: Decimal | None) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _in_waves(models: Mapping[str, Model]) -> list[tuple[Role, Model]]:
+def _in_waves(config: Config) -> list[tuple[Role, Model]]:
+    models = config.all_models()
     return [(role, model) for name, model in models.items() if (role := role_of(name)) in ("reasoner", "generator")]
 
 
-def _can_batch(models: Mapping[str, Model]) -> bool:
-    return any(prices.offers(model, role, "batch") for role, model in _in_waves(models))
+def _can_batch(config: Config) -> bool:
+    return any(prices.offers(model, role, "batch") for role, model in _in_waves(config))
 
 
 def _why_not(model: Model) -> str:

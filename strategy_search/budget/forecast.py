@@ -56,34 +56,18 @@ class Estimates(Frozen):
 class Forecast:
     """Dollars for the next piece of work of each kind, grading included."""
 
+    estimates: Estimates
+    plain_items: int
+    """The most test items that the model is also asked without tools."""
     episode: Decimal
     leader: Decimal
     baseline: Decimal
     plain: Decimal
-    proposal: Decimal
-    others: Decimal = Decimal(0)
-    """One episode of every other reasoner."""
-    plain_items: int = 0
-    """The most test items that the model is also asked without tools."""
-    paid_share: Decimal = Decimal(1)
-    reasoners: int = 1
-    drafts_an_episode: float = 1
 
     @classmethod
     def beforehand(cls, estimates: Estimates, plain_items: int) -> Self:
-        episode, others = estimates.episode, sum(estimates.other_episodes, Decimal(0))
-        return cls(
-            episode,
-            episode,
-            episode,
-            estimates.plain_episode,
-            estimates.proposal,
-            others,
-            plain_items,
-            estimates.paid_share,
-            1 + len(estimates.other_episodes),
-            drafts_an_episode(estimates.draft_price),
-        )
+        episode = estimates.episode
+        return cls(estimates, plain_items, episode, episode, episode, estimates.plain_episode)
 
     def corrected(self, store: Store, run_id: str) -> Self:
         """By the run's own episodes."""
@@ -102,49 +86,45 @@ class Forecast:
         episode = sum((counts.cost_usd for counts in rivals), Decimal(0)) / paid if paid else self.episode
 
         def price(name: str | None) -> Decimal:
-            return grading + self.paid_share * (
-                tally[name].cost_usd / tally[name].episodes if name in tally else episode
-            )
+            usual = tally[name].cost_usd / tally[name].episodes if name in tally else episode
+            return grading + self.estimates.paid_share * usual
 
+        known = replace(self, baseline=price(BASELINE), plain=one_turn + grading)
         if tally.keys() == {BASELINE}:
             # Candidates may draw pictures where the baseline does not, so it can only raise what they are put at.
-            least = max(self.episode, price(BASELINE))
-            return replace(self, episode=least, leader=least, baseline=price(BASELINE), plain=one_turn + grading)
-        return replace(
-            self,
-            episode=price(None),
-            leader=price(tallies.leaders(store, [run_id]).get(run_id)),
-            baseline=price(BASELINE),
-            plain=one_turn + grading,
-        )
+            least = max(self.episode, known.baseline)
+            return replace(known, episode=least, leader=least)
+        return replace(known, episode=price(None), leader=price(tallies.leaders(store, [run_id]).get(run_id)))
 
     def search(self, episodes: int, rounds: int = 0) -> Decimal:
         """The episodes are spread over the reasoners. With drafts they are counted in drafts, as a race counts them."""
-        episode = (self.episode + self.others) / self.reasoners / Decimal(self.drafts_an_episode)
-        return episodes * episode + rounds * self.proposal
+        others, drafts = self.estimates.other_episodes, drafts_an_episode(self.estimates.draft_price)
+        episode = (self.episode + sum(others)) / (1 + len(others)) / Decimal(drafts)
+        return episodes * episode + rounds * self.estimates.proposal
 
     def test(self, items: int) -> Decimal:
         """At most: a test may stop early, but money is kept for one that does not."""
-        return items * (self.leader + self.baseline + 2 * self.others) + min(items, self.plain_items) * self.plain
+        others = sum(self.estimates.other_episodes)
+        return items * (self.leader + self.baseline + 2 * others) + min(items, self.plain_items) * self.plain
 
 
 def estimate(config: Config, task: Task) -> Estimates:
     with home_if_any() as store:
-        return _estimates(config, task, Experience(store, task.name))
+        priced = partial(_estimate, task, Experience(store, task.name))
+        first, *others = (priced(config, reasoner) for reasoner in range(len(config.reasoners)))
+        more: dict[str, object] = {"other_episodes": tuple(other.episode for other in others)}
+        if config.search.batch and first.episode:
+            more["paid_share"] = first.episode / priced(with_batches(config, False)).episode
+        if config.draft:
+            more["draft_episode"] = priced(config.model_copy(update={"generator": config.draft})).episode
+    return first.model_copy(update=more)
 
 
-def _estimates(config: Config, task: Task, experience: Experience) -> Estimates:
-    first, *others = (_estimate(config, task, reasoner, experience) for reasoner in range(len(config.reasoners)))
-    if config.search.batch and first.episode:
-        direct = config.model_copy(update={"search": config.search.model_copy(update={"batch": False})})
-        first = first.model_copy(update={"paid_share": first.episode / _estimate(direct, task, 0, experience).episode})
-    if config.draft:
-        preparing = config.model_copy(update={"generator": config.draft})
-        first = first.model_copy(update={"draft_episode": _estimate(preparing, task, 0, experience).episode})
-    return first.model_copy(update={"other_episodes": tuple(other.episode for other in others)})
+def with_batches(config: Config, batch: bool) -> Config:
+    return config.model_copy(update={"search": config.search.model_copy(update={"batch": batch})})
 
 
-def _estimate(config: Config, task: Task, reasoner: int, experience: Experience) -> Estimates:
+def _estimate(task: Task, experience: Experience, config: Config, reasoner: int = 0) -> Estimates:
     setup = config.setup(reasoner=reasoner)
     pictures = math.ceil(mean(len(entry.images) for entry in task.entries))
     typical = partial(prices.estimate, picture_size=_picture_size(task, setup.image_edge), batch=config.search.batch)

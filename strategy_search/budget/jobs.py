@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
@@ -14,10 +14,11 @@ from strategy_search.executors import prices
 from strategy_search.executors.calls import Fault, Model, Reply, Request, Role
 from strategy_search.executors.gateway import Record, Ticket, billed
 from strategy_search.kernel.errors import RunStopped
+from strategy_search.spec import RunSpec
 from strategy_search.storage import batches, calls, runs
 from strategy_search.storage.batches import Unanswered
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import BatchRow, CallRow, now
+from strategy_search.storage.tables import BatchRow, CallRow, RunRow, now
 
 if TYPE_CHECKING:
     from strategy_search.executors.backends.batches import BatchApi, Job
@@ -35,10 +36,11 @@ _REFUSED, _SPOILT = ("unsent", "crowded"), ("failed", "expired")
 class Jobs:
     """The caller has claimed the run. What must stop it goes to `RunLedger.stop`, or is raised as `RunStopped`."""
 
-    def __init__(self, store: Store, run_id: str, ledger: RunLedger, models: Iterable[Model]) -> None:
-        self._store, self._run_id, self._ledger, self._models = store, run_id, ledger, list(models)
+    def __init__(self, store: Store, run: RunRow, ledger: RunLedger) -> None:
+        self._store, self._run_id, self._ledger = store, run.id, ledger
+        self._models = RunSpec.model_validate(run.spec).models(run.kind).values()
         self._apis: dict[tuple[Model, bool], BatchApi] = {}
-        self.all = batches.of_run(store, run_id)
+        self.all = batches.of_run(store, run.id)
         self._keys = {job.tag: set(batches.unsettled(store, job)) for job in self.open}
         self._looked_for: set[str] = set()
 
@@ -230,7 +232,7 @@ class Jobs:
         elif ending in _SPOILT:
             before = batches.misses(self._store, self._run_id, _SPOILT)
             fields["is_last"] = any(before.get(key, 0) + 1 >= _MOST_SPOILT_JOBS for key in left)
-        batches.end(self._store, job, unanswered, ending=ending, problem=problem, **fields)
+        batches.change(self._store, job, unanswered, ended_at=now(), ending=ending, problem=problem, **fields)
         del self._keys[job.tag]
         self._ledger.job_ended()
         self._tell(job, unanswered.values())

@@ -161,18 +161,13 @@ class RunLedger:
     async def _reserve_in_turn(self, ticket: Ticket) -> int | calls.Refusal:
         """First come, first served, so that cheap calls cannot starve a dear one. A long wait leaves the queue."""
         async with self._money_queue:
-            while isinstance(outcome := self._reserve(ticket), calls.Refusal):
-                if outcome.twin or outcome.batched:
-                    break
+            while True:
+                self.check_running()
+                outcome = calls.reserve(self._store, self._run_id, ticket, bound := self._bound(ticket), self._caps)
+                if isinstance(outcome, int) or outcome.twin or outcome.batched:
+                    return outcome
+                self._stop_if_full(outcome, bound)
                 await self._a_call_ends()
-            return outcome
-
-    def _reserve(self, ticket: Ticket) -> int | calls.Refusal:
-        self.check_running()
-        outcome = calls.reserve(self._store, self._run_id, ticket, bound := self._bound(ticket), self._caps)
-        if isinstance(outcome, calls.Refusal):
-            self._stop_if_full(outcome, bound)
-        return outcome
 
     def _bound(self, ticket: Ticket) -> Decimal:
         return ticket.bound_usd * self._raises[ticket.role, ticket.model.model]

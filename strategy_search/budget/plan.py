@@ -97,13 +97,9 @@ def plan_search(
     settings = config.search
     plain_items = config.setup().writes_code * (PLAIN_ITEMS if settings.test == "auto" else settings.test)
     forecast = Forecast.beforehand(estimates, plain_items)
-    test_item = forecast.test(1)
 
     def schedule(rounds: int) -> Schedule:
         return schedule_for(config, splits.train, splits.dev, rounds, estimates)
-
-    def cost(rounds: int, episodes: int, test: int) -> Decimal:
-        return forecast.search(episodes, rounds) + forecast.test(test)
 
     def usual_episodes(rounds: int) -> int:
         return make_selector(settings.selection, schedule(rounds)).planned_episodes()
@@ -118,7 +114,7 @@ def plan_search(
     if budget is None or not forecast.search(1):
         test = test or most
     else:
-        test = test or _test_size(budget, whole_search, test_item, fewest, most)
+        test = test or _test_size(budget, whole_search, forecast.test(1), fewest, most)
         # The search keeps a share even of a budget that the estimates say is too small, as they may be high.
         available = max(budget - forecast.test(test), budget * _LEAST_SEARCH_SHARE)
         if available < whole_search:
@@ -133,7 +129,7 @@ def plan_search(
                 f"The budget of {usd(budget)} cannot score one round, about {usd(first_round)}, so the search will "
                 f"stop before it proposes anything. The whole plan costs about {usd(whole)}."
             )
-        elif (least := cost(rounds, episodes, test)) > budget:
+        elif (least := forecast.search(episodes, rounds) + forecast.test(test)) > budget:
             notes.append(
                 f"The budget of {usd(budget)} cannot buy the whole plan, about {usd(whole)}, nor even the smallest, "
                 f"about {usd(least)}. Expect a search too short to mean much, or a stop before the test."
@@ -164,7 +160,7 @@ def plan_search(
         effort=effort,
         search_usd=search_usd,
         estimates=estimates,
-        estimated_usd=cost(rounds, episodes, test),
+        estimated_usd=forecast.search(episodes, rounds) + forecast.test(test),
         first_round_usd=first_round,
         budget_usd=budget,
         smallest_gain=_smallest_gain(splits, splits.test[:test], looks),

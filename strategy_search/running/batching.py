@@ -14,7 +14,6 @@ from strategy_search.budget.ledger import RunLedger
 from strategy_search.executors.calls import Model
 from strategy_search.executors.gateway import Deferred, Ticket
 from strategy_search.kernel.errors import BadInput, RunStopped
-from strategy_search.spec import RunSpec
 from strategy_search.storage import batches, runs
 from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow
@@ -44,7 +43,7 @@ class _Waiter(NamedTuple):
 class WaitingRoom:
     def __init__(self, store: Store, row: RunRow, ledger: RunLedger) -> None:
         self._store, self._run_id, self._ledger = store, row.id, ledger
-        self._jobs = _jobs_of(store, row, ledger)
+        self._jobs = Jobs(store, row, ledger)
         self._queue: dict[str, _Queued] = {}
         # A wave's requests can come to gigabytes.
         self._spool = tempfile.TemporaryFile(dir=store.home)  # noqa: SIM115
@@ -201,21 +200,18 @@ def tend(store: Store, run_id: str, seconds: float = 0) -> None:
     if not batches.open_jobs(store, run_id):
         return
     with runs.claim(store, run_id) as row:
-        ledger = RunLedger(store, run_id, ())
-        has_news = asyncio.run(_tend(_jobs_of(store, row, ledger), ledger, row.status == "cancelled", seconds))
+        has_news, stop = asyncio.run(_tend(store, row, row.status == "cancelled", seconds))
         if runs.get(store, run_id).cancel_requested:
             runs.end(store, run_id, "cancelled")
-        elif row.stop_reason == "awaiting_batch" and ledger.stopped:
-            runs.end(store, run_id, "stopped", str(ledger.stopped), getattr(ledger.stopped, "reason", "input"))
+        elif row.stop_reason == "awaiting_batch" and stop:
+            runs.end(store, run_id, "stopped", str(stop), getattr(stop, "reason", "input"))
         elif row.stop_reason == "awaiting_batch" and has_news and row.served:
             runs.end(store, run_id, "queued")
 
 
 def withdraw(store: Store, row: RunRow) -> None:
     """For the driver of a run that is being cancelled."""
-    if batches.open_jobs(store, row.id):
-        ledger = RunLedger(store, row.id, ())
-        asyncio.run(_tend(_jobs_of(store, row, ledger), ledger, True, 0))
+    asyncio.run(_tend(store, row, is_cancelled=True))
 
 
 def tend_served(store: Store) -> None:
@@ -225,18 +221,12 @@ def tend_served(store: Store) -> None:
             tend(store, run_id)
 
 
-async def _tend(jobs: Jobs, ledger: RunLedger, is_cancelled: bool, seconds: float) -> bool:
+async def _tend(store: Store, row: RunRow, is_cancelled: bool, seconds: float = 0) -> tuple[bool, Exception | None]:
+    """Whether a job has ended, and what would stop the run."""
+    jobs = Jobs(store, row, ledger := RunLedger(store, row.id, ()))
     try:
-        if is_cancelled:
-            await jobs.withdraw(seconds)
-            return False
-        return await jobs.collect()
+        return bool(await (jobs.withdraw(seconds) if is_cancelled else jobs.collect())), ledger.stopped
     except (BadInput, RunStopped) as error:
-        ledger.stop(error)
-        return False
+        return False, ledger.stopped or error
     finally:
         await jobs.close()
-
-
-def _jobs_of(store: Store, row: RunRow, ledger: RunLedger) -> Jobs:
-    return Jobs(store, row.id, ledger, RunSpec.model_validate(row.spec).models(row.kind).values())

@@ -14,7 +14,7 @@ from strategy_search.config import api_keys
 from strategy_search.executors.backends.downloads import fetch_weights
 from strategy_search.executors.cluster import ray_running
 from strategy_search.executors.workbench import Executor, Workbench, WorkerLost, check_sandbox
-from strategy_search.kernel.errors import BadInput, RunStopped, StopReason
+from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.running.batching import WaitingRoom, withdraw
 from strategy_search.running.grader import Grader
 from strategy_search.running.held_out import evaluate
@@ -27,9 +27,10 @@ from strategy_search.storage import runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
-from strategy_search.storage.tables import RunRow, Status
+from strategy_search.storage.tables import RunRow
 
 T = TypeVar("T")
+Work = Callable[[Run], Awaitable[T]]
 
 GRACE_SECONDS = 15
 """How long a run that is stopping waits for calls in flight, which are paid for either way."""
@@ -61,7 +62,7 @@ def drive(
     run_id: str,
     driving: DriverOptions | None = None,
     callables: Callables | None = None,
-    work: Callable[[Run], Awaitable[None]] | None = None,
+    work: Work[None] | None = None,
 ) -> None:
     """Blocks until the run ends; its row then says how. Only `BadInput` and a full disk are raised.
 
@@ -71,24 +72,22 @@ def drive(
         if row.status == "finished" or (row.served and row.status != "queued"):
             return
         runs.change(store, run_id, status="running", stage="starting", message="", stop_reason=None, ended_at=None)
-        status: Status = "finished"
-        message = ""
-        reason: StopReason = "crash"
         try:
             attend(store, row, work or _whole_run, driving or DriverOptions(), callables)
         except Cancelled:
-            status = "cancelled"
             withdraw(store, row)
+            runs.end(store, run_id, "cancelled")
         except RunStopped as stop:
-            status = "queued" if row.served and stop.reason == "interrupted" else "stopped"
-            message, reason = str(stop), stop.reason
+            is_handed_back = row.served and stop.reason == "interrupted"
+            runs.end(store, run_id, "queued" if is_handed_back else "stopped", str(stop), stop.reason)
         except BadInput as error:
             runs.end(store, run_id, "stopped", str(error), "input")
             raise
         except Exception as error:
             log.exception("run %s failed", run_id)
-            status, message = "failed", f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]}"
-        runs.end(store, run_id, status, message, reason)
+            runs.end(store, run_id, "failed", f"{type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]}")
+        else:
+            runs.end(store, run_id, "finished")
 
 
 async def _whole_run(run: Run) -> None:
@@ -100,34 +99,28 @@ async def _whole_run(run: Run) -> None:
 def attend(
     store: Store,
     row: RunRow,
-    work: Callable[[Run], Awaitable[T]],
+    work: Work[T],
     driving: DriverOptions,
     callables: Callables | None = None,
     openings_only: bool = False,
 ) -> T:
     """Do some work under a run's budget and records. The caller has claimed the run, and has no running event loop."""
     spec, callables = RunSpec.model_validate(row.spec), callables or Callables()
-    if not openings_only:
+    # An opening can be tried and checked even where the metric is a function that only its owner can give again.
+    with suppress(BadInput) if openings_only else nullcontext():
         callables = replace(callables, metric=callables.metric or spec.load_metric())
-        # What code answers needs no weights, and a model that is called in this process gets them as it loads.
-        if driving.on_ray and driving.ray_address is None and row.kind != "predict":
-            fetch_weights(spec.models(row.kind).values())
+    # What code answers needs no weights, and a model that is called in this process gets them as it loads.
+    if driving.on_ray and driving.ray_address is None and row.kind != "predict" and not openings_only:
+        fetch_weights(spec.models(row.kind).values())
     try:
         with ray_running(driving.ray_address) if driving.on_ray else nullcontext():
-            return asyncio.run(_attend(store, row, spec, work, driving, callables))
+            return asyncio.run(_attend(store, row, work, driving, callables))
     except WorkerLost as error:
         raise RunStopped(str(error), "cluster") from error
 
 
-async def _attend(
-    store: Store,
-    row: RunRow,
-    spec: RunSpec,
-    work: Callable[[Run], Awaitable[T]],
-    driving: DriverOptions,
-    callables: Callables,
-) -> T:
-    journal = Journal(store, row.id)
+async def _attend(store: Store, row: RunRow, work: Work[T], driving: DriverOptions, callables: Callables) -> T:
+    journal, spec = Journal(store, row.id), RunSpec.model_validate(row.spec)
     caps = driving.caps if row.budget_usd is None else [Cap(row.budget_usd), *driving.caps]
     ledger = RunLedger(store, row.id, caps, is_thrifty=spec.config.search.batch)
     async with AsyncExitStack() as stack:

@@ -18,7 +18,7 @@ _CHECKED_ITEMS = 3
 async def experiment(run: Run, strategy: Strategy, items: Sequence[str], with_model: bool) -> dict[str, Episode]:
     """Each is recorded, so that asking again, or after a kill, costs nothing and shows the same."""
     candidate = _as_experiment(strategy, run.spec, with_model)
-    run.journal.add_experiment(candidate)
+    run.journal.add_candidate(candidate)
     trials = [Trial(candidate.name, item, REAL if with_model else OPENING_ONLY) for item in items]
     rows = await run.scorer.score(trials, "experiment")
     return {trial.item: run.journal.trace(row) for trial, row in rows.items()}

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -26,7 +25,7 @@ from strategy_search.running.driver import DriverOptions, attend
 from strategy_search.running.experiments import experiment, recorded
 from strategy_search.running.home_check import check_pictures
 from strategy_search.running.proposing import Round
-from strategy_search.running.run import Callables, Run
+from strategy_search.running.run import Run
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.costs import total_spend
@@ -135,7 +134,7 @@ def try_strategy(
         before, stop = total_spend(store, run_id).spent_usd, None
         try:
             work = partial(experiment, strategy=strategy, items=chosen, with_model=with_model)
-            episodes = attend(store, row, work, driving, _scoring(spec), openings_only=options.no_model)
+            episodes = attend(store, row, work, driving, openings_only=options.no_model)
         except RunStopped as error:
             stop, done = error, recorded(journal, spec, strategy, with_model)
             episodes = {item: journal.trace(done[item]) for item in chosen if item in done}
@@ -183,13 +182,6 @@ def _chosen(journal: Journal, spec: RunSpec, brief: Brief, strategy: Strategy, o
     return allowed[: options.items]
 
 
-def _scoring(spec: RunSpec) -> Callables:
-    """An opening can be tried and checked even where the metric is a function that only its owner can give again."""
-    with suppress(BadInput):
-        return Callables(metric=spec.load_metric())
-    return Callables()
-
-
 def submit(store: Store, row: RunRow, written: Sequence[Written], driving: DriverOptions) -> None:
     """All of a round's candidates or none. The caller has claimed the run."""
     journal = Journal(store, row.id)
@@ -208,7 +200,7 @@ def submit(store: Store, row: RunRow, written: Sequence[Written], driving: Drive
                 raise BadInput(f"{one.source}: {error}") from error
         round_.record(diagnosis="", is_external=True)
 
-    attend(store, row, work, driving, _scoring(RunSpec.model_validate(row.spec)), openings_only=True)
+    attend(store, row, work, driving, openings_only=True)
 
 
 def _read(written: Sequence[Written], brief: Brief) -> tuple[Candidate, ...]:

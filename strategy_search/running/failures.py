@@ -24,7 +24,7 @@ class Failures:
         self._run, self._episodes = run, episodes
         rows = {trial: row for trial, row in episodes.items() if trial.candidate in compared}
         self._errored = {trial: row for trial, row in rows.items() if row.outcome == "errored"}
-        self._waiting = {trial for trial in self._errored if not run.scorer.was_rejected(trial)}
+        self._waiting = {trial for trial in self._errored if not run.runner.was_rejected(trial.purpose)}
         self.doubtful = self._waiting | {trial for trial, row in rows.items() if row.problem.startswith(KEPT_FAILING)}
         by_item = defaultdict(list)
         for trial in rows:

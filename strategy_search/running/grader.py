@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 from strategy_search.executors.calls import Message, Model, Request
@@ -46,11 +47,8 @@ class Grader:
             reply = (await self._runner.executor.run(call_model, request, purpose)).reply
             return reply.text if reply.finish == "complete" else ""
 
+        grade = partial(self.metric.grade, item, episode.reply, ask_judge, episode.is_final)
         for _ in range(_JUDGE_DRAWS - 1):
             with suppress(NoVerdict):
-                return episode.model_copy(
-                    update=vars(await self.metric.grade(item, episode.reply, ask_judge, episode.is_final))
-                )
-        return episode.model_copy(
-            update=vars(await self.metric.grade(item, episode.reply, ask_judge, episode.is_final))
-        )
+                return episode.model_copy(update=vars(await grade()))
+        return episode.model_copy(update=vars(await grade()))

@@ -21,18 +21,13 @@ class PrunedRun(Frozen):
     status: Status
 
 
-class Pruned(Frozen):
+class Pruned(pruning.Swept):
+    """`freed_bytes` also counts tools' kept results and, except in a dry run, what compacting the database gave."""
+
     dry_run: bool
     runs: list[PrunedRun]
     kept: dict[str, str]
     """Why each run stays that is old enough to go."""
-    calls: int
-    shared_calls: int
-    """Records of pruned runs that stay, because a run that is left has reused them."""
-    files: int
-    """Pictures and scenes."""
-    freed_bytes: int
-    """Of the files, the kept results of tools and, except in a dry run, the database if it could be compacted."""
 
 
 def prune(store: Store, run_ids: Sequence[str] = (), older_than: float | None = None, dry_run: bool = False) -> Pruned:
@@ -52,16 +47,10 @@ def prune(store: Store, run_ids: Sequence[str] = (), older_than: float | None = 
     swept = pruning.would_sweep(store, [row.id for row in gone]) if dry_run else pruning.sweep(store)
     counts = browsing.status_counts(store)
     is_quiet = not (counts["running"] or counts["queued"] or calls.runs_with_calls_in_flight(store))
-    freed = swept.file_bytes + kept_results.free(store.home, really=not dry_run)
-    return Pruned(
-        dry_run=dry_run,
-        runs=[PrunedRun(run=row.id, kind=row.kind, task=row.task, status=row.status) for row in gone],
-        kept=kept,
-        calls=swept.calls,
-        shared_calls=swept.shared_calls,
-        files=swept.files,
-        freed_bytes=freed + (pruning.compact(store) if is_quiet and not dry_run else 0),
-    )
+    freed = swept.freed_bytes + kept_results.free(store.home, really=not dry_run)
+    freed += pruning.compact(store) if is_quiet and not dry_run else 0
+    listed = [PrunedRun(run=row.id, kind=row.kind, task=row.task, status=row.status) for row in gone]
+    return Pruned(**dict(swept) | {"freed_bytes": freed}, dry_run=dry_run, runs=listed, kept=kept)
 
 
 def _chosen(store: Store, run_ids: Sequence[str], older_than: float | None) -> list[RunRow]:

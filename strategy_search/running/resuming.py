@@ -45,8 +45,8 @@ def requeue(
 ) -> None:
     """A finished run is left as it is, and so is one for which anything here is refused.
 
-    `candidates` are for the round that is waiting, which must be `for_round` if that is given. `venue` is where their
-    openings are checked.
+    `candidates` are for the round that is waiting, which must be `for_round` if that is given. `driving` is where
+    their openings are checked.
     """
     with runs.claim(store, run_id) as row:
         if row.kind == "apply":
@@ -91,20 +91,9 @@ def requeue(
         ]
         if config and (kept := [name for name, value in config.search if value != getattr(spec.config.search, name)]):
             notes.append(f"These [search] settings stay as they were when the run began: {', '.join(kept)}.")
-        runs.change(
-            store,
-            run_id,
-            status="queued",
-            message="",
-            stop_reason=None,
-            ended_at=None,
-            cancel_requested=False,
-            served=served,
-            budget_usd=budget,
-            spec=spec.model_dump(mode="json"),
-            plan=plan.model_dump(mode="json"),
-            notes=list(dict.fromkeys(notes)),
-        )
+        stored = {"spec": spec.model_dump(mode="json"), "plan": plan.model_dump(mode="json")}
+        runs.change(store, run_id, served=served, budget_usd=budget, notes=list(dict.fromkeys(notes)), **stored)
+        runs.end(store, run_id, "queued")
 
 
 def _rounds_proposed(store: Store, run_id: str) -> int:

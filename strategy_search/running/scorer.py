@@ -8,7 +8,6 @@ from strategy_search.executors.agent import Job
 from strategy_search.executors.workbench import all_settled
 from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.item import Item
-from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import OPENING_ONLY, Trial
 from strategy_search.metrics.boxes import SENT_EDGE, Overlap
 from strategy_search.running.fitting import Fitter
@@ -62,9 +61,6 @@ class Scorer:
         unfinished = [trial for trial, task in self._started.items() if not task.done()]
         return not self._awaited.isdisjoint(unfinished) and len(unfinished) == self._runner.room.waiting
 
-    def was_rejected(self, trial: Trial) -> bool:
-        return self._runner.was_rejected(trial.purpose)
-
     async def close(self) -> None:
         for task in self._started.values():
             task.cancel()
@@ -84,13 +80,10 @@ class Scorer:
             self.settled[trial] = row
         return row
 
-    async def _strategy_for(self, trial: Trial, phase: Phase) -> Strategy:
-        """The trial holds none of the runner's slots meanwhile."""
-        strategy = self._stored(trial.candidate, trial.condition)
-        return await self.fitter.for_trial(trial.candidate, strategy, trial.item, is_test=phase == "test")
-
     async def _run(self, trial: Trial, phase: Phase) -> Episode:
-        strategy = await self._strategy_for(trial, phase)
+        # The trial holds none of the runner's slots while its strategy is fitted.
+        stored = self._stored(trial.candidate, trial.condition)
+        strategy = await self.fitter.for_trial(trial.candidate, stored, trial.item, is_test=phase == "test")
 
         def job() -> Job:
             return Job(

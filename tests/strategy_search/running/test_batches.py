@@ -256,13 +256,14 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
     def die(*_, **__):
         raise Killed
 
-    def dying_change(store, job, **fields):
+    def dying_change(store, job, *unanswered, **fields):
         if (moment, True) in {
             ("reserved", "sent_at" in fields),
+            ("end", "ended_at" in fields),
             *((name, name in fields) for name in ("job_id", "file")),
         }:
             die()
-        change(store, job, **fields)
+        change(store, job, *unanswered, **fields)
         if moment == "sent_at" in fields:
             die()
 
@@ -277,8 +278,6 @@ def test_a_death_at_each_step_neither_loses_a_job_nor_submits_it_twice(
         dying.setattr(batches, "change", dying_change)
         if moment == "third_result":
             dying.setattr(jobs.calls, "complete", lambda *given: die() if next(results) == 3 else complete(*given))
-        if moment == "end":
-            dying.setattr(batches, "end", die)
         run = driven(store, evaluation(store, batched(wire), items=4))
     assert run.status == "failed"
     # Jobs of the same size, so that the right one has to be found on a later page.
