@@ -23,7 +23,7 @@ from strategy_search.configs import profiles
 from strategy_search.executors import backends, prices
 from strategy_search.executors.calls import Model, Role
 from strategy_search.executors.framing import Setup
-from strategy_search.executors.sandbox import SandboxSettings
+from strategy_search.executors.sandbox.settings import SandboxSettings
 from strategy_search.executors.specialists import Specialists
 from strategy_search.executors.toolkits.catalogue import with_installed
 from strategy_search.executors.toolkits.own import read_toolkits
