@@ -40,6 +40,8 @@ T = TypeVar("T")
 Items = Sequence[Mapping[str, Any]] | str | Path | Sequence[str | Path]
 MetricFunction = Callable[..., Any]
 Progress = Callable[[Report], object]
+_Queue = Callable[[Store], tuple[str, Metric | None]]
+"""Queues a run. It gives its id, and its metric where this process has to supply that."""
 
 _PROGRESS_SECONDS = 1
 
@@ -82,7 +84,8 @@ async def search_async(
         task, starts = _task(items, metric, settings, seed), _strategies(strategies)
         return prepare_search(task, settings, budget=parse_budget(budget), seed=seed, strategies=starts)
 
-    return await _launch(prepare, proposer, out, force, DriverOptions(ray_address, detach=detach), on_progress)
+    queue = await _checked(prepare, out, force)
+    return await _carry_out(queue, DriverOptions(ray_address, detach=detach), on_progress, out, force, proposer)
 
 
 async def evaluate_async(
@@ -110,13 +113,12 @@ async def evaluate_async(
         if split not in ("train", "dev", "test", "all"):
             raise BadInput(f"`split` is train, dev, test or all, not {split!r}")
         settings = load_config(config).with_options(question=question)
-        rivals, cap = _strategies(strategies), parse_budget(budget)
-        task = _task(items, metric, settings, seed)
+        rivals, cap, task = _strategies(strategies), parse_budget(budget), _task(items, metric, settings, seed)
         return prepare_evaluation(
             task, settings, rivals, budget=cap, seed=seed, which=split, seeds=seeds, samples=samples
         )
 
-    return await _launch(prepare, None, None, False, DriverOptions(ray_address, detach=detach), on_progress)
+    return await _carry_out(await _checked(prepare), DriverOptions(ray_address, detach=detach), on_progress)
 
 
 async def resume_async(
@@ -142,10 +144,10 @@ async def resume_async(
     `finish` asks for no more rounds.
     """
 
-    def prepare(store: Store) -> Metric | None:
-        finished = report(store, run).status == "finished"
-        scoring = None if finished else _metric_again(RunSpec.model_validate(runs.get(store, run).spec), metric)
-        if out is not None and runs.get(store, run).kind != "predict":
+    def queue(store: Store) -> tuple[str, Metric | None]:
+        finished, row = report(store, run).status == "finished", runs.get(store, run)
+        scoring = None if finished else _metric_again(RunSpec.model_validate(row.spec), metric)
+        if out is not None and row.kind != "predict":
             check_destination(Path(out), run, force)
         requeue(
             store,
@@ -157,13 +159,9 @@ async def resume_async(
             hints=_listed(hints, "hints"),
             finish=finish,
         )
-        return scoring
+        return run, scoring
 
-    with closing(await asyncio.to_thread(Store)) as store:
-        scoring = await asyncio.to_thread(prepare, store)
-        return await _carry_out(
-            store, run, scoring, proposer, out, force, DriverOptions(ray_address, detach=detach), on_progress
-        )
+    return await _carry_out(queue, DriverOptions(ray_address, detach=detach), on_progress, out, force, proposer)
 
 
 async def apply_async(
@@ -204,53 +202,38 @@ async def predict_async(
     `inputs` are the paths of pictures, folders of pictures, or tables. Called again, it pays only for what is missing.
     """
 
-    def save(store: Store) -> str:
+    def queue(store: Store) -> tuple[str, Metric | None]:
         paths, cap = [inputs] if isinstance(inputs, str | Path) else list(inputs), parse_budget(budget)
         asked: dict[str, Any] = {"question": question, "choices": _listed(choices, "choices")}
-        prediction = plan_prediction(
-            as_strategy(strategy), paths, load_config(config), has_budget=cap is not None, **asked
-        )
+        loaded, settings = as_strategy(strategy), load_config(config)
+        prediction = plan_prediction(loaded, paths, settings, has_budget=cap is not None, **asked)
         _warn([*prediction.recipe.warnings, *prediction.notes])
-        return prediction.save(store, cap, "`budget`", Path(out), force)
+        return prediction.save(store, cap, "`budget`", Path(out), force), None
 
-    with closing(await asyncio.to_thread(Store)) as store:
-        run_id = await asyncio.to_thread(save, store)
-        return await _carry_out(store, run_id, None, None, out, force, DriverOptions(ray_address), on_progress)
+    return await _carry_out(queue, DriverOptions(ray_address), on_progress, out, force)
 
 
-async def _launch(
-    prepare: Callable[[], PreparedRun],
-    proposer: ProposerFunction | str | None,
-    out: str | Path | None,
-    force: bool,
-    driving: DriverOptions,
-    on_progress: Progress | None,
-) -> Report:
+async def _checked(prepare: Callable[[], PreparedRun], out: str | Path | None = None, force: bool = False) -> _Queue:
     prepared = await asyncio.to_thread(prepare)
     _warn([finding.message for finding in findings_in(prepared.task)])
-    launch.check(prepared, "`budget`", None if out is None else Path(out), force)
-    with closing(await asyncio.to_thread(Store)) as store:
-        run_id = await asyncio.to_thread(prepared.save, store)
-        return await _carry_out(store, run_id, prepared.task.metric, proposer, out, force, driving, on_progress)
+    launch.check(prepared, "`budget`", _path(out), force)
+    return lambda store: (prepared.save(store), prepared.task.metric)
 
 
 async def _carry_out(
-    store: Store,
-    run_id: str,
-    metric: Metric | None,
-    proposer: ProposerFunction | str | None,
-    out: str | Path | None,
-    force: bool,
+    queue: _Queue,
     driving: DriverOptions,
     on_progress: Progress | None,
+    out: str | Path | None = None,
+    force: bool = False,
+    proposer: ProposerFunction | str | None = None,
 ) -> Report:
-    callables = Callables(metric, proposer if callable(proposer) else None)
-    work = functools.partial(
-        launch.carry_out, store, run_id, driving, callables, None if out is None else Path(out), force
-    )
     # A thread of its own: a run would hold one of the loop's few for hours.
-    with ThreadPoolExecutor(1) as thread:
-        under_way = asyncio.wrap_future(thread.submit(work))
+    with closing(await asyncio.to_thread(Store)) as store, ThreadPoolExecutor(1) as thread:
+        run_id, metric = await asyncio.to_thread(queue, store)
+        callables = Callables(metric, proposer if callable(proposer) else None)
+        work = thread.submit(launch.carry_out, store, run_id, driving, callables, _path(out), force)
+        under_way, again = asyncio.wrap_future(work), f"strategy_search.resume({run_id!r})"
         try:
             while not (await asyncio.wait([under_way], timeout=_PROGRESS_SECONDS))[0]:
                 if on_progress:
@@ -258,15 +241,15 @@ async def _carry_out(
         except BaseException:
             driving.interrupt.set()
             await asyncio.wait([under_way])
-            _warn([f"Run {run_id} was interrupted. To go on: strategy_search.resume({run_id!r})"])
+            _warn([f"Run {run_id} was interrupted. To go on: {again}"])
             raise
-    try:
-        _warn(under_way.result())
-    except BadInput as error:
-        raise BadInput(f"{error}. Nothing is lost: strategy_search.resume({run_id!r}) goes on from here") from error
-    result = with_cure(report(store, run_id), "python")
+        try:
+            _warn(under_way.result())
+        except BadInput as error:
+            raise BadInput(f"{error}. Nothing is lost: {again} goes on from here") from error
+        result = with_cure(report(store, run_id), "python")
     if result.status != "finished":
-        _warn([f"Run {run_id} {result.status}: {result.message}. To go on: strategy_search.resume({run_id!r})"])
+        _warn([f"Run {run_id} {result.status}: {result.message}. To go on: {again}"])
     return result
 
 
@@ -291,6 +274,10 @@ def _metric_again(spec: RunSpec, function: MetricFunction | None) -> Metric:
         return spec.load_metric()
     except BadInput as error:
         raise BadInput(f"this run's metric, {name}, cannot be imported: pass it again as `metric`") from error
+
+
+def _path(out: str | Path | None) -> Path | None:
+    return None if out is None else Path(out)
 
 
 def _kind(proposer: ProposerFunction | str | None) -> str | None:

@@ -1,7 +1,8 @@
-"""Writes the pages in this folder from the code's help texts and docstrings: `make reference`."""
+"""Writes the pages in this folder, and the strategy file's schema, from the code: `make reference`."""
 
 import importlib
 import inspect
+import json
 import re
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 from typer import Context
 from typer.main import get_command
@@ -20,6 +22,7 @@ from strategy_search.executors.calls import Model
 from strategy_search.executors.toolkits import catalogue
 from strategy_search.kernel import errors
 from strategy_search.kernel.scene import Camera
+from strategy_search.kernel.strategy import Strategy
 from strategy_search.reports.summary import Report
 from strategy_search.service.app import create_app
 from strategy_search.service.settings import Settings
@@ -37,7 +40,16 @@ _TOPICS = {
 def pages() -> dict[str, str]:
     notice = "<!-- Written by `make reference` from the code's help texts and docstrings. Edit those. -->"
     writers = {"commands": commands, "json": run_json, "config": config_keys, "tools": tools, "routes": routes}
-    return {f"{name}.md": "\n\n".join([notice, *filter(None, write())]) + "\n" for name, write in writers.items()}
+    texts = {f"{name}.md": "\n\n".join([notice, *filter(None, write())]) + "\n" for name, write in writers.items()}
+    return texts | {"../strategy.schema.json": strategy_schema()}
+
+
+def strategy_schema() -> str:
+    schema = Strategy.model_json_schema()
+    schema["properties"]["$schema"] = {"type": "string", "description": "For editors. It is ignored."}
+    for name in ("guidance", "opening", "examples"):
+        schema["properties"][name]["type"] = [schema["properties"][name]["type"], "null"]
+    return json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=2) + "\n"
 
 
 def commands() -> Iterator[str]:

@@ -1,10 +1,11 @@
-"""The command line. Commands import what they need when they run, which keeps `--help` quick."""
+"""The command line. Commands import the engine only when they run, which keeps `--help` quick."""
 
 import sys
 
 import typer
 
-from strategy_search.cli import applying, exporting, inspecting, proposing, pruning, results, searching, serving
+from strategy_search.cli import applying, exporting, inspecting, output, proposing, pruning, searching, serving
+from strategy_search.kernel.errors import BadInput, RunStopped
 
 app = typer.Typer(
     help="Find the way of working on a picture that makes a frozen multimodal model right.",
@@ -16,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for group in (searching, proposing, applying, exporting, inspecting, results, pruning, serving):
+for group in (searching, proposing, applying, exporting, inspecting, pruning, serving):
     app.add_typer(group.commands)
 
 
@@ -28,20 +29,14 @@ def main() -> None:
             _say_in_json("the command was refused or interrupted, and stderr says why")
         raise
     except Exception as error:
-        from strategy_search.cli.output import say
-        from strategy_search.kernel.errors import BadInput, RunStopped
-
         _say_in_json(str(error), error.reason if isinstance(error, RunStopped) else None)
         if not isinstance(error, BadInput | RunStopped):
             raise
-        say(f"error: {error}", "red")
+        output.say(f"error: {error}", "red")
         sys.exit(2 if isinstance(error, BadInput) else 3)
 
 
 def _say_in_json(error: str, stop_reason: str | None = None) -> None:
     """With --json, stdout holds one JSON value however the command ends."""
-    if "--json" in sys.argv[1:]:
-        from strategy_search.cli import output
-
-        if not output.has_printed_json:
-            output.print_json({"error": error, "stop_reason": stop_reason})
+    if "--json" in sys.argv[1:] and not output.has_printed_json:
+        output.print_json({"error": error, "stop_reason": stop_reason})

@@ -1,11 +1,17 @@
 """The commands that put a strategy to use."""
 
+import asyncio
+from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Exit, Option, Typer
 
+from strategy_search.budget.money import usd
 from strategy_search.cli import options
+from strategy_search.cli.output import line, print_json, say, warn
+from strategy_search.kernel.errors import BadInput
 
 if TYPE_CHECKING:
     from strategy_search.using.answer import Answer
@@ -31,35 +37,29 @@ def apply(
     as_json: options.Json = False,
 ) -> None:
     """Answer one question with a strategy."""
-    import asyncio
-
-    from strategy_search.budget.money import parse_budget, usd
     from strategy_search.cli.launching import ask_for_budget, chosen_config
-    from strategy_search.cli.output import line, print_json, say
     from strategy_search.kernel.strategy import load_strategy
     from strategy_search.tasks.scenes import is_scene
     from strategy_search.using.applier import answer_once
     from strategy_search.using.recipe import Recipe
 
-    loaded, settings, cap = load_strategy(strategy), chosen_config(config), parse_budget(budget)
-    recipe = Recipe(loaded, settings, keeps_pictures=True)
+    recipe = Recipe(load_strategy(strategy), chosen_config(config), keeps_pictures=True)
     if question is None and not recipe.remembered.question:
-        raise BadParameter(f"{loaded.name} remembers no question, so give one", param_hint="--question")
+        raise BadParameter(f"{recipe.strategy.name} remembers no question, so give one", param_hint="--question")
     if camera is not None and not any(map(is_scene, images or ())):
         raise BadParameter("it needs a .ply, .spz or .splat file among the images", param_hint="--camera")
     shown: list[Any] = [{"scene": one, "camera": camera} if is_scene(one) else one for one in images or ()]
     asked = recipe.question(shown, question, choice or ())
-    for warning in asked.warnings:
-        say(f"Warning: {warning}", "yellow")
-    if cap is None and recipe.needs_budget:
-        cap = ask_for_budget(recipe.cost(len(asked.item.images)))
+    warn(*asked.warnings)
+    if budget is None and recipe.needs_budget:
+        budget = ask_for_budget(recipe.cost(len(asked.item.images)))
     if save_images:
         _make_folder(save_images)
 
-    answer = asyncio.run(answer_once(asked, cap, "--budget"))
+    answer = asyncio.run(answer_once(asked, budget, "--budget"))
     saved = _save_pictures(answer, save_images) if save_images else None
     if answer.answer is not None and not answer.accepted:
-        say(f"Warning: this answer is not accepted: {answer.problem or 'the recipe is not sure enough'}.", "yellow")
+        warn(f"this answer is not accepted: {answer.problem or 'the recipe is not sure enough'}.")
     if as_json:
         print_json(_with_paths(answer, saved))
     elif answer.answer is not None:
@@ -89,32 +89,17 @@ def predict(
     as_json: options.Json = False,
 ) -> None:
     """Answer a question for each of many pictures. Run again, it pays only for what is missing."""
-    from strategy_search.budget.money import parse_budget
-    from strategy_search.cli.launching import ask_for_budget, carry_out, chosen_config, print_dry_run
-    from strategy_search.cli.output import say
-    from strategy_search.cli.views import plan_lines
+    from strategy_search.cli.launching import Launch, chosen_config
+    from strategy_search.cli.local import LocalClient
     from strategy_search.cli.watching import counting_rows
     from strategy_search.kernel.strategy import load_strategy
-    from strategy_search.storage.store import Store
     from strategy_search.using.prediction import plan_prediction
 
     loaded, settings = load_strategy(strategy), chosen_config(config).with_options(metric=metric, encoding=encoding)
-    cap = parse_budget(budget)
     with counting_rows() as progress:
-        asked: dict[str, Any] = {"question": question, "choices": choice or (), "has_budget": cap is not None}
+        asked: dict[str, Any] = {"question": question, "choices": choice or (), "has_budget": budget is not None}
         prediction = plan_prediction(loaded, inputs, settings, progress=progress, **asked)
-    for warning in prediction.recipe.warnings:
-        say(f"Warning: {warning}", "yellow")
-    if dry_run:
-        plan = prediction.planned(cap)
-        print_dry_run("predict", prediction.name, prediction.spec, plan, [*prediction.notes, *plan.notes], as_json)
-        return
-    if cap is None and prediction.needs_budget:
-        cap = ask_for_budget(prediction.plan.estimated_usd)
-    run_id = prediction.save(store := Store(), cap, "--budget", out, force)
-    for text in plan_lines(prediction.planned(cap), "predict"):
-        say(text)
-    carry_out(store, run_id, ray_address=ray_address, as_json=as_json, out=out, force=force)
+    LocalClient(ray_address).predict(Launch(budget, out, force, as_json, dry_run=dry_run), prediction)
 
 
 @commands.command()
@@ -122,31 +107,22 @@ def mcp(
     strategies: Annotated[list[str], Argument(metavar="NAME|FILE...", help="Stock strategies, files or exports.")],
     config: options.ConfigName = None,
     budget: Annotated[
-        str | None, Option(metavar="USD", help="A hard cap on all that this process spends. 0 allows free calls only.")
+        Decimal | None, options.dollars("A hard cap on all that this process spends. 0 allows free calls only.")
     ] = None,
 ) -> None:
     """Serve strategies to an agent over the Model Context Protocol, on stdio."""
-    import asyncio
-
-    from strategy_search.budget.money import parse_budget
     from strategy_search.cli.launching import chosen_config
-    from strategy_search.cli.output import say
     from strategy_search.kernel.strategy import load_strategy
     from strategy_search.using.mcp_server import serve
     from strategy_search.using.recipe import Recipe
 
-    loaded, settings, cap = list(map(load_strategy, strategies)), chosen_config(config), parse_budget(budget)
-    recipes = [Recipe(strategy, settings) for strategy in loaded]
-    for warning in (warning for recipe in recipes for warning in recipe.warnings):
-        say(f"Warning: {warning}", "yellow")
-    asyncio.run(serve(recipes, cap))
+    settings = chosen_config(config)
+    recipes = [Recipe(load_strategy(name), settings) for name in strategies]
+    warn(*(warning for recipe in recipes for warning in recipe.warnings))
+    asyncio.run(serve(recipes, budget))
 
 
 def _make_folder(folder: Path) -> None:
-    from tempfile import TemporaryFile
-
-    from strategy_search.kernel.errors import BadInput
-
     try:
         folder.mkdir(parents=True, exist_ok=True)
         TemporaryFile(dir=folder).close()

@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import BadParameter, Option, Typer
 
 from strategy_search.cli import options
+from strategy_search.cli.output import tell, warn
 
 commands = Typer()
 
@@ -15,11 +16,7 @@ def export(
     run: options.RunId,
     out: options.Out = None,
     candidate: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="Any that `show` lists, or `cheapest`: the cheapest within the noise.",
-        ),
+        str | None, Option(metavar="NAME", help="Any that `show` lists, or `cheapest`: the cheapest within the noise.")
     ] = None,
     optuna: Annotated[
         Path | None, Option(metavar="FILE", help="Add the run to this SQLite file as a study, for optuna-dashboard.")
@@ -29,8 +26,6 @@ def export(
     as_json: options.Json = False,
 ) -> None:
     """Write a search's winner as a strategy file, a prompt, an Agent Skill and a report; or an eval's report."""
-    from strategy_search.cli.clients import client_for
-    from strategy_search.cli.output import line, print_json, say
     from strategy_search.export import default_folder, export_evaluation, write_files
     from strategy_search.export.provenance import without_places
     from strategy_search.storage import runs
@@ -41,12 +36,10 @@ def export(
     if server is None and not (candidate or optuna) and (row := runs.get(Store(), run)).kind == "eval":
         out = out or default_folder(without_places(row.task), run)
         export_evaluation(Store(), run, out, force)
-        if as_json:
-            print_json({"run": run, "folder": str(out), "file": str(out / "report.html")})
-        else:
-            line(f"Wrote {out / 'report.html'}.")
+        page = out / "report.html"
+        tell(f"Wrote {page}.", {"run": run, "folder": str(out), "file": str(page)}, as_json)
         return
-    built = client_for(server).export(run, candidate)
+    built = options.client_for(server).export(run, candidate)
     written: dict[str, object] = {"run": run, "name": built.name, "warnings": built.warnings}
     said = []
     if out or candidate or not optuna:
@@ -59,9 +52,5 @@ def export(
 
         written["study"] = write_study(Store(), run, optuna)
         said.append(f"Wrote the study {written['study']}. To open it: optuna-dashboard sqlite:///{optuna}")
-    for warning in built.warnings:
-        say(f"Warning: {warning}", "yellow")
-    if as_json:
-        print_json(written)
-    else:
-        line("\n".join(said))
+    warn(*built.warnings)
+    tell("\n".join(said), written, as_json)

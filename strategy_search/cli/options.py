@@ -1,9 +1,28 @@
-"""The options that several commands share."""
+"""The options that several commands share, and the client that --server chooses."""
 
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
+
+from strategy_search.budget.money import parse_budget
+
+if TYPE_CHECKING:
+    from strategy_search.cli.local import LocalClient
+    from strategy_search.cli.remote import RemoteClient
+
+
+def client_for(server: str | None, ray_address: str | None = None) -> "LocalClient | RemoteClient":
+    """Both answer the same calls."""
+    from strategy_search.cli import local, remote
+
+    return local.LocalClient(ray_address) if server is None else remote.RemoteClient(server)
+
+
+def dollars(about: str) -> object:
+    return Option(metavar="USD", parser=parse_budget, help=about)
+
 
 RunId = Annotated[str, Argument(metavar="RUN", help="A run's id, as `runs` lists it.")]
 TaskName = Annotated[
@@ -28,7 +47,7 @@ ConfigName = Annotated[
         "--config", metavar="NAME|FILE", help="A TOML file or a profile, such as local, gemini, openai or anthropic."
     ),
 ]
-Budget = Annotated[str | None, Option(metavar="USD", help="A hard cap, retries included. A paid config needs one.")]
+Budget = Annotated[Decimal | None, dollars("A hard cap, retries included. A paid config needs one.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The export's folder. [default: strategies/<task>-<run>]")]
 Force = Annotated[bool, Option("--force", help="Replace another run's export in that folder.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Print the plan and its estimated cost, and call nothing.")]

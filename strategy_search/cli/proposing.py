@@ -6,6 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from strategy_search.cli import options
+from strategy_search.cli.output import print_json, tell
+from strategy_search.kernel.errors import BadInput, RunStopped
 
 commands = Typer()
 skill = Typer(help="The Agent Skill that teaches a coding agent to be the proposer.", no_args_is_help=True)
@@ -22,15 +24,10 @@ def brief(
     as_json: options.Json = False,
 ) -> None:
     """Write what a proposer needs to know about a run that is waiting for candidates."""
-    from strategy_search.cli.clients import client_for
-    from strategy_search.cli.output import line, print_json
-
-    current, files = client_for(server).brief(run)
+    current, files = options.client_for(server).brief(run)
     page = _write(files, out or Path("briefs", run)) / "brief.md"
-    if as_json:
-        print_json({"brief": str(page), "round": current.round, "wanted": current.wanted})
-    else:
-        line(f"Round {current.round} wants up to {current.wanted} candidates. Read {page}, and look at its pictures.")
+    said = f"Round {current.round} wants up to {current.wanted} candidates. Read {page}, and look at its pictures."
+    tell(said, {"brief": str(page), "round": current.round, "wanted": current.wanted}, as_json)
 
 
 @commands.command("try")
@@ -56,15 +53,12 @@ def try_strategy(
     as_json: options.Json = False,
 ) -> None:
     """Run one strategy on a search's train items, under its budget. Those items then rank no candidate."""
-    from strategy_search.cli.clients import client_for
-    from strategy_search.cli.output import print_json
     from strategy_search.cli.views import print_tryout
-    from strategy_search.kernel.errors import RunStopped
     from strategy_search.proposers.written import Written
     from strategy_search.running.external import TryOptions
 
     wanted = TryOptions(items=items, ids=tuple(ids or ()), failures=failures, no_model=no_model)
-    tryout, files = client_for(server, ray_address).try_strategy(run, Written.of(file), wanted)
+    tryout, files = options.client_for(server, ray_address).try_strategy(run, Written.of(file), wanted)
     tryout = tryout.placed_in(_write(files, out or Path("briefs", run, "tries", Path(file).stem)))
     print_json(tryout) if as_json else print_tryout(tryout)
     if tryout.stop_reason:
@@ -79,16 +73,12 @@ def install(
     as_json: options.Json = False,
 ) -> None:
     """Copy the skill into an agent's folder of skills."""
-    from strategy_search.cli.output import line, print_json
-
     files = {path.name: path.read_bytes() for path in _SKILL.glob("*.md")}
     page = _write(files, folder.expanduser() / _SKILL.name) / "SKILL.md"
-    print_json({"skill": str(page)}) if as_json else line(f"Installed {page}.")
+    tell(f"Installed {page}.", {"skill": str(page)}, as_json)
 
 
 def _write(files: dict[str, bytes], folder: Path) -> Path:
-    from strategy_search.kernel.errors import BadInput
-
     folder = folder.absolute()
     try:
         for name, content in files.items():

@@ -2,9 +2,11 @@
 
 from typing import Annotated
 
+from rich.filesize import decimal
 from typer import Argument, Option, Typer
 
 from strategy_search.cli import options
+from strategy_search.cli.output import line, print_json, print_table
 
 commands = Typer()
 
@@ -21,9 +23,6 @@ def prune(
     as_json: options.Json = False,
 ) -> None:
     """Remove runs, the pictures and calls that nothing else uses, and tools' kept results. Spend stays counted."""
-    from rich.filesize import decimal
-
-    from strategy_search.cli.output import line, print_json, print_table, table
     from strategy_search.running.pruning import prune
     from strategy_search.storage.store import Store
 
@@ -32,16 +31,13 @@ def prune(
         print_json(done)
         return
     if done.runs:
-        rows = ([one.run, one.kind, one.task, one.status] for one in done.runs[:_RUNS_SHOWN])
-        print_table(table(["Run", "Kind", "Task", "Status"], rows, text_columns=4))
-        more = len(done.runs) - _RUNS_SHOWN
-        line(f"And {more:,} more, which --json lists.\n" if more > 0 else "")
+        rows = [{"Run": one.run, "Kind": one.kind, "Task": one.task, "Status": one.status} for one in done.runs]
+        print_table(rows, text_columns=4, most=_RUNS_SHOWN)
+        line()
     counts = f"runs {len(done.runs):,}, recorded calls {done.calls:,}, pictures and scenes {done.files:,}"
     size = decimal(done.freed_bytes)
-    line(
-        f"Would remove: {counts}. That frees at least {size}." if dry_run else f"Removed: {counts}. Freed {size}.",
-        "bold",
-    )
+    said = f"Would remove: {counts}. That frees at least {size}." if dry_run else f"Removed: {counts}. Freed {size}."
+    line(said, "bold")
     if done.shared_calls:
         line(f"Recorded calls that stay, because other runs reused them: {done.shared_calls:,}.")
     for run, reason in done.kept.items():

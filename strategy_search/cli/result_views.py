@@ -1,11 +1,12 @@
 """Results item by item, for a person to read and for a spreadsheet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from strategy_search.budget.money import usd
-from strategy_search.cli.output import line, print_json, print_table, say, table
+from strategy_search.cli.output import Row, line, note, print_json, print_table, say
+from strategy_search.cli.views import shown
 from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Frozen
@@ -15,7 +16,7 @@ from strategy_search.reports.results import ItemResult, Results, Totals
 from strategy_search.reports.side_by_side import SharedItem, SideBySide
 from strategy_search.spec import MetricFacts
 
-Row = TypeVar("Row", ItemResult, SharedItem)
+Item = TypeVar("Item", ItemResult, SharedItem)
 
 _ROWS_SHOWN = 200
 _WIDEST_MATRIX = 78
@@ -35,24 +36,23 @@ def print_results(found: Results, pictures: str, out: Path | None, as_json: bool
         _write_rows(out, ItemResult, found.items)
     if as_json:
         print_json(found)
-        for note in found.notes:
-            say(f"Note: {note}", "yellow")
+        note(*found.notes)
         return
     metric = found.metric
     line(f"Run {found.run} on {found.task}: {found.candidate}, on {len(found.items)} items ({found.split})", "bold")
     if found.items and not out:
         rows = sorted(found.items, key=lambda row: _interest(row, metric))
-        _print_columns([_item_cells(row, found) for row in rows], text_columns=5)
+        _print_rows([_item_cells(row, found) for row in rows], text_columns=5)
     if found.confusion:
         _print_confusion(found.confusion)
     if found.by_field:
-        _print_columns([{"Field": name, "Right": f"{share:.1%}"} for name, share in found.by_field.items()], 1)
+        _print_rows([{"Field": name, "Right": f"{share:.1%}"} for name, share in found.by_field.items()])
     if found.by_category:
-        _print_columns([_category_cells(*one, metric) for one in found.by_category.items()], text_columns=1)
+        _print_rows([_category_cells(*one, metric) for one in found.by_category.items()])
     line()
     line(_in_words(found), "bold")
-    for note in found.notes:
-        line(f"Note: {note}", "yellow")
+    for text in found.notes:
+        line(f"Note: {text}", "yellow")
 
 
 def print_side_by_side(both: SideBySide, pictures: str, out: Path | None, as_json: bool) -> None:
@@ -62,11 +62,11 @@ def print_side_by_side(both: SideBySide, pictures: str, out: Path | None, as_jso
     if as_json:
         print_json(both)
         return
-    first, second = sides = both.first, both.second
+    first, sides = both.first, (both.first, both.second)
     differing = [row for row in both.items if row.change != "same"]
     if differing and not out:
         line("The items whose scores differ:" if both.gain is not None else "The shared items:")
-        _print_columns(list(map(_shared_cells, sorted(differing, key=lambda row: row.change or ""))), text_columns=5)
+        _print_rows(list(map(_shared_cells, sorted(differing, key=lambda row: row.change or ""))), text_columns=5)
         line()
     facts = [
         ["Run", *(side.run for side in sides)],
@@ -77,24 +77,15 @@ def print_side_by_side(both: SideBySide, pictures: str, out: Path | None, as_jso
         *([f"  {name}", *(side.metric.show(side.by_category[name]) for side in sides)] for name in first.by_category),
         ["An item", *(f"{usd(side.cost_per_item_usd)}, {side.seconds_per_item:.1f} s" for side in sides)],
     ]
-    print_table(table(["", "First", "Second"], facts))
+    print_table([{"": name, "First": one, "Second": other} for name, one, other in facts])
     line()
-    if both.gain is not None and both.interval:
-        low, high = map(second.metric.show_gain, both.interval)
-        verdict = {
-            "better": "The second is better",
-            "worse": "The second is worse",
-            "unproven": "No difference was shown",
-            None: "There is no verdict, since a search chose on some of these items",
-        }[both.verdict]
-        gain = second.metric.show_gain(both.gain) + (" points" if second.metric.is_share else "")
-        line(f"{verdict}: a gain of {gain} with a 95% interval of {low} to {high}.", "bold")
-        line(f"Of the {both.shared} shared items, the second fixed {both.fixed} and broke {both.broken}.")
-    for note in both.notes:
-        line(f"Note: {note}", "yellow")
+    if both.interval:
+        line(f"{both.headline}. {both.in_words}", "bold")
+    for text in both.notes:
+        line(f"Note: {text}", "yellow")
 
 
-def _placed(rows: Sequence[Row], pictures: str) -> list[Row]:
+def _placed(rows: Sequence[Item], pictures: str) -> list[Item]:
     """With paths that lead to the pictures from anywhere. `pictures` is their folder, or their address on a service."""
     paths = (
         tuple(f"{pictures}/{Path(path).name}" for path in row.images) or getattr(row, "inputs", ()) for row in rows
@@ -123,7 +114,7 @@ def _interest(row: ItemResult, metric: MetricFacts) -> tuple[bool, float, bool]:
     return row.change not in ("broken", "worsened"), -badness, row.change != "fixed"
 
 
-def _item_cells(row: ItemResult, found: Results) -> dict[str, object]:
+def _item_cells(row: ItemResult, found: Results) -> Row:
     missed = found.metric.is_share and row.score is not None and row.score < 1
     return {
         "Id": row.id,
@@ -136,7 +127,7 @@ def _item_cells(row: ItemResult, found: Results) -> dict[str, object]:
     }
 
 
-def _shared_cells(row: SharedItem) -> dict[str, object]:
+def _shared_cells(row: SharedItem) -> Row:
     return {
         "Id": row.first_id if row.first_id == row.second_id else f"{row.first_id} / {row.second_id}",
         "Gold": _short(row.gold),
@@ -147,27 +138,21 @@ def _shared_cells(row: SharedItem) -> dict[str, object]:
     }
 
 
-def _category_cells(name: str, totals: Totals, metric: MetricFacts) -> dict[str, object]:
+def _category_cells(name: str, totals: Totals, metric: MetricFacts) -> Row:
     paired = totals.baseline_score is not None
     return {
         "Category": name,
         "Items": totals.scored or totals.items,
-        "Baseline": None if totals.baseline_score is None else metric.show(totals.baseline_score),
-        "Score": None if totals.score is None else metric.show(totals.score),
+        "Baseline": shown(totals.baseline_score, metric),
+        "Score": shown(totals.score, metric),
         "Fixed": totals.fixed if paired else None,
         "Broken": totals.broken if paired else None,
     }
 
 
-def _print_columns(rows: Sequence[Mapping[str, object]], text_columns: int) -> None:
-    """A column with nothing in it is left out."""
-    shown = rows[:_ROWS_SHOWN]
-    headings = [heading for heading in rows[0] if any(row[heading] is not None for row in shown)]
-    texts = sum(heading in headings for heading in list(rows[0])[:text_columns])
+def _print_rows(rows: Sequence[Row], text_columns: int = 1) -> None:
     line()
-    print_table(table(headings, ([row[heading] for heading in headings] for row in shown), texts))
-    if len(rows) > len(shown):
-        line(f"These are the first {len(shown)} of {len(rows)}; --out FILE and --json have them all.")
+    print_table(rows, text_columns, _ROWS_SHOWN, "--out FILE or --json")
 
 
 def _print_confusion(matrix: Confusion) -> None:
@@ -175,17 +160,13 @@ def _print_confusion(matrix: Confusion) -> None:
     widths = [max(map(len, [corner, *matrix.golds])), *(max(len(answer), 2) for answer in matrix.answers)]
     recalls = {gold: f"{recall:.0%}" for gold, recall in matrix.recall.items()}
     if sum(widths) + 3 * len(matrix.answers) + len("   Recall") <= _WIDEST_MATRIX:
-        counts = zip(matrix.golds, matrix.counts, strict=True)
-        line()
-        print_table(
-            table(
-                [corner, *matrix.answers, "Recall"],
-                ([gold, *(n or "." for n in row), recalls[gold]] for gold, row in counts),
-            )
-        )
+        counts = (dict(zip(matrix.answers, (n or "." for n in row), strict=True)) for row in matrix.counts)
+        rows = zip(matrix.golds, counts, strict=True)
+        # The space keeps the heading apart from a class of that name.
+        _print_rows([{corner: gold, **row, " Recall": recalls[gold]} for gold, row in rows])
     elif mistakes := matrix.mistakes[:_MISTAKES_SHOWN]:
         line("\nThe commonest confusions; --json has the whole matrix.")
-        print_table(table(["Gold", "Taken for", "Times"], mistakes, text_columns=2))
+        print_table([{"Gold": gold, "Taken for": answer, "Times": times} for gold, answer, times in mistakes], 2)
         weakest = sorted(recalls, key=matrix.recall.__getitem__)[:_MISTAKES_SHOWN]
         line("The lowest recalls: " + ", ".join(f"{_short(gold)} {recalls[gold]}" for gold in weakest) + ".")
     if matrix.balanced_accuracy is not None:

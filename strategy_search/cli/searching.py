@@ -1,5 +1,6 @@
 """The commands that start and stop runs."""
 
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -43,46 +44,13 @@ def search(
     as_json: options.Json = False,
 ) -> None:
     """Search for a strategy, test it on held-out items, and export it."""
+    from strategy_search.cli.launching import Launch
+
     _check_server_options(server, detach, ray_address, out)
-    given: dict[str, Any] = {
-        "metric": metric,
-        "proposer": proposer,
-        "hints": hint or [],
-        "question": question,
-        "skip_bad_rows": skip_bad_rows,
-        "resplit": resplit,
-        "encoding": encoding,
-        "max_item_usd": max_item_usd,
-        "accuracy": accuracy,
-    }
-    if server is not None:
-        from strategy_search.cli import remote
-        from strategy_search.service.client import RemoteClient
-
-        client = RemoteClient(server)
-        submission = remote.prepare(client, task, data, config, budget, strategy or (), given | {"seed": seed})
-        remote.search(client, submission, dry_run=dry_run, detach=detach, out=out, force=force, as_json=as_json)
-        return
-
-    from strategy_search.cli.launching import chosen_config, chosen_task, start
-    from strategy_search.kernel.strategy import load_strategy
-    from strategy_search.running.preparing import prepare_search
-
-    settings = chosen_config(config).with_options(**given)
-    starts = [load_strategy(name) for name in strategy or ()]
-    prepared = partial(
-        prepare_search, chosen_task(task, data, settings.task, seed), settings, seed=seed, strategies=starts
-    )
-    start(
-        prepared,
-        budget=budget,
-        dry_run=dry_run,
-        ray_address=ray_address,
-        as_json=as_json,
-        out=out,
-        force=force,
-        detach=detach,
-    )
+    given = {"question": question, "skip_bad_rows": skip_bad_rows, "resplit": resplit, "encoding": encoding}
+    steering = {"proposer": proposer, "hints": hint or [], "max_item_usd": max_item_usd, "accuracy": accuracy}
+    how, client = Launch(budget, out, force, as_json, detach, dry_run), options.client_for(server, ray_address)
+    client.search(how, task, data, config, strategy or [], seed=seed, metric=metric, **given, **steering)
 
 
 @commands.command("eval")
@@ -121,7 +89,8 @@ def evaluate(
 
     MIRA's three settings are `--strategy no-tools`, `--strategy text-cot`, and `--strategy no-tools --hints`.
     """
-    from strategy_search.cli.launching import chosen_config, chosen_task, start
+    from strategy_search.cli.launching import Launch, chosen_config, chosen_task
+    from strategy_search.cli.local import LocalClient
     from strategy_search.kernel.strategy import load_strategy
     from strategy_search.running.preparing import prepare_evaluation
 
@@ -129,37 +98,17 @@ def evaluate(
         metric=metric, question=question, skip_bad_rows=skip_bad_rows, resplit=resplit, encoding=encoding
     )
     strategies, controls = ([load_strategy(name) for name in names or ()] for names in (strategy, noop))
-    prepared = partial(
-        prepare_evaluation,
-        chosen_task(task, data, settings.task, seed, hints),
-        settings,
-        strategies,
-        noop_controls=controls,
-        seed=seed,
-        which=split,
-        limit=items,
-        seeds=seeds,
-        samples=samples,
-    )
-    start(
-        prepared,
-        budget=budget,
-        dry_run=dry_run,
-        ray_address=ray_address,
-        as_json=as_json,
-        out=out,
-        force=force,
-        detach=detach,
-    )
+    loaded = chosen_task(task, data, settings.task, seed, hints)
+    sizes: dict[str, Any] = {"which": split, "limit": items, "seeds": seeds, "samples": samples}
+    prepare = partial(prepare_evaluation, loaded, settings, strategies, noop_controls=controls, seed=seed, **sizes)
+    LocalClient(ray_address).start(Launch(budget, out, force, as_json, detach, dry_run), prepare)
 
 
 @commands.command()
 def resume(
     run: options.RunId,
     more: Annotated[list[str] | None, Argument(metavar="[FILE]...", hidden=True)] = None,
-    budget: Annotated[
-        str | None, Option(metavar="USD", help="A new cap for the whole run, spent part included.")
-    ] = None,
+    budget: Annotated[Decimal | None, options.dollars("A new cap for the whole run, spent part included.")] = None,
     config: Annotated[
         str | None, Option(metavar="NAME|FILE", help="A mended config. Models that have answered must stay the same.")
     ] = None,
@@ -167,8 +116,7 @@ def resume(
         list[str] | None, Option(metavar="FILE", help="A candidate for the round that is waiting. Repeatable.")
     ] = None,
     for_round: Annotated[
-        int | None,
-        Option("--round", min=1, metavar="N", help="Change nothing unless this is the waiting round."),
+        int | None, Option("--round", min=1, metavar="N", help="Change nothing unless this is the waiting round.")
     ] = None,
     finish: Annotated[bool, Option("--finish", help="No more rounds: decide the winner, test it, export it.")] = False,
     proposer: options.ProposerKind = None,
@@ -181,15 +129,9 @@ def resume(
     as_json: options.Json = False,
 ) -> None:
     """Carry on a run that stopped. No recorded call is paid for again."""
-    from strategy_search.budget.money import parse_budget
-    from strategy_search.cli.launching import carry_out, check_detach
-    from strategy_search.config import load_config
+    from strategy_search.cli.launching import Launch
     from strategy_search.export import check_destination
     from strategy_search.proposers.written import Written
-    from strategy_search.running.resuming import requeue
-    from strategy_search.spec import RunSpec
-    from strategy_search.storage import runs
-    from strategy_search.storage.store import Store
 
     _check_server_options(server, detach, ray_address, out)
     if more and not strategy:
@@ -197,45 +139,17 @@ def resume(
     if out:
         check_destination(out, run, force)
     # `--strategy *.json` gives the option one file, and leaves the rest as arguments.
-    candidates, cap = [Written.of(file) for file in (*(strategy or ()), *(more or ()))], parse_budget(budget)
-    if server is not None:
-        from strategy_search.cli import remote
-        from strategy_search.service.client import RemoteClient
-
-        client = RemoteClient(server)
-        resumed = client.resume(
-            run, cap, config, candidates, round=for_round, finish=finish, proposer=proposer, hints=hint or []
-        )
-        remote.carry_out(client, resumed, detach=detach, out=out, force=force, as_json=as_json)
-        return
-    store = Store()
-    if detach and (spec := runs.get(store, run).spec):
-        check_detach(detach, RunSpec.model_validate(spec).config)
-    mended = load_config(config) if config else None
-    requeue(
-        store,
-        run,
-        budget=cap,
-        config=mended,
-        candidates=candidates,
-        proposer=proposer,
-        hints=hint or (),
-        finish=finish,
-        for_round=for_round,
-    )
-    is_short = bool(candidates)
-    carry_out(
-        store, run, ray_address=ray_address, as_json=as_json, out=out, force=force, detach=detach, is_short=is_short
-    )
+    candidates = [Written.of(file) for file in (*(strategy or ()), *(more or ()))]
+    how, client = Launch(budget, out, force, as_json, detach), options.client_for(server, ray_address)
+    client.resume(how, run, config, candidates, for_round=for_round, finish=finish, proposer=proposer, hints=hint or [])
 
 
 @commands.command()
 def cancel(run: options.RunId, server: options.Server = None, as_json: options.Json = False) -> None:
     """Stop a run. It keeps all that it has done, and can be resumed."""
-    from strategy_search.cli.clients import client_for
     from strategy_search.cli.views import print_report
 
-    print_report(client_for(server).cancel(run), as_json, server=server)
+    print_report(options.client_for(server).cancel(run), as_json, server=server)
 
 
 def _check_server_options(server: str | None, detach: bool, ray_address: str | None, out: Path | None) -> None:

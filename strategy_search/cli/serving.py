@@ -1,10 +1,13 @@
 """The commands of a service's operator."""
 
+import logging
+from decimal import Decimal
 from typing import Annotated
 
 from typer import Option, Typer
 
 from strategy_search.cli import options
+from strategy_search.cli.output import say, tell
 
 commands = Typer()
 
@@ -18,16 +21,12 @@ def serve(
         Option(metavar="NAME|FILE", help="A profile that clients may use. Repeatable; the first is the default."),
     ] = None,
     jobs: Annotated[int, Option(min=1, metavar="N", help="Searches that run side by side.")] = 2,
-    daily_cap: Annotated[str | None, Option(metavar="USD", help="A hard cap over all runs in a UTC day.")] = None,
-    monthly_cap: Annotated[str | None, Option(metavar="USD", help="The same for a UTC month.")] = None,
+    daily_cap: Annotated[Decimal | None, options.dollars("A hard cap over all runs in a UTC day.")] = None,
+    monthly_cap: Annotated[Decimal | None, options.dollars("The same for a UTC month.")] = None,
     max_upload_mib: Annotated[int, Option(min=1, metavar="N", help="The largest upload, packed or unpacked.")] = 1024,
     ray_address: options.RayAddress = None,
 ) -> None:
     """Run the job queue, its API and the cost dashboard."""
-    import logging
-
-    from strategy_search.budget.money import parse_budget
-    from strategy_search.cli.output import say
     from strategy_search.config import default_profile
     from strategy_search.service.messages import TOKEN_VARIABLE, given_token
     from strategy_search.service.server import serve
@@ -35,8 +34,8 @@ def serve(
     from strategy_search.storage.calls import Cap
     from strategy_search.storage.store import Store
 
-    daily, monthly = parse_budget(daily_cap), parse_budget(monthly_cap)
-    caps = ([] if daily is None else [Cap(daily, "day")]) + ([] if monthly is None else [Cap(monthly, "month")])
+    caps = [] if daily_cap is None else [Cap(daily_cap, "day")]
+    caps += [] if monthly_cap is None else [Cap(monthly_cap, "month")]
     profiles, store = load_profiles(config or [default_profile()]), Store()
     settings = Settings(profiles, token_for(store.home), caps, jobs, ray_address, max_upload_mib * 2**20)
 
@@ -61,8 +60,7 @@ def token(
     as_json: options.Json = False,
 ) -> None:
     """Print a token for a run's external proposer. It can only read that run's brief, try, and submit."""
-    from strategy_search.cli.output import line, print_json
-    from strategy_search.service.client import RemoteClient
+    from strategy_search.cli.remote import RemoteClient
 
     own = RemoteClient(server).token_of(run)
-    print_json({"run": run, "token": own}) if as_json else line(own)
+    tell(own, {"run": run, "token": own}, as_json)

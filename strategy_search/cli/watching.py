@@ -14,9 +14,8 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 
-from strategy_search.cli.output import err, plain, say
-from strategy_search.cli.views import batch_line, leaderboard_table, spend_line
-from strategy_search.reports.progress import Progress, episodes_left
+from strategy_search.cli.output import err, note, plain, say, table
+from strategy_search.cli.views import batch_line, leaderboard_row, spend_line
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.driver import GRACE_SECONDS
 from strategy_search.storage.store import Store
@@ -52,25 +51,23 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
 
     def show(run: Report) -> None:
         nonlocal mark, said_at
-        done, planned = Progress.of(run)
+        done, planned = run.progress
         work = f"{planned} inputs" if run.kind == "predict" else f"up to {planned} episodes"
         counts = f"{done} of {work}, {run.calls} calls"
-        left, to_come, step = "", episodes_left(run), (run.stage, done + episodes_left(run))
-        if Progress.of(first).done < done and to_come:
+        left, to_come, step = "", run.episodes_left, (run.stage, done + run.episodes_left)
+        if first.progress.done < done and to_come:
             # The pace is taken from a step's first new episode on, which leaves out the start-up.
             _, since, before = mark = mark if mark and mark[0] == step else (step, time.monotonic(), done)
             if done >= before + _EPISODES_FOR_A_PACE:
                 took = timedelta(seconds=round((time.monotonic() - since) / (done - before) * to_come))
-                left = f", {'up to' if run.winner else 'about'} {took} left" + " in this step" * bool(
-                    run.step_episodes_left
-                )
+                step_only = " in this step" if run.step_episodes_left else ""
+                left = f", {'up to' if run.winner else 'about'} {took} left{step_only}"
         stage = f"Run {run.run}: {run.stage or run.status}"
         trouble = run.trouble and f"The provider is failing, and calls are being tried again: {run.trouble}"
         jobs = [batch_line(job) for job in run.batches if job.id]
         if run.plan.batch:
             left, trouble = "", "" if jobs else trouble
-        for note in (note for note in run.notes if note not in said):
-            say(f"Note: {note}", "yellow")
+        note(*(text for text in run.notes if text not in said))
         if err.is_terminal:
             heading: list[RenderableType] = [
                 plain(stage, "bold"),
@@ -79,8 +76,8 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
                 *map(plain, jobs),
                 plain(trouble, "yellow"),
             ]
-            leaders = [leaderboard_table(run.leaderboard[:_LEADERS_SHOWN], run.metric)] if run.kind == "search" else []
-            live.update(Group(*heading, *leaders), refresh=True)
+            leaders = [leaderboard_row(one, run.metric) for one in run.leaderboard[:_LEADERS_SHOWN]]
+            live.update(Group(*heading, table(leaders if run.kind == "search" else [])), refresh=True)
         else:
             is_due = time.monotonic() - said_at > QUIET_SECONDS
             if stage not in said or (trouble and "trouble" not in said) or (is_due and (trouble or counts not in said)):

@@ -6,16 +6,20 @@ from typing import NamedTuple
 from strategy_search.export.files import PROMPT, REPORT, STRATEGY, write_files
 from strategy_search.export.page import evaluation_page, report_page
 from strategy_search.export.prompt import prompt_text
-from strategy_search.export.provenance import Provenance, cheapest_within_noise, file_for, provenance_of, seat
+from strategy_search.export.provenance import (
+    Provenance,
+    cheapest_within_noise,
+    file_for,
+    framed_for_each,
+    provenance_of,
+    seat,
+)
 from strategy_search.export.skill import skill_files
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
-from strategy_search.kernel.trial import on_reasoner
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.home_check import check_pictures
-from strategy_search.spec import RunSpec
-from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.store import Store
 
@@ -48,28 +52,28 @@ def export_evaluation(store: Store, run_id: str, out: Path, force: bool = False)
 
 def build_export(store: Store, run_id: str, candidate: str | None = None) -> Export:
     run, journal = searched(store, run_id), Journal(store, run_id)
-    leader = (run.winner or run.leaderboard[0]).name
     check_pictures(store, run_id, for_replay=False)
-    candidates = journal.candidates()
-    if candidate == CHEAPEST and CHEAPEST not in candidates and (cheapest := cheapest_within_noise(run, leader)):
-        candidate = cheapest.name
-    name = leader if candidate is None else candidate
-    if name not in candidates:
-        raise BadInput(f"run {run_id} has no candidate {name!r}: choose from {', '.join([*candidates, CHEAPEST])}")
+    strategy, provenance = recipe_of(journal, run, candidate)
+    recipe = _recipe_files(strategy, STRATEGY)
+    files = recipe | skill_files(strategy, provenance, recipe)
+    first, *others = framed_for_each(journal, strategy.name)
+    for number in range(1, len(others) + 1) if any(one != first for one in others) else ():
+        files |= _recipe_files(recipe_of(journal, run, strategy.name, number)[0], file_for(seat(number)))
+    files[PROMPT] = prompt_text(strategy, provenance).encode()
+    files[REPORT] = report_page(journal, run, strategy, provenance).encode()
+    return Export(files, _warnings(strategy, provenance), strategy.name, provenance)
 
-    strategy = _with_pictures_as_sent(journal.strategy(candidates[name]))
-    provenance = provenance_of(strategy, run, journal, leader)
-    strategy = strategy.model_copy(update={"provenance": provenance.model_dump(mode="json")})
-    recipe = {file.path: file.data for file in strategy.files}
-    recipe[STRATEGY] = f"{strategy.model_dump_json(indent=2)}\n".encode()
-    files = {
-        **recipe,
-        **_for_other_reasoners(journal.strategy(candidates[name]), run, journal, leader),
-        **skill_files(strategy, provenance, recipe),
-        PROMPT: prompt_text(strategy, provenance).encode(),
-        REPORT: report_page(journal, run, strategy, provenance, leader).encode(),
-    }
-    return Export(files, _warnings(strategy, provenance), name, provenance)
+
+def recipe_of(journal: Journal, run: Report, name: str | None, reasoner: int = 0) -> tuple[Strategy, Provenance]:
+    """The leader or the named candidate, as it is exported for one of the reasoners."""
+    candidates, name = journal.candidates(), run.leader if name is None else name
+    if name == CHEAPEST and CHEAPEST not in candidates and (cheapest := cheapest_within_noise(run, run.leader)):
+        name = cheapest.name
+    if name not in candidates:
+        raise BadInput(f"run {run.run} has no candidate {name!r}: choose from {', '.join([*candidates, CHEAPEST])}")
+    strategy = _with_pictures_as_sent(framed_for_each(journal, name)[reasoner])
+    provenance = provenance_of(strategy, run, journal, reasoner)
+    return strategy.model_copy(update={"provenance": provenance.model_dump(mode="json")}), provenance
 
 
 def searched(store: Store, run_id: str) -> Report:
@@ -79,18 +83,9 @@ def searched(store: Store, run_id: str) -> Report:
     return run
 
 
-def _for_other_reasoners(pinned: Strategy, run: Report, journal: Journal, leader: str) -> dict[str, bytes]:
-    """Where the run has reasoners that were prompted otherwise than the first, a strategy file for each."""
-    spec = RunSpec.model_validate(runs.get(journal.store, run.run).spec)
-    files: dict[str, bytes] = {}
-    framed = [spec.strategy_under(pinned, on_reasoner(reasoner)) for reasoner in range(len(spec.config.reasoners))]
-    for reasoner in range(1, len(framed)) if any(one != pinned for one in framed) else ():
-        strategy = _with_pictures_as_sent(framed[reasoner])
-        provenance = provenance_of(strategy, run, journal, leader, reasoner).model_dump(mode="json")
-        text = strategy.model_copy(update={"provenance": provenance}).model_dump_json(indent=2)
-        files |= {file.path: file.data for file in strategy.files}
-        files[file_for(seat(reasoner))] = f"{text}\n".encode()
-    return files
+def _recipe_files(strategy: Strategy, name: str) -> dict[str, bytes]:
+    text = f"{strategy.model_dump_json(indent=2)}\n"
+    return {file.path: file.data for file in strategy.files} | {name: text.encode()}
 
 
 def _with_pictures_as_sent(strategy: Strategy) -> Strategy:

@@ -12,7 +12,7 @@ from strategy_search.storage.costs import spend_by
 from strategy_search.storage.journal import Journal
 
 
-def report_page(journal: Journal, run: Report, strategy: Strategy, provenance: Provenance, leader: str) -> str:
+def report_page(journal: Journal, run: Report, strategy: Strategy, provenance: Provenance) -> str:
     order = list(journal.candidates())
     return _page(
         "report.html",
@@ -20,8 +20,7 @@ def report_page(journal: Journal, run: Report, strategy: Strategy, provenance: P
         run,
         strategy=strategy,
         provenance=provenance,
-        leader=leader,
-        cheapest=cheapest_within_noise(run, leader),
+        cheapest=cheapest_within_noise(run, run.leader),
         history=sorted(run.leaderboard, key=lambda line: order.index(line.name)),
         rounds=journal.rounds(),
         shown=showcase(journal.store, run.run, strategy.name),

@@ -83,18 +83,18 @@ class Provenance(Frozen):
         return self.test is not None and self.test.is_proven
 
 
-def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str, reasoner: int = 0) -> Provenance:
+def provenance_of(strategy: Strategy, run: Report, journal: Journal, reasoner: int) -> Provenance:
     """`strategy` is as it was framed for that reasoner."""
     spec, items = RunSpec.model_validate(runs.get(journal.store, run.run).spec), journal.items()
     line = next((line for line in run.leaderboard if line.name == strategy.name), None)
-    standing = _standing(run, strategy.name == leader)
+    standing = _standing(run, strategy.name)
     test = run.test if standing == "winner" else None
-    pinned = journal.strategy(journal.candidate_row(strategy.name))
+    framings = framed_for_each(journal, strategy.name)
     return Provenance(
         run=run.run,
         status=run.status,
         standing=standing,
-        summary=_summary(run, standing, leader),
+        summary=_summary(run, standing),
         task=without_places(run.task),
         metric=without_places(run.metric.name),
         seed=spec.seed,
@@ -102,7 +102,7 @@ def provenance_of(strategy: Strategy, run: Report, journal: Journal, leader: str
         search=line and SearchScore(merit=line.merit, interval=line.interval, episodes=line.episodes),
         test=test,
         transfer=run.transfer if test else (),
-        framed_for=[seat(number) for number in _framed_alike(spec, pinned, reasoner)],
+        framed_for=[seat(number) for number, one in enumerate(framings) if one == framings[reasoner]],
         cost_per_item_usd=test.cost_per_item_usd["winner"] if test else line and line.cost_per_item_usd,
         spent_usd=run.spent_usd,
         max_episode_usd=spec.config.search.max_episode_usd,
@@ -135,9 +135,11 @@ def file_for(seat: str) -> str:
     return STRATEGY if seat == "reasoner" else f"strategy.{seat}.json"
 
 
-def _framed_alike(spec: RunSpec, pinned: Strategy, reasoner: int) -> list[int]:
-    framings = [spec.strategy_under(pinned, on_reasoner(number)) for number in range(len(spec.config.reasoners))]
-    return [number for number, framing in enumerate(framings) if framing == framings[reasoner]]
+def framed_for_each(journal: Journal, name: str) -> list[Strategy]:
+    """A candidate as each of the run's reasoners was given it."""
+    spec = RunSpec.model_validate(runs.get(journal.store, journal.run_id).spec)
+    pinned = journal.strategy(journal.candidate_row(name))
+    return [spec.strategy_under(pinned, on_reasoner(number)) for number in range(len(spec.config.reasoners))]
 
 
 def _shared(values: Iterable[T]) -> T | None:
@@ -222,14 +224,14 @@ def _fingerprint(strategy: Strategy) -> str:
     return fingerprint(strategy.model_dump(mode="json", exclude={"name", "provenance"}, exclude_defaults=True))
 
 
-def _standing(run: Report, leads: bool) -> Standing:
+def _standing(run: Report, name: str) -> Standing:
     if run.status == "finished":
-        return "winner" if leads else "runner-up"
-    return "best so far" if leads else "unfinished"
+        return "winner" if name == run.leader else "runner-up"
+    return "best so far" if name == run.leader else "unfinished"
 
 
-def _summary(run: Report, standing: Standing, leader: str) -> str:
-    untested = "It has not been through the held-out test, so no gain has been shown."
+def _summary(run: Report, standing: Standing) -> str:
+    leader, untested = run.leader, "It has not been through the held-out test, so no gain has been shown."
     return {
         "winner": run.conclusion,
         "runner-up": f"This is a runner-up: only the winner, {leader}, was tested. No gain has been shown for it.",

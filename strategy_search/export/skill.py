@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Mapping
+from functools import cache
 from importlib.metadata import PackageNotFoundError, packages_distributions, version
 from importlib.util import find_spec
 from pathlib import Path
@@ -108,10 +109,17 @@ def _sources(modules: Iterable[str]) -> dict[str, bytes]:
             files.setdefault("/".join([*parts[:depth], "__init__.py"]), b"")
         path = "/".join(parts) + ("/__init__.py" if source.name == "__init__.py" else ".py")
         files[path] = source.read_bytes()
-        for node in ast.parse(files[path]).body:
-            if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith(f"{_PACKAGE}."):
-                waiting += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        waiting += _ours_imported_by(files[path])
     return dict(sorted(files.items()))
+
+
+@cache
+def _ours_imported_by(source: bytes) -> tuple[str, ...]:
+    names = []
+    for node in ast.parse(source).body:
+        if isinstance(node, ast.ImportFrom) and node.module and node.module.startswith(f"{_PACKAGE}."):
+            names += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    return tuple(names)
 
 
 def _source(module: str) -> Path | None:

@@ -166,11 +166,8 @@ def main(skill: Path, modules: list[str], hosts: list[str]) -> int:
         interpreter = _Interpreter(start, owner)
         opening = interpreter.run(strategy.opening) if strategy.opening else None
         if is_chat:
-            print(
-                json.dumps(
-                    _next_messages(strategy, strategy.framing, opening, interpreter) or interpreter.answer() or None
-                )
-            )
+            messages = _next_messages(strategy, strategy.framing, opening, interpreter)
+            print(json.dumps(messages or interpreter.answer() or None))
             return 0
         last = [opening or Turn(), *(interpreter.run(block) for block in blocks if not host.link.final)][-1]
         paths = _save(list(map(strategy.framing.as_sent, last.images)), options.out)

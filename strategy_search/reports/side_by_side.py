@@ -8,6 +8,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import Dollars, Frozen
 from strategy_search.metrics.phrases import normalise
 from strategy_search.reports.results import KEPT_FAILING, Change, ItemResult, Results, change_of
+from strategy_search.reports.wording import counted
 from strategy_search.selection.verdict import Scored, Verdict, compare_despite_failures
 from strategy_search.spec import MetricFacts
 
@@ -57,6 +58,23 @@ class SideBySide(Frozen):
     broken: int
     notes: list[str]
     items: list[SharedItem]
+
+    @property
+    def headline(self) -> str:
+        if self.verdict in ("better", "worse"):
+            return f"The second is {self.verdict}"
+        return "No difference was shown" if self.verdict else "There is no verdict"
+
+    @property
+    def in_words(self) -> str:
+        if self.gain is None or self.interval is None:
+            return ""
+        gain, low, high = map(self.second.metric.show_gain, (self.gain, *self.interval))
+        return (
+            f"A gain of {gain}{' points' * self.second.metric.is_share} with a 95% interval of {low} to {high}. Of the "
+            f"{counted(self.shared, 'item')} that the runs share, the second fixed {self.fixed} and broke "
+            f"{self.broken}.{'' if self.verdict else ' A search chose its candidate on some of them.'}"
+        )
 
 
 def side_by_side(first: Results, second: Results) -> SideBySide:

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import Plan
@@ -39,6 +40,12 @@ class Winner(Frozen):
     file: str | None
     final: bool
     """False for the best so far of a search that has not ended."""
+
+
+class Progress(NamedTuple):
+    done: int
+    planned: int
+    """A race may need fewer episodes, so what follows from this is on the high side."""
 
 
 class Summary(Frozen):
@@ -91,6 +98,18 @@ class Summary(Frozen):
     def is_active(self) -> bool:
         return self.status in ("queued", "running")
 
+    @property
+    def left_usd(self) -> Decimal | None:
+        return self.budget_usd and max(self.budget_usd - self.spent_usd - self.reserved_usd, Decimal(0))
+
+    @property
+    def progress(self) -> Progress:
+        done, plan = self.episodes, self.plan
+        if self.kind == "predict":
+            return Progress(done.test + done.errored, plan.test)
+        search = done.search if self.winner and self.winner.final else max(plan.search_episodes, done.search)
+        return Progress(done.search + done.test, search + max(plan.test_episodes, done.test))
+
 
 class LeaderboardLine(Frozen):
     """A line of the leaderboard. `merit` runs from 0 to 1 whatever the metric, and is the selector's estimate."""
@@ -134,8 +153,21 @@ class Report(Summary):
     step_episodes_left: int | None = None
     """While a search is choosing its winner: those of its present wave that have not ended."""
 
+    @property
+    def leader(self) -> str:
+        return (self.winner or self.leaderboard[0]).name
+
+    @property
+    def episodes_left(self) -> int:
+        """Of a search that is choosing its winner, those of the present step. Other steps go at other paces."""
+        done, planned = self.progress
+        return planned - done if self.step_episodes_left is None else self.step_episodes_left
+
     def _repr_html_(self) -> str:
         return render("reports/templates/notebook.html", run=self, shown=for_a_notebook(self.run), usd=usd, private=str)
+
+
+_AS_STORED = (Summary.model_fields.keys() & RunRow.__table__.columns.keys()) - {"profile", "winner"}
 
 
 def report(store: Store, run_id: str) -> Report:
@@ -143,28 +175,24 @@ def report(store: Store, run_id: str) -> Report:
     row = runs.get(store, run_id)
     if row.kind == "apply":
         raise runs.NoSuchRun(f"{run_id} only applied a strategy; `strategy-search costs` shows what it spent")
-    lines = leaderboard(store, run_id)
     summary, journal = _summaries(store, [row], dead)[0], Journal(store, run_id)
-    baseline = journal.candidates().get(BASELINE)
+    lines, baseline = _leaderboard(journal), journal.candidates().get(BASELINE)
     agreement = baseline.standing.get("agreement", {}) if baseline and baseline.standing else {}
     drafts = None
     if row.kind == "search" and summary.plan.estimates.draft_episode is not None:
         drafts = drafts_of(journal, row.spec["config"]["draft_generator"], agreement.get(DRAFT))
+    step_left = None
+    if row.kind == "search" and row.status == "running" and not summary.winner:
+        decided = {trial for wave in journal.waves() for trial in wave.trials}
+        step_left = max(len(decided) - summary.episodes.search - summary.episodes.errored, 0)
     return Report(
         **dict(summary),
         leaderboard=lines,
         frontier=frontier(lines),
         drafts=drafts,
         reasoner_agreement=agreement.get(on_reasoner(1)),
-        step_episodes_left=_left_in_the_wave(journal, summary),
+        step_episodes_left=step_left,
     )
-
-
-def _left_in_the_wave(journal: Journal, run: Summary) -> int | None:
-    if run.kind != "search" or run.status != "running" or run.winner:
-        return None
-    decided = {trial for wave in journal.waves() for trial in wave.trials}
-    return max(len(decided) - run.episodes.search - run.episodes.errored, 0)
 
 
 def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summary]:
@@ -172,11 +200,9 @@ def newest(store: Store, limit: int | None = None, offset: int = 0) -> list[Summ
     return _summaries(store, runs.newest(store, limit, offset), dead)
 
 
-def leaderboard(store: Store, run_id: str) -> list[LeaderboardLine]:
+def _leaderboard(journal: Journal) -> list[LeaderboardLine]:
     """Best first, then those that are waiting for their first score. Costs and times are the first reasoner's."""
-    journal = Journal(store, run_id)
-    tally = tallies.by_candidate(store, run_id, "search")
-    in_use = tallies_in_use(journal)
+    tally, in_use = tallies.by_candidate(journal.store, journal.run_id, "search"), tallies_in_use(journal)
     candidates = [row for row in journal.candidates().values() if row.origin != "plain"]
     lines = []
     for row in sorted(candidates, key=lambda row: row.rank or len(candidates) + 1):
@@ -252,21 +278,6 @@ def _summaries(store: Store, rows: Sequence[RunRow], dead: Collection[str]) -> l
         )
 
     return list(map(summary, rows))
-
-
-_AS_STORED = (
-    "kind",
-    "task",
-    "status",
-    "stage",
-    "message",
-    "stop_reason",
-    "budget_usd",
-    "notes",
-    "plan",
-    "created_at",
-    "ended_at",
-)
 
 
 def _exported(row: RunRow, name: str) -> str | None:

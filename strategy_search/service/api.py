@@ -14,13 +14,18 @@ from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from strategy_search.export import build_export
+from strategy_search.export.provenance import without_places
 from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.spreadsheet import csv_bytes
+from strategy_search.proposers.brief_text import brief_files
 from strategy_search.reports.costs import Costs, costs
-from strategy_search.reports.results import Results, Which
-from strategy_search.reports.side_by_side import SideBySide
+from strategy_search.reports.results import Results, Which, proposer_is_outside
+from strategy_search.reports.side_by_side import SideBySide, side_by_side
 from strategy_search.reports.summary import Report
+from strategy_search.running.external import current_brief
 from strategy_search.service import answering
 from strategy_search.service.archives import zipped
+from strategy_search.service.estimates import estimate_of
 from strategy_search.service.messages import (
     MAX_PAGE,
     Attempt,
@@ -39,9 +44,11 @@ from strategy_search.service.messages import (
     Uploaded,
     in_base64,
 )
-from strategy_search.service.operations import Service
+from strategy_search.service.operations import Conflict, Service
 from strategy_search.service.redaction import for_clients, for_its_proposer
-from strategy_search.service.spreadsheet import costs_csv
+from strategy_search.service.waiting import goes_on_by_itself
+from strategy_search.storage import runs
+from strategy_search.storage.costs import Spend, run_labels, spend_by
 from strategy_search.tasks import tables_in
 
 _FOLLOW_SECONDS = 0.5
@@ -100,7 +107,7 @@ def list_tables(service: Service, upload: Upload) -> dict[str, list[str]]:
 @router.post("/estimates", tags=["submitting"])
 def estimate(service: Service, submission: Submission) -> Estimate:
     """Check a submission and price its plan. Nothing is called or stored."""
-    return service.estimate(service.preparing(submission)(budget=submission.budget_usd))
+    return estimate_of(service.preparing(submission)(budget=submission.budget_usd), service.caps())
 
 
 @router.post(
@@ -156,7 +163,11 @@ def follow(service: Service, run: str) -> Response:
 @router.post("/runs/{run}/cancel", tags=["runs"])
 def cancel(service: Service, run: str) -> Report:
     """A running search ends once its calls in flight are recorded. It can be resumed."""
-    service.cancel(run)
+    state = service.report(run)
+    waits = state.stop_reason == "awaiting_candidates" or goes_on_by_itself(runs.get(service.store, run))
+    if state.is_active or state.batches or waits:
+        service.stop_trying(run)
+        runs.cancel(service.store, run)
     return service.report(run)
 
 
@@ -170,13 +181,17 @@ def resume(service: Service, request: Request, run: str, resumption: Resumption 
 @router.get("/runs/{run}/token", tags=["proposing"])
 def run_token(service: Service, run: str) -> RunToken:
     """A token for the run's external proposer. It can only read this run's brief and state, try, and submit."""
-    return RunToken(token=service.token_of(run))
+    if not proposer_is_outside(runs.get(service.store, run)):
+        raise Conflict(f"run {run} takes no candidates from an external proposer, so it has no token of its own")
+    return RunToken(token=service.sessions.token_of_run(run))
 
 
 @router.get("/runs/{run}/brief", tags=["proposing"])
 def brief(service: Service, run: str) -> ServedBrief:
     """What a proposer needs to know, while the run waits for candidates. `resume` takes them."""
-    return service.brief(run)
+    files = brief_files(current := current_brief(service.store, service.report(run).run))
+    text = files.pop("brief.md").decode()
+    return ServedBrief(brief=text, round=current.round, wanted=current.wanted, pictures=in_base64(files))
 
 
 @router.post("/runs/{run}/try", tags=["proposing"])
@@ -208,7 +223,8 @@ def results(
 @router.get("/comparison", tags=["results"])
 def compare(service: Service, first: Side, second: Side, split: Which | None = None) -> SideBySide:
     """Two runs on the items that they share, as `strategy-search compare --json` prints them."""
-    return service.side_by_side(first, second, split)
+    named = (side.partition(":") for side in (first, second))
+    return side_by_side(*(service.results(run, split, candidate or None) for run, _, candidate in named))
 
 
 @router.post("/answers", tags=["results"])
@@ -250,9 +266,17 @@ def spend(service: Service, run: str | None = None, since: Day = None, until: Da
 @router.get("/costs.csv", tags=["money"], **_gives("text/csv"))
 def spend_as_csv(service: Service, run: str | None = None, since: Day = None, until: Day = None) -> Response:
     """One row for each day, run, role and model."""
+    store, (first, last) = service.store, _days(since, until)
+    only = None if run is None else [runs.get(store, run, even_pruned=True).id]
+    spends = spend_by(store, "day", "run", "role", "model", runs=only, since=first, until=last)
+    labels = run_labels(store)
+    rows = (
+        [day, run_id, without_places(labels[run_id]["task"]), role, without_places(model), *dict(spend).values()]
+        for (day, run_id, role, model), spend in spends.items()
+    )
+    sheet = csv_bytes([["day", "run", "task", "role", "model", *Spend.model_fields], *rows])
     days = [since] if since == until else [since, until and "to", until]
-    sheet, name = costs_csv(service.store, run, *_days(since, until)), _attachment(["costs", run, *days], "csv")
-    return Response(sheet, media_type="text/csv", headers=name)
+    return Response(sheet, media_type="text/csv", headers=_attachment(["costs", run, *days], "csv"))
 
 
 def _days(since: date | None, until: date | None) -> tuple[date, date]:

@@ -15,6 +15,9 @@ from strategy_search.service.redaction import in_own_words
 
 
 def estimate_of(prepared: PreparedRun, caps: Sequence[CapUse]) -> Estimate:
+    # Reading the sampled pictures finds the damaged ones now.
+    for _ in prepared.sampled():
+        pass
     plan = prepared.plan
     cost = plan.estimated_usd if plan.budget_usd is None else min(plan.estimated_usd, plan.budget_usd)
     too_small = next(_caps_below_one_call(prepared, caps), "")

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 from strategy_search import launch
 from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.running.batching import tend_served
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads
 from strategy_search.service.waiting import wake_from_caps
@@ -80,7 +81,7 @@ def _tend_batches(store: Store, stopping: threading.Event) -> None:
     """Apart from the dispatcher, since a batch's results may take minutes to download."""
     while not stopping.wait(2 * _POLL_SECONDS):
         try:
-            launch.tend_batches(store)
+            tend_served(store)
         except Exception:
             log.exception("the batches cannot be tended")
             stopping.wait(CHECK_SECONDS)

@@ -146,13 +146,16 @@ class Uploaded(Frozen):
     upload: str
 
 
-class Estimate(Plan):
-    """The plan of a search that has not been started."""
-
+class DryRun(Plan):
     task: str
     items: int
     metric: str
     models: dict[str, str]
+
+
+class Estimate(DryRun):
+    """The plan of a search that has not been started."""
+
     is_paid: bool
     findings: list[TaskFinding] = []
     """From the check of the task. `notes` holds their messages too."""

@@ -1,4 +1,4 @@
-"""What a client can ask of the service, apart from HTTP. The API and the dashboard both come here."""
+"""The service's state, and its rules on what a client may run. The API and the dashboard both come here."""
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -17,25 +17,21 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.strategy import strategy_from
 from strategy_search.metrics import is_builtin
-from strategy_search.proposers.brief_text import brief_files
 from strategy_search.proposers.written import Written
 from strategy_search.reports import summary
-from strategy_search.reports.results import Results, Which, proposer_is_outside, results
-from strategy_search.reports.side_by_side import SideBySide, side_by_side
+from strategy_search.reports.results import Results, Which, results
 from strategy_search.running import external
 from strategy_search.running.preparing import PreparedRun, prepare_search
 from strategy_search.running.proposing import EXTERNAL_NOTE
 from strategy_search.running.resuming import requeue
 from strategy_search.service import packed_task
-from strategy_search.service.estimates import estimate_of, model_names
+from strategy_search.service.estimates import model_names
 from strategy_search.service.messages import (
     Attempt,
     CapUse,
-    Estimate,
     Page,
     Profile,
     Resumption,
-    ServedBrief,
     ServedTryout,
     Submission,
     in_base64,
@@ -44,7 +40,6 @@ from strategy_search.service.redaction import for_clients, public, public_result
 from strategy_search.service.sessions import Sessions
 from strategy_search.service.settings import Settings
 from strategy_search.service.uploads import Uploads
-from strategy_search.service.waiting import goes_on_by_itself
 from strategy_search.spec import RunSpec
 from strategy_search.storage import browsing, runs
 from strategy_search.storage.calls import period_start
@@ -105,11 +100,6 @@ class Operations:
     ) -> Results:
         return public_results(results(self.store, run_id, split, candidate, condition))
 
-    def side_by_side(self, first: str, second: str, split: Which | None = None) -> SideBySide:
-        """Each side is a run's id, or RUN:CANDIDATE."""
-        named = (side.partition(":") for side in (first, second))
-        return side_by_side(*(self.results(run_id, split, candidate or None) for run_id, _, candidate in named))
-
     def preparing(self, submission: Submission) -> Callable[..., PreparedRun]:
         """Reads the task once. What it returns takes the `budget`."""
         packed_task.check_metric(submission.metric)
@@ -125,12 +115,6 @@ class Operations:
             raise BadInput("give a named `task` or an `upload` of your own items, not both")
         task = _task(submission, config.task, folder)
         return partial(prepare_search, task, config, seed=submission.seed, strategies=starts)
-
-    def estimate(self, prepared: PreparedRun) -> Estimate:
-        # Reading the sampled pictures finds the damaged ones now.
-        for _ in prepared.sampled():
-            pass
-        return estimate_of(prepared, self.caps())
 
     def submit(self, submission: Submission, key: str | None) -> tuple[str, bool]:
         """The run's id, and whether it is new."""
@@ -149,13 +133,6 @@ class Operations:
             if earlier := self._submitted_before(key, digest):
                 return earlier, False
             raise
-
-    def cancel(self, run_id: str) -> None:
-        run = self.report(run_id)
-        waits = run.stop_reason == "awaiting_candidates" or goes_on_by_itself(runs.get(self.store, run_id))
-        if run.is_active or run.batches or waits:
-            self.stop_trying(run_id)
-            runs.cancel(self.store, run_id)
 
     def resume(self, run_id: str, asked: Resumption, by_its_proposer: bool = False) -> None:
         run = self.report(run_id)
@@ -194,17 +171,6 @@ class Operations:
             driving=self.settings.driving(self.stopping),
         )
         runs.change(self.store, run_id, profile=profile)
-
-    def token_of(self, run_id: str) -> str:
-        if not proposer_is_outside(runs.get(self.store, run_id)):
-            raise Conflict(f"run {run_id} takes no candidates from an external proposer, so it has no token of its own")
-        return self.sessions.token_of_run(run_id)
-
-    def brief(self, run_id: str) -> ServedBrief:
-        brief = external.current_brief(self.store, self.report(run_id).run)
-        files = brief_files(brief)
-        text = files.pop("brief.md").decode()
-        return ServedBrief(brief=text, round=brief.round, wanted=brief.wanted, pictures=in_base64(files))
 
     def try_strategy(self, run_id: str, attempt: Attempt, by_its_proposer: bool = False) -> ServedTryout:
         if by_its_proposer:

@@ -1,13 +1,12 @@
 """Scripts, styles and pictures. All come from this installation, so the pages work offline."""
 
 import re
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi import Path as InPath
-from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 
 from strategy_search.kernel.pictures import Picture
 from strategy_search.service.operations import Service
@@ -16,38 +15,25 @@ router = APIRouter()
 
 LONGEST_EDGE, _THUMBNAIL_EDGE = 1600, 96
 
-
-def _delivered_by(package: str, *paths: str) -> dict[str, Path]:
-    spec = find_spec(package)
-    assert spec and spec.origin, f"{package} is a dependency"
-    return {Path(path).name: Path(spec.origin).parent / path for path in paths}
-
-
-_FILES = {
-    **{path.name: path for path in (Path(__file__).parent / "static").iterdir()},
-    **_delivered_by("plotly", "package_data/plotly.min.js"),
-    **_delivered_by("fastapi_offline", "static/swagger-ui-bundle.js", "static/swagger-ui.css"),
-}
-PLOTLY_STYLES = [
-    found.decode() for found in re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _FILES["plotly.min.js"].read_bytes())
-]
+_FILES = StaticFiles(
+    packages=[(__package__, "static"), ("plotly", "package_data"), ("fastapi_offline", "static")], follow_symlink=True
+)
+_PLOTLY = Path(_FILES.lookup_path("plotly.min.js")[0])
+PLOTLY_STYLES = re.findall(r'getElementById\("([0-9a-f]{64})"\)', _PLOTLY.read_text("utf-8"))
 """Plotly adds inline styles for its maps, which the content policy refuses, unless these ids are taken."""
 
 
 @router.get("/static/{name}")
-def static(request: Request, name: str) -> Response:
-    if name not in _FILES:
-        raise HTTPException(404)
+async def static(request: Request, name: str) -> Response:
+    response = await _FILES.get_response(name, request.scope)
     # Browsers keep the file but ask whether it has changed, so an upgrade shows at once.
-    response = FileResponse(_FILES[name], stat_result=_FILES[name].stat(), headers={"Cache-Control": "no-cache"})
-    if request.headers.get("if-none-match") == response.headers["etag"]:
-        return Response(status_code=304, headers={name: response.headers[name] for name in ("etag", "cache-control")})
+    response.headers["Cache-Control"] = "no-cache"
     return response
 
 
 @router.get("/sign-in/style.css")
-def style_before_signing_in(request: Request) -> Response:
-    return static(request, "style.css")
+async def style_before_signing_in(request: Request) -> Response:
+    return await static(request, "style.css")
 
 
 @router.get("/pictures/{name}")

@@ -53,11 +53,8 @@ def frontier(run: Report, money: bool) -> Chart:
 
 def acceptance(test: HeldOut, winner: Json) -> Chart:
     chosen = test.accepted and test.accepted.model_dump() | {"threshold": winner["acceptance"]["threshold"]}
-    return {
-        "kind": "accepted",
-        "points": test.acceptance_curve if len(test.acceptance_curve) > 1 else [],
-        "chosen": chosen,
-    }
+    points = test.acceptance_curve if len(test.acceptance_curve) > 1 else []
+    return {"kind": "accepted", "points": points, "chosen": chosen}
 
 
 def lineage(run: Report) -> Chart:
@@ -70,6 +67,5 @@ def _ranked(run: Report) -> list[LeaderboardLine]:
 
 
 def _mark(run: Report, line: LeaderboardLine) -> Chart:
-    leader = (run.winner or run.leaderboard[0]).name
-    part = "baseline" if line.origin == "baseline" else "leader" if line.name == leader else "other"
+    part = "baseline" if line.origin == "baseline" else "leader" if line.name == run.leader else "other"
     return {"name": line.name, "merit": line.merit, "interval": line.interval, "part": part}

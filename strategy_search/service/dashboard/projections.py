@@ -1,25 +1,22 @@
 """Where a run is heading, and what it was spared."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from typing import NamedTuple
 
 from strategy_search.budget.money import MAX_BUDGET_USD, suggested_budget
-from strategy_search.reports.progress import Progress, episodes_left
 from strategy_search.reports.summary import Report
 from strategy_search.storage.store import Store
 
 _PACE_EPISODES = 50
 
 
-@dataclass(frozen=True)
-class Projection:
+class Projection(NamedTuple):
     usd: Decimal
     time_left: timedelta
 
 
-@dataclass(frozen=True)
-class Racing:
+class Racing(NamedTuple):
     """Against the paper's fixed schedule, at this run's own cost an episode."""
 
     episodes: int
@@ -28,16 +25,12 @@ class Racing:
 
 def project(store: Store, run: Report, ends: list[datetime], now: datetime) -> Projection | None:
     """The remaining work at the recent pace, which leaves earlier pauses out."""
-    progress, recent = Progress.of(run), ends[-_PACE_EPISODES:]
+    progress, recent = run.progress, ends[-_PACE_EPISODES:]
     if run.status != "running" or len(recent) < 2 or not progress.done:
         return None
     total = _whole_cost(store, run)
     capped = total if run.budget_usd is None else max(min(total, run.budget_usd), run.spent_usd)
-    return Projection(capped, (now - recent[0]) / (len(recent) - 1) * episodes_left(run))
-
-
-def left(run: Report) -> Decimal | None:
-    return None if run.budget_usd is None else max(run.budget_usd - run.spent_usd - run.reserved_usd, Decimal(0))
+    return Projection(capped, (now - recent[0]) / (len(recent) - 1) * run.episodes_left)
 
 
 def budget_to_offer(store: Store, run: Report) -> Decimal | None:
@@ -57,7 +50,7 @@ def racing(run: Report) -> Racing | None:
 
 
 def _whole_cost(store: Store, run: Report) -> Decimal:
-    plan, progress = run.plan, Progress.of(run)
+    plan, progress = run.plan, run.progress
     if run.kind != "search":
         return run.spent_usd * progress.planned / progress.done if progress.done else plan.estimated_usd
     forecast = plan.forecast.corrected(store, run.run)

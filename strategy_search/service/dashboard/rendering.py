@@ -16,20 +16,13 @@ from strategy_search.export.provenance import without_places
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.trial import DRAFT, NOOP, reasoner_and_rest
 from strategy_search.reports.held_out import HeldOut
+from strategy_search.reports.wording import counted, plural
 from strategy_search.service.dashboard.assets import LONGEST_EDGE, PLOTLY_STYLES
 from strategy_search.service.redaction import for_clients
 
 
 def render(page: str, status: int = 200, /, **values: object) -> HTMLResponse:
     return HTMLResponse(_TEMPLATES.get_template(f"{page}.html").render(values).encode(errors="replace"), status)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {_plural(number, noun)}"
-
-
-def _plural(number: int, noun: str) -> str:
-    return noun if number == 1 else f"{noun}s"
 
 
 def _picture_url(picture: str | Picture) -> str:
@@ -94,7 +87,7 @@ _TEMPLATES.filters |= {
     "without_places": without_places,
     "for_clients": for_clients,
     "counted": counted,
-    "plural": _plural,
+    "plural": plural,
     "link": _link,
     "tone": _tone,
     "condition": _condition,

@@ -4,9 +4,9 @@ import httpx2
 import pytest
 import typer
 
-from strategy_search.cli import remote
+from strategy_search.cli.launching import conclude
+from strategy_search.cli.remote import RemoteClient
 from strategy_search.kernel.errors import RunStopped
-from strategy_search.service.client import RemoteClient
 from tests.support.service import TOKEN, submit_dots
 
 
@@ -22,7 +22,7 @@ def test_following_outwaits_a_proxy_and_leaves_a_cancelled_run_cancelled(api, tm
     queued, cancelled = api.get(f"/api/runs/{run_id}"), api.post(f"/api/runs/{run_id}/cancel")
     client, sent = client_given(monkeypatch, queued, httpx2.Response(503, text="no healthy upstream"), cancelled)
     with pytest.raises(typer.Exit) as ended:
-        remote.follow(client, run_id, as_json=True)
+        conclude(client.follow(client.report(run_id)), as_json=True, server=client.url)
     assert (ended.value.exit_code, json.loads(capsys.readouterr().out)["status"], sent) == (3, "cancelled", ["GET"] * 3)
 
 

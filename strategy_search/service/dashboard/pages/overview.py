@@ -10,9 +10,11 @@ from fastapi import APIRouter, Request, Response
 from strategy_search.budget.money import suggested_budget
 from strategy_search.metrics import BUILTIN_NAMES
 from strategy_search.reports.costs import RunSpend, costs
+from strategy_search.reports.wording import counted
 from strategy_search.service.dashboard import charts
 from strategy_search.service.dashboard.pages.lists import Offset
-from strategy_search.service.dashboard.rendering import counted, render
+from strategy_search.service.dashboard.rendering import render
+from strategy_search.service.estimates import estimate_of
 from strategy_search.service.messages import Submission
 from strategy_search.service.operations import Service
 from strategy_search.service.waiting import WAITS
@@ -80,7 +82,7 @@ def estimate(service: Service, submission: Submission) -> dict[str, object]:
     draft = preparing(budget=submission.budget_usd)
     if draft.is_paid and submission.budget_usd is None:
         draft = preparing(budget=suggested_budget(draft.plan.estimated_usd))
-    plan = service.estimate(draft)
+    plan = estimate_of(draft, service.caps())
     ids = list(dict.fromkeys(item for finding in plan.findings for item in finding.items[:_ITEMS_A_FINDING]))
     items = dict(zip(ids, draft.task.load(ids), strict=True))
     part = render("estimate", plan=plan, items=items, most=_ITEMS_A_FINDING)

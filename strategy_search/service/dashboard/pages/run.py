@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter, Request, Response
 
-from strategy_search.reports.progress import Progress, episodes_left
 from strategy_search.reports.results import proposer_is_outside
 from strategy_search.service.dashboard import charts, lineage, projections
 from strategy_search.service.dashboard.rendering import render
@@ -24,13 +23,13 @@ def run_page(service: Service, request: Request, run_id: str) -> Response:
     spec = RunSpec.model_validate(row.spec)
     paid = bool(run.plan.estimated_usd or run.spent_usd)
     ends, moment = list(browsing.episode_end_times(store, run_id)), now()
-    projection, progress = projections.project(store, run, ends, moment), Progress.of(run)
+    projection = projections.project(store, run, ends, moment)
     points: list[charts.Point] = (
         list(spend_over_time(store, run_id)) if paid else [(end, done) for done, end in enumerate(ends, 1)]
     )
     goal = None
     if projection and not (paid and run.step_episodes_left is not None):
-        goal = (moment + projection.time_left, projection.usd if paid else progress.done + episodes_left(run))
+        goal = (moment + projection.time_left, projection.usd if paid else run.progress.done + run.episodes_left)
     spend, period = total_spend(store, run_id), CAP_PERIODS.get(run.stop_reason)
     suspects = run.learning.suspects if run.learning else ()
     pictured = {one.item for one in suspects} | {near.item for one in suspects for near in one.neighbours}
@@ -50,8 +49,6 @@ def run_page(service: Service, request: Request, run_id: str) -> Response:
         address=str(request.base_url).rstrip("/"),
         by_role={role: spend for (role,), spend in spend_by(store, "role", runs=[run_id]).items()},
         models=[model for (model,) in spend_by(store, "model", runs=[run_id])],
-        left=projections.left(run),
-        progress=progress,
         projection=projection,
         budget_to_offer=projections.budget_to_offer(store, run),
         # A proposer that hands in fewer candidates, or ends the search, spares episodes that racing did not.
@@ -62,9 +59,7 @@ def run_page(service: Service, request: Request, run_id: str) -> Response:
         rounds=journal.rounds(),
         changes={name: lineage.changes(one, candidates) for name, one in candidates.items() if one.round},
         held_out=service.results(run_id, "test") if run.test else None,
-        acceptance=charts.acceptance(run.test, candidates[run.winner.name].strategy)
-        if run.test and run.winner
-        else None,
+        acceptance=run.test and charts.acceptance(run.test, candidates[run.leader].strategy),
         over_time=charts.over_time(points, goal, paid, run.budget_usd),
         frontier=charts.frontier(run, paid),
         family=charts.lineage(run),

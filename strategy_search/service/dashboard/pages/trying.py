@@ -11,15 +11,16 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from strategy_search.executors.calls import Part
+from strategy_search.export.folder import recipe_of, searched
 from strategy_search.kernel.pictures import Picture
 from strategy_search.proposers.brief_text import as_sent, evidence, instructions
 from strategy_search.running.external import current_brief
 from strategy_search.service import answering
 from strategy_search.service.access import MAX_PICTURES_BYTES
-from strategy_search.service.dashboard import projections
 from strategy_search.service.dashboard.rendering import render
 from strategy_search.service.messages import Attempt
 from strategy_search.service.operations import Service
+from strategy_search.storage.journal import Journal
 from strategy_search.tasks.cells import PictureReader
 from strategy_search.using.recipe import Recipe
 
@@ -36,15 +37,8 @@ def brief_page(service: Service, run_id: str) -> Response:
         return RedirectResponse(f"/runs/{run.run}", 303)
     brief = current_brief(service.store, run_id)
     start = {"name": f"idea-{brief.round}", "rationale": "", "guidance": "", "opening": "display(image_1)"}
-    return render(
-        "brief",
-        run=run,
-        brief=brief,
-        left=projections.left(run),
-        evidence=list(map(_as_html, evidence(brief))),
-        method=_as_html(instructions("method.md.jinja", brief)),
-        start=json.dumps([start], indent=2),
-    )
+    shown, method = list(map(_as_html, evidence(brief))), _as_html(instructions("method.md.jinja", brief))
+    return render("brief", run=run, brief=brief, evidence=shown, method=method, start=json.dumps([start], indent=2))
 
 
 @router.post("/runs/{run_id}/try")
@@ -58,7 +52,8 @@ def tryout(service: Service, run_id: str, attempt: Attempt) -> Response:
 
 @router.get("/runs/{run_id}/answer")
 def answer_page(service: Service, run_id: str, candidate: str | None = None) -> Response:
-    recipe = Recipe(answering.recipe_of(service, run_id, candidate), service.present_config(run_id))
+    strategy, _ = recipe_of(Journal(service.store, run_id), searched(service.store, run_id), candidate or None)
+    recipe = Recipe(strategy, service.present_config(run_id))
     return render(
         "answer",
         run=service.report(run_id),
