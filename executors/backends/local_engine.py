@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from transformers import AttentionInterface, AutoModelForImageTextToText, AutoPr
 from transformers.utils.logging import disable_progress_bar
 
 from strategy_search.executors.backends.downloads import revision_of, weights_folder
+from strategy_search.executors.backends.eight_bits import narrow
 from strategy_search.executors.backends.local_reading import Reader, cache_of
 from strategy_search.executors.backends.local_writing import Choice, FreeText, Writer
 from strategy_search.executors.calls import Part, Reply, Request, Usage
@@ -65,6 +67,8 @@ class Engine:
             self._reader, images = Reader(self._model, revision_of(name)), self._processor.image_processor
             # Tiles cost 17 times as much, and without them there is no need to enlarge a picture first.
             images.do_image_splitting, images.size = False, images.max_image_size
+            # Not the language model, whose probabilities would move by up to a quarter.
+            narrow(self._model.base_model.vision_model)
             if (device, dtype) == ("cpu", torch.bfloat16):
                 AttentionInterface.register("head_by_head", _attend_head_by_head)
                 self._model.base_model.vision_model.set_attn_implementation("head_by_head")
@@ -106,10 +110,10 @@ class Engine:
         """Where it can be done, each prompt is read alone up to its last token, and so with no padding."""
         if not self._reader:
             return inputs
-        rows = zip(
-            requests, inputs["input_ids"], lengths, inputs.get("pixel_values", [()] * len(requests)), strict=True
-        )
-        states = [self._reader.states(ids[-length:-1], one.pictures, tiles) for one, ids, length, tiles in rows]
+        digests = (picture.digest for request in requests for picture in request.pictures)
+        encodings = self._reader.encode(dict(zip(digests, chain(*inputs.get("pixel_values", ())), strict=True)))
+        rows = zip(requests, inputs["input_ids"], lengths, strict=True)
+        states = [self._reader.states(ids[-length:-1], one.pictures, encodings) for one, ids, length in rows]
         return {"input_ids": inputs["input_ids"], "attention_mask": inputs["attention_mask"], "cache": cache_of(states)}
 
     def _write(self, inputs: dict[str, Any], writers: Sequence[Writer], room: int) -> None:

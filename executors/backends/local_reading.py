@@ -2,7 +2,7 @@
 
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -13,6 +13,7 @@ from transformers import DynamicCache
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
 from strategy_search.executors import kept
+from strategy_search.executors.backends.cores import on_a_core_each
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.pictures import Picture
 
@@ -30,7 +31,20 @@ class Reader:
         self.seconds_saved = 0.0
         """What the kept encodings that it has used took when they were made."""
 
-    def states(self, tokens: torch.Tensor, pictures: Sequence[Picture], tiles: Any) -> torch.Tensor:
+    def encode(self, tiles: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        """By the picture's digest. It is most of the work on a short prompt, so it is kept from one run to the next."""
+        keys = {digest: fingerprint(["vision", self._weights, digest]) for digest in tiles}
+        found = {digest: result for digest, key in keys.items() if (result := kept.find(key))}
+        self.seconds_saved += sum(result.seconds for result in found.values())
+        new, started = [digest for digest in tiles if digest not in found], time.monotonic()
+        features = on_a_core_each(self._model.get_image_features, [tiles[digest][None, None] for digest in new])
+        seconds = time.monotonic() - started
+        for digest, one in zip(new, features, strict=True):
+            found[digest] = kept.Kept(save({"rows": one.pooler_output[0].cpu()}), seconds / len(new))
+            kept.keep(keys[digest], found[digest])
+        return {digest: load(result.data)["rows"].to(self._model.device) for digest, result in found.items()}
+
+    def states(self, tokens: torch.Tensor, pictures: Sequence[Picture], encodings: Mapping[str, Any]) -> torch.Tensor:
         """Of one prompt, which has no padding."""
         is_picture = tokens == self._model.config.image_token_id
         each = int(is_picture.sum()) // max(len(pictures), 1)
@@ -47,7 +61,7 @@ class Reader:
         encoded = None
         if is_picture[shared:].any():
             whole, begun = divmod(int(is_picture[:shared].sum()), each)
-            rows = torch.cat(list(map(self._encoded, pictures[whole:], tiles[whole:])))
+            rows = torch.cat([encodings[picture.digest] for picture in pictures[whole:]])
             encoded = {"image": BaseModelOutputWithPooling(pooler_output=[rows[begun:]])}
         cache = cache_of([self._read[nearest][..., :shared, :]]) if shared else DynamicCache()
         self._model(input_ids=tokens[None, shared:], mm_encoder_outputs=encoded, cache=cache, use_cache=True)
@@ -55,17 +69,6 @@ class Reader:
         while len(self._read) > 1 and sum(map(len, self._read)) > _REMEMBERED_TOKENS:
             self._read.popitem(last=False)
         return states
-
-    def _encoded(self, picture: Picture, tile: torch.Tensor) -> torch.Tensor:
-        """Three quarters of the work on a short prompt, so it is kept from one run to the next."""
-        key = fingerprint(["vision", self._weights, picture.digest])
-        if found := kept.find(key):
-            self.seconds_saved += found.seconds
-            return load(found.data)["rows"].to(tile.device)
-        started = time.monotonic()
-        rows: torch.Tensor = self._model.get_image_features(tile[None, None]).pooler_output[0]
-        kept.keep(key, kept.Kept(save({"rows": rows.cpu()}), time.monotonic() - started))
-        return rows
 
 
 def _shared(one: Sequence[object], other: Sequence[object]) -> int:

@@ -68,8 +68,7 @@ class LocalEncoders:
             if key in done or (earlier := kept.find(key)):
                 done[key] = done.get(key) or earlier  # type: ignore[assignment]
                 continue
-            network = _network(encoder)
-            others = self._waiting.copy() if network.gains_from_batches else wanted
+            network, others = _network(encoder), self._waiting.copy()
             alike = {k: p for k, (e, p) in others.items() if (e, p.width) == (encoder, picture.width) and k not in done}
             batch = dict(list(({key: picture} | alike).items())[: network.batch_size(picture.width)])
             started = time.monotonic()

@@ -11,6 +11,9 @@ import transformers
 from numpy.typing import NDArray
 from PIL import Image
 
+from strategy_search.executors.backends.cores import on_a_core_each
+from strategy_search.executors.backends.eight_bits import narrow
+
 _PAIRED = {"siglip": "Siglip", "clip": "CLIP"}
 """The families that have a text encoder too, by the start of their classes' names."""
 _ANY_SIZE = "interpolate_pos_encoding"
@@ -28,19 +31,20 @@ class Network:
         vision = {"Siglip": "SiglipVisionModel", "CLIP": "CLIPVisionModelWithProjection", None: "AutoModel"}
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._model = self._load(vision[self._family]).to(self._device)
+        narrow(self._model)
         settings, _ = transformers.ImageProcessingMixin.get_image_processor_dict(self._folder)
         self._mean, self._spread = (np.array(settings[name], np.float32) for name in ("image_mean", "image_std"))
 
-    @property
-    def gains_from_batches(self) -> bool:
-        """One photo keeps a processor's cores busy."""
-        return self._device != "cpu"
-
     def batch_size(self, edge: int) -> int:
-        return max(1, (64 if self.gains_from_batches else 2) * 224**2 // edge**2)
+        return max(1, 64 * 224**2 // edge**2) if self._device != "cpu" else 4 * torch.get_num_threads()
 
     def see(self, images: Sequence[Image.Image]) -> tuple[NDArray[np.float16], NDArray[np.int8]]:
         """For each of these equal squares, the rows that `POOLINGS` names, and a row for each patch."""
+        seen = on_a_core_each(self._see, [[one] for one in images] if self._device == "cpu" else [images])
+        pooled, patches = map(np.concatenate, zip(*seen, strict=True))
+        return pooled, patches
+
+    def _see(self, images: Sequence[Image.Image]) -> tuple[NDArray[np.float16], NDArray[np.int8]]:
         squares, edge = np.stack(list(map(np.asarray, images))), images[0].width
         pixels = torch.from_numpy((squares / np.float32(255) - self._mean) / self._spread).permute(0, 3, 1, 2)
         options = {_ANY_SIZE: True} if _ANY_SIZE in inspect.signature(self._model.forward).parameters else {}
