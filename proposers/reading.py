@@ -3,7 +3,7 @@
 import asyncio
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from strategy_search.executors.framing import Setup
 from strategy_search.executors.workbench import Workbench
@@ -14,7 +14,6 @@ from strategy_search.proposers.ideas import Found, FreeIdea
 from strategy_search.proposers.screening import probes
 from strategy_search.proposers.screening.choosing import SURE, Readout, measured_readouts
 from strategy_search.proposers.screening.measurements import Measurement
-from strategy_search.proposers.screening.probes import Probe
 from strategy_search.proposers.screening.rules import MISFITS
 from strategy_search.proposers.screening.samples import Sample, amounts, are_photos
 
@@ -44,8 +43,8 @@ async def by_own_tools(bench: Workbench, setup: Setup, samples: Sequence[Sample]
 
 async def by_reading(bench: Workbench, setup: Setup, samples: Sequence[Sample]) -> Found:
     found: list[Readout] = []
-    wanted: Iterable[Probe] = [*probes.barcode_probes(setup), *probes.ocr_probes(setup, [Edit()])]
-    for probe in wanted:
+    marked = await asyncio.to_thread(list, probes.marked_probes(setup, samples))
+    for probe in [*probes.barcode_probes(setup), *marked, *probes.ocr_probes(setup, [Edit()])]:
         if not any(one.agreement >= SURE for one in found):
             found += (await probes.run_probe(bench, setup, probe, samples)).readouts[:1]
     return _found(found, samples)

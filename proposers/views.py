@@ -85,6 +85,8 @@ class Rung(NamedTuple):
     """It is tried while this share of a constant answer's errors is left."""
     sample: int | None = _SAMPLE
     """So many items must show a gain before all are looked at."""
+    sampled_by: tuple[str, ...] = ()
+    """Encoders that stand in for the view's own on those items."""
 
 
 def ladder(task: Traits) -> Iterator[Rung]:
@@ -111,7 +113,7 @@ def ladder(task: Traits) -> Iterator[Rung]:
         closer = _closer(replace(quick, flaws=True), *task.size)
         yield Rung(lambda best: replace(closer, measures=best.measures) if best.look else best, sample=_DEAR_SAMPLE)
     for look in ("cut-out", "evened", "mirrored"):
-        yield Rung(partial(_looking, look), sample=_DEAR_SAMPLE)
+        yield Rung(partial(_looking, look), sample=_DEAR_SAMPLE, sampled_by=quick.encoders)
 
 
 def _closer(view: View, width: int, height: int) -> View:

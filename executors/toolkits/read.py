@@ -14,15 +14,19 @@ from typing import Any
 from PIL import Image, ImageFilter, ImageOps
 
 from strategy_search.executors.sandbox.host import as_image, ask_host, render
+from strategy_search.executors.toolkits.colours import Colour, colour_mask
+from strategy_search.executors.toolkits.edit.reframe import extent
+from strategy_search.executors.toolkits.edit.retouch import remove_colour
 from strategy_search.executors.toolkits.phrases import box_round, digest_of, lines_of, phrases
 
 __all__ = [  # noqa: RUF022 - as a model should read them
-    "read_text", "find_text", "find_phrases", "read_barcodes", "find_barcodes",
+    "read_text", "find_text", "find_phrases", "read_marked", "read_barcodes", "find_barcodes",
 ]  # fmt: skip
 
 Found = list[dict[str, Any]]
 _RETRY_EDGE = 1600
 _WORTH_LOOKING_UP = 2**19
+_FARTHEST_LINES, _SAME_LINE = 1.5, 0.25
 _SURE_SCORE, _SECOND_LOOKS, _SECOND_HEIGHT = 0.95, 2, 128
 
 
@@ -66,6 +70,26 @@ def find_phrases(image: Image.Image, forms: Sequence[str] = (), words: int = 3) 
             for second in phrases(_lines(_round(image, box)), forms, 0):
                 found.append(first | {key: second[key] for key in ("text", "score", "repairs", "sound")} | {"again": 1})
     return found
+
+
+def read_marked(image: Image.Image, colour: Colour = "vivid", letter: bool = False) -> str:
+    """The words that a coloured mark rings, boxes, highlights or underlines, or with `letter` the one character at its
+    middle. It is "" if there is no such mark or text."""
+    image = as_image(image)
+    if not (mark := extent(colour_mask(image, colour))):
+        return ""
+    left, top, right, bottom = (edge / side for edge, side in zip(mark, 2 * image.size, strict=True))
+    found, _ = ask_host("find_text", remove_colour(image, colour), by="letter" if letter else "word")
+    placed = [(one["text"], sum(one["box"][::2]) / 2, *one["box"][1::2]) for one in found]
+    # An underline's text is the nearest line, and a ring's is every line whose middle it holds.
+    within = [(text, x, max(top - (a + b) / 2, (a + b) / 2 - bottom, 0) / (b - a)) for text, x, a, b in placed]
+    # OCR places a character only to within its own width, and a narrow one's ring is hardly wider.
+    slack = (right - left) / 2 * letter
+    within = [one for one in within if left - slack <= one[1] <= right + slack and one[2] < _FARTHEST_LINES]
+    marked = [(text, x) for text, x, lines in within if lines <= min(one[2] for one in within) + _SAME_LINE]
+    if letter:
+        return str(min(marked, key=lambda one: abs(one[1] - (left + right) / 2), default=[""])[0])
+    return " ".join(text for text, _ in marked)
 
 
 def read_barcodes(image: Image.Image) -> list[str]:

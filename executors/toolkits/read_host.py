@@ -9,10 +9,12 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+import numpy as np
 from PIL import Image
 
 from strategy_search.executors import kept
@@ -22,12 +24,16 @@ from strategy_search.kernel.pictures import Picture
 
 # Text is looked for at the first size, and then read at up to the second.
 _FINDING_EDGE, _READING_EDGE = 960, 2000
-_LEAST_EDGE = 320
+_LEAST_EDGE, _LEAST_WIDTH = 320, 128
 _MOST_RATIO = 8
+_UNITS = ("word", "letter")
 _NETWORKS = {"Det": "*_det_*.onnx", "Cls": "*_cls_*.onnx", "Rec": "*_rec_*.onnx"}
 
-# Each thread has networks of its own, since the library keeps a picture's state in them.
-_threads = ThreadPoolExecutor(min(os.cpu_count() or 1, 8), "ocr")
+_CORES = min(os.cpu_count() or 1, 8)
+
+# Each thread has networks of its own, since the library keeps a picture's state in them. Many pictures go fastest on
+# a core each, and one that comes alone gets them all.
+_threads = {1: ThreadPoolExecutor(_CORES, "ocr"), _CORES: ThreadPoolExecutor(1, "ocr-alone")}
 _own = threading.local()
 _under_way: WeakValueDictionary[str, Future[kept.Kept]] = WeakValueDictionary()
 
@@ -42,10 +48,13 @@ def services(scope: Scope) -> Mapping[str, Service]:
 
     async def find_text(arguments: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
         image = await asyncio.to_thread(only_picture(pictures).open)
-        if result := kept.find(key := f"{_reader()} {digest_of(image)}"):
+        unit = next((name for name in _UNITS if name == arguments.get("by")), "")
+        if result := kept.find(key := f"{_reader()} {digest_of(image)}{unit}"):
             return answer(result)
         # A wave asks for the same picture for all its candidates at once.
-        reading = _under_way[key] = _under_way.get(key) or _threads.submit(_read_and_keep, key, image)
+        if not (reading := _under_way.get(key)):
+            cores = _CORES if all(other.done() for other in _under_way.values()) else 1
+            reading = _under_way[key] = _threads[cores].submit(_read_and_keep, key, image, unit, cores)
         return answer(await asyncio.shield(asyncio.wrap_future(reading)))
 
     return {"kept_text": kept_text, "find_text": find_text}
@@ -53,25 +62,27 @@ def services(scope: Scope) -> Mapping[str, Service]:
 
 @cache
 def _reader() -> str:
-    return f"rapidocr {version('rapidocr')} at {_FINDING_EDGE} and {_READING_EDGE}"
+    return f"rapidocr {version('rapidocr')} at {_FINDING_EDGE}, {_READING_EDGE} and {_LEAST_WIDTH}"
 
 
-def _read_and_keep(key: str, image: Image.Image) -> kept.Kept:
-    _own.engine = getattr(_own, "engine", None) or _engine()
-    started = time.thread_time()
-    pieces = _pieces(_own.engine, image)
-    kept.keep(key, result := kept.Kept(json.dumps(pieces).encode(), time.thread_time() - started))
+def _read_and_keep(key: str, image: Image.Image, unit: str, cores: int) -> kept.Kept:
+    _own.engine = getattr(_own, "engine", None) or _engine(cores)
+    started = time.monotonic()
+    pieces = _pieces(_own.engine, image, unit)
+    kept.keep(key, result := kept.Kept(json.dumps(pieces).encode(), time.monotonic() - started))
     return result
 
 
-def _pieces(engine: Any, image: Image.Image) -> list[dict[str, Any]]:
+def _pieces(engine: Any, image: Image.Image, unit: str) -> list[dict[str, Any]]:
     edge = min(max(*image.size, _LEAST_EDGE), _READING_EDGE)
     width, height = size = tuple(max(1, round(side * edge / max(image.size))) for side in image.size)
     # The library enlarges a picture until its shorter side is long enough, which would make a strip enormous.
     page = Image.new("RGB", (max(width, edge // _MOST_RATIO), max(height, edge // _MOST_RATIO)), "white")
     page.paste(image.resize((width, height), Image.Resampling.LANCZOS))
-    if not getattr(result := engine(page), "txts", None):
+    result = engine(page, return_word_box=bool(unit), return_single_char_box=unit == "letter")
+    if not getattr(result, "txts", None):
         return []
+    found = chain(*result.word_results) if unit else zip(result.txts, result.scores, result.boxes, strict=True)
     return [
         {
             "text": text.strip(),
@@ -79,16 +90,16 @@ def _pieces(engine: Any, image: Image.Image) -> list[dict[str, Any]]:
             "box": box_round(corners, size),
             "slope": _slope(corners),
         }
-        for text, score, corners in zip(result.txts, result.scores, result.boxes, strict=True)
+        for text, score, corners in found
     ]
 
 
 def _slope(corners: Any) -> float:
-    across, down = corners[1] - corners[0]
+    across, down = np.subtract(corners[1], corners[0])
     return round(float(down / max(across, 1)), 3)
 
 
-def _engine() -> Any:
+def _engine(cores: int) -> Any:
     # Or ONNX Runtime would report to its maker as soon as it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import rapidocr
@@ -99,9 +110,12 @@ def _engine() -> Any:
         params={
             **{f"{network}.model_path": str(max(folder.glob(pattern))) for network, pattern in _NETWORKS.items()},
             "Global.log_level": "critical",
-            "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+            "EngineConfig.onnxruntime.intra_op_num_threads": cores,
             "EngineConfig.onnxruntime.inter_op_num_threads": 1,
             "Det.limit_type": "max",
             "Det.limit_side_len": _FINDING_EDGE,
+            # The library would pad every word to the width of a line, which is half of a receipt's time.
+            "Rec.rec_batch_num": 1,
+            "Rec.rec_img_shape": [3, 48, _LEAST_WIDTH],
         }
     )

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from strategy_search.proposers.ideas import ENOUGH
 from strategy_search.proposers.screening.measurements import VARYING_WORDS, Measurement, measure, measurements
-from strategy_search.proposers.screening.rules import Fitter, Value
+from strategy_search.proposers.screening.rules import RuleFinder, Value
 from strategy_search.proposers.screening.samples import FIRST_SAMPLES, Sample, template
 
 SURE = 0.9
@@ -52,8 +52,8 @@ def measured_readouts(samples: Sequence[Sample], briefly: bool = False) -> tuple
         return {one: measured[one][:size] for one in wanted}
 
     def best(size: int, wanted: Sequence[Measurement], most: int, least: float = 0) -> list[Measurement]:
-        fitter, so_far = Fitter(samples[:size]), up_to(size, wanted)
-        fits = {values: fitter.fit(values).agreement for values in _distinct(so_far)}
+        finder, so_far = RuleFinder(samples[:size]), up_to(size, wanted)
+        fits = {values: finder.fit(values).agreement for values in _distinct(so_far)}
         leaders = sorted((values for values in fits if fits[values] >= least), key=lambda values: -fits[values])[:most]
         # Those that have agreed so far may yet differ.
         twins = ([one for one in wanted if tuple(so_far[one]) == values][:_MOST_TWINS] for values in leaders)
@@ -82,8 +82,8 @@ def readouts(measured: Measured, samples: Sequence[Sample]) -> list[Readout]:
 
 def is_promising(measured: Measured, samples: Sequence[Sample]) -> bool:
     """Whether a slow tool has earned more samples."""
-    fitter = Fitter(samples)
-    beats_guessing = any(fitter.checked(values).agreement > fitter.constant + 0.1 for values in _distinct(measured))
+    finder = RuleFinder(samples)
+    beats_guessing = any(finder.checked(values).agreement > finder.constant + 0.1 for values in _distinct(measured))
     return beats_guessing or any(holds_gold(values, samples) for values in measured.values())
 
 
@@ -113,13 +113,13 @@ def _unlike(measured: Measured) -> list[Measurement]:
 
 
 def _for_all(measured: Measured, samples: Sequence[Sample]) -> list[Readout]:
-    fitter, distinct = Fitter(samples), _distinct(measured)
-    flattered = {values: fitter.surprise(fitter.fit(values).agreement, one.place) for values, one in distinct.items()}
+    finder, distinct = RuleFinder(samples), _distinct(measured)
+    flattered = {values: finder.surprise(finder.fit(values).agreement, one.place) for values, one in distinct.items()}
     promising = sorted((values for values in distinct if flattered[values] > 0), key=lambda one: -flattered[one])
-    fits = {values: fitter.checked(values) for values in promising[:_CHECKED]}
+    fits = {values: finder.checked(values) for values in promising[:_CHECKED]}
     found: dict[tuple[Value, ...], Readout] = {}
     for values, fit in sorted(fits.items(), key=lambda pair: (-pair[1].agreement, distinct[pair[0]].place)):
-        if fitter.surprise(fit.agreement, (one := distinct[values]).place) > 0:
+        if finder.surprise(fit.agreement, (one := distinct[values]).place) > 0:
             given = {sample.item.id: answer for sample, answer in zip(samples, fit.given, strict=True)}
             found.setdefault(fit.given, readout_of(one, fit.rule)._replace(agreement=fit.agreement, given=given))
     return list(found.values())

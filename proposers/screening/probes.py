@@ -12,13 +12,15 @@ from strategy_search.executors.framing import Setup, pin
 from strategy_search.executors.workbench import Workbench, all_settled
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.proposers.edit_space import Edit
+from strategy_search.proposers.ideas import ENOUGH
 from strategy_search.proposers.screening import printed
 from strategy_search.proposers.screening.choosing import SURE, Measured, Readout, is_promising, readouts
 from strategy_search.proposers.screening.measurements import Measurement
 from strategy_search.proposers.screening.rules import Value
 from strategy_search.proposers.screening.samples import Sample, are_photos, is_text
 
-_STAGES = (4, 12, 24)
+_STAGES = (4, 12, 24, 60)
+"""The last is only for a tool that may leave little to gain, which saves all the later ideas."""
 _AT_ONCE = 4
 _MOST_TOOLS = 12
 _OCR_EDGE = 1600
@@ -83,6 +85,13 @@ def own_probes(setup: Setup) -> Iterator[Probe]:
 def barcode_probes(setup: Setup) -> Iterator[Probe]:
     if "read" in setup.catalogue:
         yield Probe("barcode", "read", "result = read_barcodes(image)")
+
+
+def marked_probes(setup: Setup, samples: Sequence[Sample]) -> Iterator[Probe]:
+    """On a photo, every colour would pass for a mark."""
+    if "read" in setup.catalogue and not are_photos(samples):
+        is_letter = all(len(one.gold) == 1 for one in samples)
+        yield Probe("marked-text", "read", f"result = read_marked(image, letter={is_letter})")
 
 
 def ocr_probes(setup: Setup, edits: Sequence[Edit]) -> Iterator[Probe]:
@@ -153,8 +162,9 @@ async def run_probe(bench: Workbench, setup: Setup, probe: Probe, samples: Seque
             goes_on = any(any(values) for values in measured.values())
         else:
             found = await asyncio.to_thread(readouts, measured, seen)
-            is_sure = size > _STAGES[0] and any(readout.agreement >= SURE for readout in found)
-            goes_on = not is_sure and await asyncio.to_thread(is_promising, measured, seen)
+            best = max((readout.agreement for readout in found), default=0)
+            is_open = best >= SURE if size >= _STAGES[2] else await asyncio.to_thread(is_promising, measured, seen)
+            goes_on = is_open and (size == _STAGES[0] or best < ENOUGH)
         if not goes_on:
             break
     return ProbeResult(seen, measured, found, next((code for _, pictures in reports for code in pictures), None))

@@ -50,7 +50,7 @@ _EXTRACTS = (
 )
 
 
-class Fit(NamedTuple):
+class FittedRule(NamedTuple):
     rule: str
     agreement: float
     """The samples' mean credit."""
@@ -58,7 +58,7 @@ class Fit(NamedTuple):
     """Each sample's answer, which is "" where there is none."""
 
 
-class Fitter:
+class RuleFinder:
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.samples = samples
         numbers = amounts(samples)
@@ -68,18 +68,18 @@ class Fitter:
         self.constant = max(fmean(one.credit(guess) for one in samples) for guess in guesses)
         """The agreement of always giving the best single answer."""
 
-    def fit(self, values: Sequence[Value]) -> Fit:
+    def fit(self, values: Sequence[Value]) -> FittedRule:
         """Flattering, since the rule is judged on the samples that it was fitted to."""
         return self._best(list(zip(values, self.samples, strict=True)))
 
-    def checked(self, values: Sequence[Value]) -> Fit:
+    def checked(self, values: Sequence[Value]) -> FittedRule:
         """Each unit is judged by a rule that was fitted without it."""
         pairs = list(zip(values, self.samples, strict=True))
         folds = {unit: at % _FOLDS for at, unit in enumerate(dict.fromkeys(one.unit for one in self.samples))}
         others = {fold: [pair for pair in pairs if folds[pair[1].unit] != fold] for fold in set(folds.values())}
         rules = {fold: self._best(some).rule if some else "value" for fold, some in others.items()}
         given = tuple(_applied(rules[folds[one.unit]], value) for value, one in pairs)
-        return Fit(self._best(pairs).rule, fmean(map(Sample.credit, self.samples, given)), given)
+        return FittedRule(self._best(pairs).rule, fmean(map(Sample.credit, self.samples, given)), given)
 
     def surprise(self, agreement: float, place: int) -> float:
         """Above 0 where useless measurements would seldom agree this well, and higher the more seldom.
@@ -93,13 +93,13 @@ class Fitter:
         luck = max(bdtrc(math.floor(agreement * count + 1e-9) - 1, count, chance), 1e-300)
         return math.log(_FALSE_ALARMS / (luck * place))
 
-    def _best(self, pairs: Pairs) -> Fit:
-        best = Fit('""', -1)
+    def _best(self, pairs: Pairs) -> FittedRule:
+        best = FittedRule('""', -1)
         for rule in self._rules([pair for pair in pairs if pair[0] is not None]):
             agreement = sum(one.credit(_applied(rule, value)) for value, one in pairs) / len(pairs)
             # Rules come simplest first, and a later one has to win by more than one sample.
             if agreement > best.agreement + 1.01 / len(pairs):
-                best = Fit(rule, agreement)
+                best = FittedRule(rule, agreement)
             if best.agreement == 1:
                 break
         return best._replace(agreement=max(best.agreement, 0))

@@ -78,7 +78,7 @@ def test_a_picture_is_read_once_and_its_time_still_counts(result, monkeypatch):
 
 
 def test_an_unsure_code_is_read_again_from_a_crop(result, monkeypatch):
-    def pieces(engine, image):
+    def pieces(engine, image, unit):
         return [piece("AB12 CDE" if image.height < 300 else "AB12 CD", 0.4, 0.5, score=0.8)]
 
     monkeypatch.setattr(read_host, "_pieces", pieces)
@@ -118,3 +118,25 @@ def test_a_phrase_knows_its_label_on_a_tilted_page_and_may_run_over_lines():
     found = {one["text"]: one for one in phrases(lines_of(pieces, 1), [], 5)}
     assert (found["12.50"]["before"], found["12.50"]["above"]) == ("Amount due", "Sub total 11.00")
     assert found["4 Elm Road Old Town"]["lines"] == 2
+
+
+@pytest.mark.parametrize("mark", ["ring", "highlight", "underline", None])
+def test_the_words_under_a_mark_are_read(result, mark):
+    pen, font = ImageDraw.Draw(page := Image.new("RGB", (640, 260), "white")), ImageFont.load_default(36)
+    left, right = (30 + font.getlength(text) for text in ("Paid by ", "Paid by credit card"))
+    if mark == "highlight":
+        pen.rectangle((left - 4, 104, right + 4, 146), "yellow")
+    for row, line in enumerate(["Order number 5512 of May", "Paid by credit card today", "Thank you for your visit"]):
+        pen.text((30, 40 + 62 * row), line, "black", font)
+    if mark == "ring":
+        pen.rounded_rectangle((left - 6, 96, right + 6, 154), 16, outline="red", width=3)
+    if mark == "underline":
+        pen.line((left, 146, right, 146), "blue", 3)
+    assert result("read_marked(image_1)", page) == ("credit card" if mark else "")
+
+
+def test_a_ring_round_one_character_gives_it_alone(result):
+    pen, font = ImageDraw.Draw(page := Image.new("RGB", (400, 120), "white")), ImageFont.load_default(48)
+    pen.text((30, 30), "A  B  C  D", "black", font)
+    pen.circle((30 + font.getlength("A  B  C") - 16, 60), 30, outline="green", width=3)
+    assert result("read_marked(image_1, 'green', letter=True)", page) == "C"

@@ -71,7 +71,7 @@ def test_measurements_tell_together_what_none_tells_alone(store, one_turn, monke
 
 
 def test_each_field_of_a_document_is_chosen_among_its_words_and_repaired(store, one_turn, monkeypatch):
-    def pieces(engine, image):
+    def pieces(engine, image, unit):
         number = image.getpixel((0, 0))[0]
         lines = [
             f"Ref K{number + 30}",
