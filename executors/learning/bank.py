@@ -6,37 +6,29 @@ from typing import Any
 
 import numpy as np
 
+from strategy_search.executors.learning import strangeness
 from strategy_search.executors.learning.calls import Shown
-from strategy_search.executors.learning.encoders import POOLINGS
 from strategy_search.executors.learning.labelled import Labelled
 from strategy_search.kernel.learnt import Arrays, Neighbour
 from strategy_search.kernel.pictures import Picture
 
 UNFAMILIAR_CONFIDENCE = 0.05
-_FAMILIAR_SHARE = 0.98
-"""Of the labelled views, each held out, this many are near enough to the others to count as familiar."""
 _MOST_EXAMPLES = 1000
 
 
 def build(data: Labelled, with_examples: bool, with_labels: bool = False) -> Arrays:
-    """Empty where no picture was shown on most items. An export holds labels only with the examples."""
+    """It has vectors only where a picture was shown on most items. An export holds labels only with the examples."""
     blocks = [name for name in max((one.blocks for one in data.shown), key=len) if not name.endswith(("max", "sum"))]
     places = [at for at, one in enumerate(data.shown) if blocks and one.blocks.keys() >= set(blocks)]
     if len(places) <= len(data.shown) / 2:
-        return {}
+        return strangeness.fit(data.shown, ())
     places = places[:_MOST_EXAMPLES] if with_examples else places
     vectors, folds = np.stack([_vector(data.shown[at], blocks) for at in places]), data.folds[places]
     nearest = np.concatenate([(vectors[folds == f] @ vectors[folds != f].T).max(1, initial=-1) for f in set(folds)])
-    bank = {"blocks": np.array(blocks), "vectors": vectors.astype(np.float16), "folds": folds}
+    bank = strangeness.fit([data.shown[at] for at in places], blocks)
+    bank |= {"vectors": vectors.astype(np.float16), "folds": folds}
     # Views that are all but equal must not make the slightest change unfamiliar.
-    bank["least"] = np.array(min(np.quantile(nearest, 1 - _FAMILIAR_SHARE, method="lower") - 0.03, 0.9))
-    extremes = np.stack([_extremes(data.shown[at], blocks) for at in places])
-    bank |= {"usual": extremes.mean(0), "spread": extremes.std(0) + 1e-3}
-    strangeness = _strangeness(bank, extremes)
-    # Views that were not measured stray further, the more so the fewer were.
-    bank["most"] = np.array(
-        max(1.5 * np.quantile(strangeness, _FAMILIAR_SHARE), 1.1 * strangeness.max()) * (1 + 8 / len(places))
-    )
+    bank["least"] = np.array(min(np.quantile(nearest, 1 - strangeness.FAMILIAR_SHARE, method="lower") - 0.03, 0.9))
     if with_examples:
         examples = [data.shown[at].example for at in places]
         bank |= {
@@ -54,10 +46,8 @@ def can_place(bank: Arrays, shown: Shown) -> bool:
 
 def is_unfamiliar(bank: Arrays, shown: Shown, fold: int | None) -> bool:
     """By its subject, or by its texture: in subject, a blank page is close to any photo on a plain background."""
-    if not can_place(bank, shown):
-        return False
-    strangeness = _strangeness(bank, _extremes(shown, bank["blocks"]))
-    return bool(_likeness(bank, shown, fold).max() < bank["least"] or strangeness > bank["most"])
+    is_far = can_place(bank, shown) and _likeness(bank, shown, fold).max() < bank["least"]
+    return bool(is_far) or strangeness.is_strange(bank, shown)
 
 
 def nearest(bank: Arrays, shown: Shown, fold: int | None, k: int) -> tuple[list[int], tuple[Neighbour, ...]]:
@@ -76,14 +66,6 @@ def picture_at(bank: Arrays, place: int) -> Picture:
 def _likeness(bank: Arrays, shown: Shown, fold: int | None) -> Any:
     likeness = np.einsum("nd,d->n", bank["vectors"], _vector(shown, bank["blocks"]), dtype=np.float32)
     return np.where(bank["folds"] == fold, -np.inf, likeness)
-
-
-def _extremes(shown: Shown, blocks: Sequence[str] | Any) -> Any:
-    return shown.blocks[blocks[0]][POOLINGS["extremes"]].ravel().astype(np.float32)
-
-
-def _strangeness(bank: Arrays, extremes: Any) -> Any:
-    return (((extremes - bank["usual"]) / bank["spread"]) ** 2).mean(-1)
 
 
 def _vector(shown: Shown, blocks: Sequence[str] | Any) -> Any:

@@ -31,6 +31,14 @@ def is_amount(data: Labelled) -> bool:
     return not data.has_classes and all(map(AMOUNT.fullmatch, data.labels))
 
 
+def decimals_of(labels: Sequence[str]) -> int:
+    return max(len(label.partition(".")[2]) for label in labels)
+
+
+def written(amount: float, decimals: int | None) -> str:
+    return f"{round(amount, decimals) + 0:.{decimals}f}"
+
+
 def are_counts(labels: Sequence[str]) -> bool:
     return all(label.isascii() and label.isdigit() for label in labels)
 
@@ -48,9 +56,8 @@ def fit(data: Labelled) -> Fitted:
         shared[f"columns {name}"] = np.array([column for column, _ in columns.most_common(MAX_COLUMNS)])
     classes = np.searchsorted(head.answers, data.labels)
     if is_amount(data):
-        decimals = max(len(label.partition(".")[2]) for label in data.labels)
         few = len(head.answers) <= min(FEW_ANSWERS, len(classes) / 4)
-        head = head.model_copy(update={"decimals": decimals, "answers": head.answers if few else ()})
+        head = head.model_copy(update={"decimals": decimals_of(data.labels), "answers": head.answers if few else ()})
     experts = [*_on_tables(head, tables, data), *_experts(head, shapes, bool(shared["numbers"].size), data)]
     head = head.model_copy(update={"experts": tuple(experts or [Expert(kind="ridge", block=NUMBERS)])})
 
@@ -182,8 +189,8 @@ def _judge_amounts(head: Head, outputs: Sequence[Any], data: Labelled) -> tuple[
     """For each expert and item: the amount, the doubt of it, whether it is right, and the truth."""
     told = [[_amount(head, number, row) for row in one] for number, one in enumerate(outputs)]
     amounts, doubts = np.moveaxis(np.array(told), 2, 0)
-    right = np.array([[data.matches(at, _written(head, value)) for at, value in enumerate(one)] for one in amounts])
-    return amounts, doubts, right, np.array(data.labels, float)
+    right = [[data.matches(at, written(value, head.decimals)) for at, value in enumerate(one)] for one in amounts]
+    return amounts, doubts, np.array(right), np.array(data.labels, float)
 
 
 def _pick(amounts: Any, doubts: Any, right: Any, truth: Any, known: Any) -> Arrays:
@@ -207,7 +214,7 @@ def _combine(head: Head, fitted: Arrays, outputs: Sequence[Any], choices: Sequen
         band = np.searchsorted(fitted["edges"], abs(best - second) if np.isnan(doubt) else doubt)
         # The labelled items may hold nothing as doubtful as a picture that shows no dial.
         sureness = float(np.fmin(fitted["sureness"][band], 3 * (1 - doubt)))
-        answer = _written(head, max(best, 0) if fitted["positive"][0] else best)
+        answer = written(max(best, 0) if fitted["positive"][0] else best, head.decimals)
         return Guessed(name=head.name, answer=answer, confidence=sureness, scores={answer: sureness})
     logits = fitted["mix"] @ np.stack(outputs)
     offered = [at for at, answer in enumerate(head.answers) if answer in choices] or range(len(logits))
@@ -221,7 +228,3 @@ def _amount(head: Head, number: int, output: Any) -> tuple[float, float]:
     if (expert := head.experts[number]).kind.endswith(_AS_CLASSES):
         return float(head.answers[output.argmax()]), np.nan
     return float(output[0]), float(output[1]) if _method(expert).tells_doubt else np.nan
-
-
-def _written(head: Head, amount: float) -> str:
-    return f"{round(amount, head.decimals) + 0:.{head.decimals}f}"

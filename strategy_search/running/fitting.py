@@ -213,9 +213,8 @@ class Fitter:
         )
         classes = sorted(set(labels))
         if head.function == "recognise" and not is_amount(data) and len(classes) <= _MOST_NAMED_CLASSES:
-            captions = [f"this is a photo of {name.replace('_', ' ').lower()}." for name in classes]
             for name, encoder in head.encoders.items():
-                if (read := await self._runner.executor.run(_read, encoder, captions)) is not None:
+                if (read := await self._runner.executor.run(_read, encoder, captions(classes))) is not None:
                     data.class_names[name] = read
         return data
 
@@ -245,6 +244,10 @@ def label_of(item: Item, name: str = "") -> tuple[str, str]:
     if name and is_object(item.answer):
         return text_of(field_of(literal(item.answer), name)), name
     return item.answer.strip(), ""
+
+
+def captions(classes: Sequence[str]) -> list[str]:
+    return [f"this is a photo of {name.replace('_', ' ').lower()}." for name in classes]
 
 
 async def _read(bench: Workbench, encoder: Encoder, texts: Sequence[str]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 
 from strategy_search.executors.backends.downloads import revision_of
 from strategy_search.executors.learning.encoders import pinned
-from strategy_search.executors.learning.recognising import AMOUNT
+from strategy_search.executors.learning.recognising import AMOUNT, decimals_of, written
 from strategy_search.executors.toolkits.learn import EDGE, squared
 from strategy_search.executors.workbench import Workbench, all_settled
 from strategy_search.kernel.item import Item
@@ -68,8 +68,7 @@ def probe(known: Any, labels: Sequence[str], new: Any, kind: str) -> list[str]:
 
     if kind == "numbers":
         ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(0, 5, 6))).fit(known, np.array(labels, float))
-        decimals = max(len(label.partition(".")[2]) for label in labels)
-        return [f"{round(amount, decimals) + 0:.{decimals}f}" for amount in ridge.predict(new)]
+        return [written(amount, decimals_of(labels)) for amount in ridge.predict(new)]
     tuned = GridSearchCV(LogisticRegression(), {"C": [0.01, 0.1, 1]}, cv=KFold(3, shuffle=True, random_state=0))
     with warnings.catch_warnings(action="ignore"):
         return list(map(str, make_pipeline(StandardScaler(), tuned).fit(known, labels).predict(new)))

@@ -127,3 +127,16 @@ def test_half_of_a_set_of_classes_stays_classes_though_only_numbers_are_left():
     data = labelled(["1", "2"] * 20 + ["5+"], [picture(at % 2, draw) for at in range(41)])
     data.class_names["any"] = np.eye(24, dtype=np.float32)[:3]
     assert fit_head(data.only(range(40))).head.decimals is None
+
+
+def test_measurements_unlike_the_labelled_ones_are_unfamiliar():
+    draw = np.random.default_rng(8)
+
+    def found(count, size):
+        sizes = {"0 finds": draw.normal(size, 1, (count, 1))}
+        return Shown(Head(function="recognise", site=0), {}, {"0 length": count}, sizes, {"0 finds": ["size"]})
+
+    views = bank.build(labelled(["a"] * ITEMS, [found(at % 6, 5) for at in range(ITEMS)]), with_examples=False)
+    assert np.mean([bank.is_unfamiliar(views, found(at % 6, 5), None) for at in range(100)]) <= 0.05
+    assert bank.is_unfamiliar(views, found(3, 20), None) and bank.is_unfamiliar(views, found(60, 5), None)
+    assert not bank.is_unfamiliar(views, numbers(), None)
