@@ -14,7 +14,7 @@ from strategy_search.kernel.acceptance import Acceptance, Curve
 from strategy_search.selection.verdict import effective_units
 
 CLAIM_RISK = 0.05
-ASSURANCE = 0.87
+ASSURANCE = 0.95
 """How likely the accepted answers must be to reach the wanted accuracy, going by the items that set the threshold."""
 UNFAMILIAR = 0.1
 """A raw confidence up to this is worth nothing: it is how a learner marks a picture unlike all the labelled ones."""
