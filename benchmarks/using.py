@@ -2,7 +2,7 @@
 
 python -m benchmarks.using [--latency SECONDS] [--opening] INPUTS...
 python -m benchmarks.using --own-time
-python -m benchmarks.using --learnt EXPORT PICTURES
+python -m benchmarks.using --code EXPORT PICTURES
 """
 
 import argparse
@@ -157,7 +157,15 @@ def own_time(answers=30):
                 print(f"{size}: median {statistics.median(seconds) * 1000:.0f} ms, {spent * 1000:.0f} ms of processor")
 
 
-def plain_script(export, paths):
+def plain_reading(_, paths):
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    from rapidocr import RapidOCR
+
+    (read := RapidOCR(params={"Global.log_level": "critical"}))(paths[0])
+    return timed(read, paths[1:])
+
+
+def plain_learning(export, paths):
     """What a user would write with the same encoders. Its classifier is fitted on noise, as only its time counts."""
     import numpy as np
     import torch
@@ -210,6 +218,8 @@ def timed(answer, paths):
 def beside_a_plain_script(export, folder):
     """Each way has a process and a home of its own, so that none finds a picture already encoded."""
     paths, plain = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".jpg", ".png")), None
+    reads = "read" in json.loads((export / "strategy.json").read_text())["toolkits"]
+    plain_script = plain_reading if reads else plain_learning
     for name, way in {"plain script": plain_script, "Runtime": one_at_a_time, "predict": all_at_once}.items():
         with tempfile.TemporaryDirectory() as home:
             os.environ["STRATEGY_SEARCH_HOME"], started = home, time.monotonic()
@@ -229,13 +239,13 @@ if __name__ == "__main__":
     parser.add_argument("--latency", type=float, default=4)
     parser.add_argument("--opening", action="store_const", const=CROP, default="")
     parser.add_argument("--own-time", action="store_true")
-    parser.add_argument("--learnt", type=Path, nargs=2, metavar=("EXPORT", "PICTURES"))
+    parser.add_argument("--code", type=Path, nargs=2, metavar=("EXPORT", "PICTURES"))
     parser.add_argument("--as", dest="way", choices=["plain", "runtime"], help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.way:
         asyncio.run(plain_loop() if options.way == "plain" else runtime_loop())
-    elif options.learnt:
-        beside_a_plain_script(*options.learnt)
+    elif options.code:
+        beside_a_plain_script(*options.code)
     elif options.own_time:
         own_time()
     else:
