@@ -1,8 +1,8 @@
 """The `learn` toolkit, as an opening sees it. Whatever is handed to these is what the product fits on."""
 
-import inspect
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from PIL import Image
 
 from strategy_search.executors.sandbox import host
 from strategy_search.executors.toolkits.edit.dials import measure_dial
-from strategy_search.executors.toolkits.edit.marks import measure_spots, measure_streaks
+from strategy_search.executors.toolkits.edit.marks import lab, measure_spots, measure_streaks
 
 __all__ = ["recognise", "similar", "choose", "measure_spots", "measure_streaks", "measure_dial"]  # noqa: RUF022
 
@@ -72,6 +72,11 @@ def choose(options: Iterable[object], name: str = "") -> Guess:
     return Guess(**_ask("choose", name, [], options=[option | {"text": str(option["text"])} for option in plain])[0])
 
 
+def warm_up() -> None:
+    """OpenCV builds its colour tables at first use, which takes longer than to measure a picture."""
+    lab(Image.new("RGB", (1, 1)))
+
+
 def squared(picture: object, edge: int) -> Image.Image:
     return host.as_image(picture).resize((edge, edge), Image.Resampling.BICUBIC, reducing_gap=3)
 
@@ -123,8 +128,9 @@ def _ask(
     function: str, name: str, pictures: Sequence[Image.Image], **arguments: object
 ) -> tuple[Any, list[Image.Image]]:
     frame = sys._getframe(2)
-    at = inspect.getframeinfo(frame, 0).positions if frame.f_code.co_filename == "<block 1>" else None
-    place = at and [at.lineno, at.col_offset]
+    # `inspect` would look through every module for the source, which takes as long as a small encoder.
+    line, _, column, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
+    place = [line, column] if frame.f_code.co_filename == "<block 1>" else None
     value, images = host.ask_host(function, *pictures, label=str(name), place=place, **arguments)
     if value is None:
         # The call is being fitted, and the host now has what it was handed.

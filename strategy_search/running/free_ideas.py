@@ -17,8 +17,8 @@ from strategy_search.running.run import Run
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import ItemRow
 
-Source = Callable[[Run, Sequence[Item]], Awaitable[Found]]
-"""Takes the learning items, without their pictures' bytes."""
+Source = Callable[[Run, Sequence[Item], float], Awaitable[Found]]
+"""Takes the learning items, without their pictures' bytes, and the best score so far."""
 
 _MOST_BYTES = 2**27
 _RIVALRY, _LEAST_LEAD = 0.1, 0.15
@@ -37,7 +37,7 @@ async def free_ideas(run: Run) -> Found:
     items, found = learning_items(run.journal, run.spec.seed), Found()
     for what, source in _sources(items) if items else ():
         run.update(stage=f"trying free ideas: {what}")
-        found += await source(run, items)
+        found += await source(run, items, found.ideas[0].score if found.ideas else 0)
         if found.ideas and found.ideas[0].leaves_little(run.spec.config.search.accuracy):
             return found.model_copy(update={"ideas": found.ideas[:1]})
     rivals = [idea for idea in found.ideas if idea.score >= found.ideas[0].score - _RIVALRY]
@@ -84,7 +84,7 @@ def with_pictures(journal: Journal, items: Iterable[Item]) -> Iterator[Item]:
             return
 
 
-async def _screened(name: str, run: Run, items: Sequence[Item]) -> Found:
+async def _screened(name: str, run: Run, items: Sequence[Item], so_far: float) -> Found:
     samples = samples_of(list(with_pictures(run.journal, items[:MOST_SAMPLES])), not run.spec.metric.is_share)
     # By name, since commands that only read a run import this module too.
     work = resolve_name(f"strategy_search.proposers.{name}")
@@ -92,7 +92,7 @@ async def _screened(name: str, run: Run, items: Sequence[Item]) -> Found:
     for candidate in found.to_fit if run.spec.config.search.learn else ():
         # To fit on all the items may take long, so a few must first show that it is worth it.
         guessing = max(Counter(item.answer for item in items).values()) / len(items)
-        to_beat = max([guessing + _LEAST_LEAD, *(idea.score for idea in found.ideas)])
+        to_beat = max([guessing + _LEAST_LEAD, so_far - _RIVALRY, *(idea.score for idea in found.ideas)])
         if any(idea.score > to_beat for idea in (await _fitted(run, candidate, items, _TRIAL_ITEMS)).ideas):
             found += await _fitted(run, candidate, items)
     return found

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from strategy_search.executors.framing import pin
@@ -24,7 +25,7 @@ _ENOUGH_ACCEPTED = 0.8
 Guesses = Sequence[HeldOutGuess]
 
 
-async def by_learning(run: Run, items: Sequence[Item]) -> Found:
+async def by_learning(run: Run, items: Sequence[Item], so_far: float) -> Found:
     config, setup = run.spec.config, run.spec.setup
     if not (config.search.learn and "learn" in setup.toolkits and (kind := kind_of_answers(items))):
         return Found()
@@ -37,9 +38,11 @@ async def by_learning(run: Run, items: Sequence[Item]) -> Found:
 
     for rung in ladder(traits):
         view = rung.view(best)
-        if view == best or (view.look and not view.encoders) or _is_enough(guesses, rung, config.search.accuracy):
+        is_enough = _is_enough(guesses, so_far, rung, config.search.accuracy)
+        if is_enough or view == best or (view.look and not view.encoders):
             continue
-        if guesses and _gain(await tried(view, rung.sample), await tried(best, rung.sample)) <= _LUCK / 2:
+        rivals = (replace(one, encoders=rung.sampled_by or one.encoders) for one in (view, best))
+        if guesses and _gain(*[await tried(one, rung.sample) for one in rivals]) <= _LUCK / 2:
             continue
         if (new := await tried(view)) and (not guesses or _gain(new, guesses) > _LUCK):
             best, guesses = view, new
@@ -64,14 +67,17 @@ def _traits(run: Run, items: Sequence[Item], kind: str) -> Traits:
     )
 
 
-def _is_enough(guesses: Guesses, rung: Rung, accuracy: float | None) -> bool:
+def _is_enough(guesses: Guesses, so_far: float, rung: Rung, accuracy: float | None) -> bool:
     """Errors are set against those of a constant answer, since 95% is poor where one part in ten is bad."""
     if not guesses:
         return False
     errors, commonest = sum(not one.is_right for one in guesses), max(Counter(one.label for one in guesses).values())
     surest = sorted(guesses, key=lambda one: -one.confidence)[: math.ceil(_ENOUGH_ACCEPTED * len(guesses))]
     accepts_enough = fmean(one.is_right for one in surest) >= (accuracy or 0)
-    return accepts_enough and errors <= rung.worth_from * (len(guesses) - commonest)
+    allowed = rung.worth_from * (len(guesses) - commonest)
+    # A view that has yet to be found would have to beat the other ideas, not only the views.
+    is_outdone = so_far >= (accuracy or 0) and (1 - so_far) * len(guesses) <= allowed
+    return is_outdone or (accepts_enough and errors <= allowed)
 
 
 def _gain(new: Guesses, old: Guesses) -> float:

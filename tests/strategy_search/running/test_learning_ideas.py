@@ -18,7 +18,7 @@ COUNTS = [str(at % 5) for at in range(200)]
 
 @pytest.fixture
 def climb(monkeypatch):
-    def climb(labels, errors_of, size=(600, 600), accuracy=None):
+    def climb(labels, errors_of, size=(600, 600), accuracy=None, so_far=0):
         """Gives the winner's opening, and each fit's name and number of items."""
         fits = []
 
@@ -39,7 +39,8 @@ def climb(monkeypatch):
         spec = SimpleNamespace(config=config, setup=SimpleNamespace(toolkits=["learn"]))
         run = SimpleNamespace(spec=spec, scorer=SimpleNamespace(fitter=SimpleNamespace(fit=fit)))
         items = [Item(id=str(at), question="Which?", answer=label) for at, label in enumerate(labels)]
-        return asyncio.run(learning_ideas.by_learning(run, items)).ideas[0].candidate.strategy.opening, set(fits)
+        found = asyncio.run(learning_ideas.by_learning(run, items, so_far))
+        return found.ideas[0].candidate.strategy.opening, set(fits)
 
     return climb
 
@@ -62,8 +63,14 @@ def test_rare_flaws_get_a_closer_look_though_few_answers_are_wrong(climb, size, 
 def test_a_dear_view_that_gains_nothing_on_a_sample_sees_no_more_items(climb):
     _, fits = climb(KINDS, lambda _: 60)
     assert {count for name, count in fits if "448" in name or "evened" in name} == {80}
+    assert {name for name, _ in fits if "evened" in name} == {"recognise-evened-by-quick"}
 
 
 def test_no_encoder_runs_once_a_measurement_has_the_answer(climb):
     opening, fits = climb(COUNTS, lambda _: 5)
     assert opening.startswith("guess = recognise(measure_spots(image_1))") and fits == {("recognise-spots", 200)}
+
+
+def test_no_further_view_is_tried_where_another_idea_leaves_little(climb):
+    assert {name for name, _ in climb(KINDS, lambda _: 150, so_far=0.98)[1]} == {"recognise-by-slow"}
+    assert len(climb(KINDS, lambda _: 150, so_far=0.98, accuracy=0.99)[1]) > 5
