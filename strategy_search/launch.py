@@ -6,7 +6,6 @@ from pathlib import Path
 from strategy_search.budget.money import NeedsBudget
 from strategy_search.config import api_keys
 from strategy_search.export import check_destination, default_folder, export_evaluation, export_run
-from strategy_search.running import batching
 from strategy_search.running.driver import DriverOptions, drive
 from strategy_search.running.preparing import PreparedRun
 from strategy_search.running.run import Callables
@@ -72,8 +71,3 @@ def _predict(
         if row.status == "finished" or (row.ended_at and row.spec["inputs"].get("is_listed")):
             warnings = write_answers(store, row.id, file, force)
     return warnings
-
-
-def tend_batches(store: Store) -> None:
-    """For the service, every second or so: records finished jobs, and puts a parked run back in the queue."""
-    batching.tend_served(store)

@@ -9,14 +9,14 @@ from itertools import count, product
 
 import pytest
 
-from strategy_search import evaluate, launch, resume
+from strategy_search import evaluate, resume
 from strategy_search.budget import jobs
 from strategy_search.budget.ledger import RunLedger
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Trial
 from strategy_search.reports.summary import report
-from strategy_search.running.batching import WaitingRoom, tend
+from strategy_search.running.batching import WaitingRoom, tend, tend_served
 from strategy_search.running.driver import DriverOptions, drive
 from strategy_search.running.preparing import prepare_evaluation, prepare_search
 from strategy_search.running.resuming import requeue
@@ -332,11 +332,11 @@ def test_the_service_takes_a_parked_run_up_again_once_a_job_has_ended(store, pro
     provider.batches.is_ready = lambda job: False
     run_id, driving = evaluation(store, batched(), served=True), DriverOptions(is_service=True)
     assert driven(store, run_id, driving).stop_reason == "awaiting_batch"
-    launch.tend_batches(store)
+    tend_served(store)
     assert report(store, run_id).stop_reason == "awaiting_batch"
 
     provider.batches.is_ready = lambda job: True
-    wait_for(lambda: launch.tend_batches(store) or report(store, run_id).status == "queued", 20)
+    wait_for(lambda: tend_served(store) or report(store, run_id).status == "queued", 20)
     assert driven(store, run_id, driving).status == "finished"
 
 
