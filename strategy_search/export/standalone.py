@@ -122,7 +122,6 @@ class _Interpreter:
         self.raised = False
 
     def run(self, code: str) -> Turn:
-        host.link.shown, host.link.overflowed, host.link.calls = [], False, 0
         # The notebook takes both streams, and these give them back.
         with redirect_stdout(sys.stdout), redirect_stderr(sys.stderr):
             text, raised = self._notebook.run(code)
@@ -130,7 +129,7 @@ class _Interpreter:
             raise self.host.unmet
         self.raised = raised and not host.link.final
         images = tuple(Picture.from_image(image) for image in host.link.shown)
-        return Turn(code=code, observation=text.encode(errors="replace").decode(), images=images)
+        return Turn(code=code, observation=text, images=images)
 
     def answer(self) -> dict[str, object]:
         """Empty unless the code has called `final_answer`."""
