@@ -17,7 +17,7 @@ from strategy_search.proposers.screening import printed
 from strategy_search.proposers.screening.choosing import measured_readouts, readouts
 from strategy_search.proposers.screening.measurements import Measurement
 from strategy_search.proposers.screening.probes import specialist_probes
-from strategy_search.proposers.screening.rules import Fitter
+from strategy_search.proposers.screening.rules import RuleFinder
 from strategy_search.proposers.screening.samples import samples_of, wording
 from strategy_search.proposers.screening.separation import separation
 
@@ -76,7 +76,7 @@ def best(items):
 )
 def test_a_rule_carries_over_to_a_value_that_it_has_not_seen(value_of, gold_of, new):
     numbers = [*range(1, 10)] * 2
-    fit = Fitter(golds(map(gold_of, numbers))).checked([value_of(number) for number in numbers])
+    fit = RuleFinder(golds(map(gold_of, numbers))).checked([value_of(number) for number in numbers])
     assert fit.agreement == 1
     assert str(eval(fit.rule, {"value": value_of(new), "re": re})) == str(gold_of(new))
 
@@ -154,7 +154,7 @@ def test_the_sizes_that_count_are_fitted_to_the_labels():
         tuple(np.concatenate([chance.uniform(*span, n) for span, n in zip(spans, (9, count, at % 3), strict=True)]))
         for at, count in enumerate(counts)
     ]
-    fit = Fitter(golds(counts)).checked(values)
+    fit = RuleFinder(golds(counts)).checked(values)
     assert fit.agreement >= 0.9
     assert eval(fit.rule, {"value": (1, 2.5, 4.5, 5, 5.5, 8)}) == 3
 
