@@ -74,10 +74,6 @@ def doubt_about(metric: Metric, items: Sequence[Item]) -> str | None:
     return None
 
 
-def fitted_to(metric: Metric, items: Sequence[Item]) -> Metric:
-    return metric.fitted_to(items)
-
-
 def matches(value: str, item: Item, field: str = "", metric: Metric | None = None) -> bool:
     """Whether a bare value is the item's gold, or that field of it. It is quick, and never asks a judge."""
     if field and is_object(item.answer):

@@ -11,7 +11,6 @@ from strategy_search.kernel.episode import Episode
 from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.kernel.item import Item, content_hash
 from strategy_search.kernel.trial import Trial
-from strategy_search.metrics.metric import ChecksGold
 from strategy_search.running.run import Run
 from strategy_search.storage import calls, predictions
 from strategy_search.storage.predictions import Stored
@@ -121,7 +120,7 @@ class _Stream:
             raise
         run.runner.stop_if_unreachable(episode)
         result = self._recipe.result(item, episode)
-        if item.answer and run.grader and not (isinstance(run.metric, ChecksGold) and run.metric.gold_fault(item)):
+        if item.answer and run.grader and not run.metric.gold_fault(item):
             # Where the judge fails, the answer stands without a score.
             graded = await run.grader.grade(purpose, lambda: item, episode)
             episode = episode.model_copy(update={"score": graded.score, "feedback": graded.feedback})

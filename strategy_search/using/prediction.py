@@ -17,7 +17,7 @@ from strategy_search.kernel.errors import BadInput, RunStopped
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
-from strategy_search.metrics import Metric, fitted_to, is_builtin, metric_for, metric_named
+from strategy_search.metrics import Metric, is_builtin, metric_for, metric_named
 from strategy_search.metrics.choice import options_of
 from strategy_search.metrics.exact import Exact
 from strategy_search.spec import MetricFacts, RunSpec
@@ -27,7 +27,7 @@ from strategy_search.storage.store import Store
 from strategy_search.storage.tables import RunRow
 from strategy_search.tasks.findings import some_of
 from strategy_search.tasks.inputs import Inputs
-from strategy_search.tasks.rows import Progress, instructed
+from strategy_search.tasks.rows import Progress
 from strategy_search.using.answers_file import check_answers_file
 from strategy_search.using.applier import open_applier
 from strategy_search.using.predicting import as_asked
@@ -157,8 +157,8 @@ def _metric(config: Config, remembered: Remembered, sample: Sequence[Item]) -> M
     settings, golden = config.task, [item for item in sample if item.answer]
     if settings.metric:
         metric = metric_named(settings.metric, settings.tolerance)
-        return instructed(fitted_to(metric, golden) if golden else metric, settings.instruction)
+        return (metric.fitted_to(golden) if golden else metric).instructed(settings.instruction)
     own = metric_named(remembered.metric, settings.tolerance) if is_builtin(remembered.metric) else None
     metric = own if own and not own.uses_judge else metric_for(golden, settings.tolerance) if golden else Exact()
     # Right answers must not change what the model is asked.
-    return instructed(metric, answer_kind(config, has_options=bool(sample) and all(map(options_of, sample))))
+    return metric.instructed(answer_kind(config, has_options=bool(sample) and all(map(options_of, sample))))
