@@ -86,7 +86,7 @@ def test_each_field_of_a_document_is_chosen_among_its_words_and_repaired(store, 
         ]
 
     monkeypatch.setattr("strategy_search.executors.toolkits.read_host._pieces", pieces)
-    monkeypatch.setattr("strategy_search.executors.toolkits.read_host._engine", lambda: None)
+    monkeypatch.setattr("strategy_search.executors.toolkits.read_host._engine", lambda cores: None)
     items = [
         {"question": "Ref and total?", "answer": json.dumps({"ref": f"K{at + 30}", "total": f"{at + 10}.50"})}
         | {"images": [Image.new("RGB", (9, 9), (at, 0, 0))], "split": "train" if at < 16 else ("dev", "test")[at % 2]}
