@@ -8,9 +8,7 @@ from tests.support import methods, scenario, tiny_specialists
 from tests.support.provider import Provider
 from tests.support.scenario import Cli
 
-pytestmark = pytest.mark.slow
-
-pytest.importorskip("transformers")
+pytestmark = [pytest.mark.slow, tiny_specialists.INSTALLED]
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +57,7 @@ def test_a_search_that_mixes_toolkits_exports_what_apply_runs(tmp_path, speciali
     items = scenario.write_items(tmp_path / "dots")
     with Provider(respond) as provider:
         cli = Cli(tmp_path, provider.env)
-        search = scenario.SMALL | {"rounds": 1, "test": 6}
+        search = scenario.SMALL | scenario.TINY | {"rounds": 1}
         config = provider.write_config(tmp_path / "config.toml", specialists=specialists, search=search)
         options = ["--config", config, "--budget", 20]
         winner = cli.json("search", "--task", items, *options)["winner"]

@@ -1,8 +1,12 @@
 """Tiny vision models with random weights. They exercise the code, and their output means nothing."""
 
+from importlib.util import find_spec
+
 import pytest
 
 from strategy_search.executors.specialists import Specialists
+
+INSTALLED = pytest.mark.skipif(not find_spec("transformers"), reason="the `local` extra is not installed")
 
 
 def require_weights(name):

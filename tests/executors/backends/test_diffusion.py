@@ -7,22 +7,10 @@ from tests.support.provider_client import picture, request_to, send, send_all, u
 
 pytestmark = pytest.mark.slow
 
-diffusers = pytest.importorskip("diffusers")
-torch = pytest.importorskip("torch")
-transformers = pytest.importorskip("transformers")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """On tensors this small, more threads only wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
 
 @pytest.fixture(scope="module")
 def flux(tmp_path_factory):
+    diffusers, torch, transformers = map(pytest.importorskip, ("diffusers", "torch", "transformers"))
     torch.manual_seed(0)
     words = ["<|endoftext|>", *"abcdefghijklmnopqrstuvwxyz"]
     tokenizer = transformers.Qwen2Tokenizer(vocab={word: n for n, word in enumerate(words)}, merges=[])
@@ -89,6 +77,7 @@ def test_a_picture_that_the_pipeline_turns_down_is_a_refusal(flux):
 
 
 def test_a_folder_with_no_model_is_fatal(tmp_path):
+    pytest.importorskip("diffusers")
     with pytest.raises(Fault, match=r"cannot load .* Check the model's name") as caught:
         send(drawing({"provider": "diffusers", "model": str(tmp_path)}, "solid"))
     assert (caught.value.kind, caught.value.billed) == ("fatal", False)

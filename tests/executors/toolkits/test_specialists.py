@@ -16,9 +16,8 @@ from strategy_search.kernel.pictures import Picture
 from tests.support import methods, tiny_specialists
 from tests.support.methods import generated, in_turn, objects_in, play, turn
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, tiny_specialists.INSTALLED]
 
-pytest.importorskip("transformers")
 teardown_module = methods.close_sandboxes
 
 
