@@ -58,6 +58,8 @@ def home(printed, tmp_path):
 @pytest.fixture
 def provider(monkeypatch):
     """Answers at another port than the one that the runs remember, which is part of their calls' keys."""
+    # These runs name the default encoder, and where its weights are at hand their test would spend 20 s on a probe.
+    monkeypatch.setattr("strategy_search.running.probe.revision_of", lambda model: None)
     connect = backends.connect
     with Provider(respond) as provider:
         for name, value in provider.env.items():

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, tiny_specialists.INSTALLED]
 
 @pytest.fixture(scope="module")
 def specialists(tmp_path_factory):
-    return tiny_specialists.build(tmp_path_factory.mktemp("models")).model_dump() | {"segmenter": ""}
+    return tiny_specialists.build(tmp_path_factory.mktemp("models")).model_dump() | {"segmenter": "", "encoders": {}}
 
 
 @pytest.mark.real_processes
