@@ -88,9 +88,6 @@ class Metric(ABC):
         return told
 
 
-ChecksGold = Metric
-
-
 class RuleMetric(Metric):
     """A metric that needs no judge. A reply gets its grade against the accepted answer that suits it best."""
 

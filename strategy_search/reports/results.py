@@ -181,7 +181,7 @@ def results(
         baseline=None if name == first else first,
         totals=totals(rows, metric),
         by_category={category: totals(categories[category], metric) for category in sorted(categories)},
-        by_field=_by_field(rows, run.spec["config"]["task"].get("tolerance", 0)) if metric.name == Fields.name else {},
+        by_field=_by_field(rows, run, stored) if metric.name == Fields.name else {},
         confusion=confusion(list(_given(own, {row.id: spellings[row.id] for row in items})), golds)
         if metric.is_share
         else None,
@@ -225,10 +225,12 @@ def proposer_is_outside(run: RunRow) -> bool:
     return run.kind == "search" and not run.winner and run.spec["config"].get("proposer", {}).get("kind") == "external"
 
 
-def _by_field(rows: Sequence[ItemResult], tolerance: float) -> dict[str, float]:
+def _by_field(rows: Sequence[ItemResult], run: RunRow, stored: Sequence[ItemRow]) -> dict[str, float]:
+    tolerance = run.spec["config"]["task"].get("tolerance", 0)
+    day_first = {row.id: row.item.get("details", {}).get("day_first") for row in stored}
     marks = defaultdict(list)
     for row in (row for row in rows if row.gold and row.score is not None):
-        for name, share in field_scores(row.answer, str(row.gold), tolerance).items():
+        for name, share in field_scores(row.answer, str(row.gold), tolerance, day_first[row.id]).items():
             marks[name].append(share == 1)
     return {name: mean(right) for name, right in marks.items()}
 

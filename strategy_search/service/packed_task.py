@@ -16,10 +16,9 @@ from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item, StoredFile
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import is_builtin, metric_named
-from strategy_search.metrics.metric import ChecksGold
 from strategy_search.running.seen import seen_by, splits_for
 from strategy_search.service.messages import Profile
-from strategy_search.tasks.rows import MAX_ROWS, instructed
+from strategy_search.tasks.rows import MAX_ROWS
 from strategy_search.tasks.scenes import check_staged
 from strategy_search.tasks.splits import learning_items, share_for_test
 from strategy_search.tasks.task import Entry, Task, TaskSettings
@@ -101,7 +100,7 @@ def unpack(folder: Path, settings: TaskSettings) -> Task:
             loaded = Item.model_validate(manifest.sampled[key] | {"id": key}, context={"folder": folder})
         except ValidationError as error:
             raise BadInput(f"the item {key!r} is not valid:\n{explain(error)}") from error
-        if isinstance(metric, ChecksGold) and (fault := metric.gold_fault(loaded)):
+        if fault := metric.gold_fault(loaded):
             raise BadInput(f"the item {key!r} cannot be used: {fault}")
         for picture in loaded.images:
             picture.check()
@@ -114,9 +113,7 @@ def unpack(folder: Path, settings: TaskSettings) -> Task:
     def load(ids: Sequence[str]) -> list[Item]:
         return list(map(item, ids))
 
-    told = instructed(
-        metric, settings.instruction or (manifest.instruction if metric.name == manifest.metric else None)
-    )
+    told = metric.instructed(settings.instruction or (manifest.instruction if metric.name == manifest.metric else None))
     return Task(
         manifest.name, told, manifest.entries, load, manifest.licence, manifest.non_commercial, manifest.warnings
     )

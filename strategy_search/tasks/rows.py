@@ -252,10 +252,6 @@ def _unlabelled_test(items: Collection[Item]) -> list[str]:
     return []
 
 
-def instructed(metric: Metric, instruction: str | None) -> Metric:
-    return metric.instructed(instruction)
-
-
 def check_row_count(count: int, name: object) -> None:
     if count > MAX_ROWS:
         raise BadInput(f"{name} is over the limit of {MAX_ROWS:,} rows. A search uses a few hundred: give it a sample")

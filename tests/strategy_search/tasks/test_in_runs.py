@@ -6,6 +6,7 @@ from PIL import Image
 
 from strategy_search.config import load_config
 from strategy_search.kernel.strategy import Strategy, load_strategy
+from strategy_search.reports.results import results
 from strategy_search.reports.summary import report
 from strategy_search.running.driver import drive
 from strategy_search.running.preparing import prepare_evaluation, prepare_search
@@ -58,3 +59,12 @@ def test_a_box_that_is_exact_in_the_picture_that_was_sent_scores_one(store, tmp_
         run = prepare_evaluation(task, config, [load_strategy("no-tools")], budget=Decimal(1), which="all").save(store)
         drive(store, run)
     assert provider.calls[0].images[0].width < 3072 and report(store, run).evaluation.strategies[0].score == 1
+
+
+def test_each_fields_figure_follows_the_tasks_order_of_day_and_month(store, tmp_path, monkeypatch):
+    task = task_from_items([{"question": date, "answer": {"date": date}} for date in ("03/04/2024", "25/12/2024")])
+    with Provider(lambda call: '{"date": "4 March 2024"}') as provider:
+        config = config_for(provider, tmp_path, monkeypatch)
+        run = prepare_evaluation(task, config, [load_strategy("no-tools")], budget=Decimal(1), which="all").save(store)
+        drive(store, run)
+    assert (results(store, run).totals.score, results(store, run).by_field) == (0, {"date": 0})
