@@ -31,6 +31,8 @@ def pytest_configure(config):
     signal.signal(signal.SIGINT, signal.default_int_handler)
     # By default the collector would walk through the libraries' millions of objects again and again.
     gc.set_threshold(50_000)
+    # With huge pages, torch spends less of a real model's time on page faults.
+    os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
     if config.getoption("numprocesses"):
         # The workers, which start after this, fill the cores. A library's own threads would only wait for each other.
         os.environ["OMP_NUM_THREADS"] = "1"
