@@ -192,8 +192,8 @@ def one_at_a_time(export, paths):
     import strategy_search as ss
 
     with ss.Runtime(export, "local") as runtime:
-        runtime.answer(paths[0])
-        return timed(lambda path: runtime.answer(path).answer or sys.exit(f"{path} has no answer"), paths[1:])
+        runtime.answer(paths[0], QUESTION)
+        return timed(lambda path: runtime.answer(path, QUESTION).answer or sys.exit(f"{path} has no answer"), paths[1:])
 
 
 def all_at_once(export, paths):
@@ -202,7 +202,8 @@ def all_at_once(export, paths):
     from strategy_search.storage.journal import Journal
     from strategy_search.storage.store import Store
 
-    run = ss.predict(export, paths, out=Path(os.environ["STRATEGY_SEARCH_HOME"], "answers.csv"), config="local")
+    out = Path(os.environ["STRATEGY_SEARCH_HOME"], "answers.csv")
+    run = ss.predict(export, paths, question=QUESTION, out=out, config="local")
     assert run.prediction.answered == len(paths)
     ends = sorted(row.ended_at for row in Journal(Store(), run.run).episodes().values())
     return (len(ends) - 1) / (ends[-1] - ends[0]).total_seconds()

@@ -30,7 +30,7 @@ def narrow(layers: Any) -> None:
             layers.set_submodule(name, torch.nn.GELU())
 
 
-class _Linear(torch.nn.Module):
+class _Linear(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, wide: torch.nn.Linear) -> None:
         super().__init__()
         weights, steps = _in_steps(wide.weight.detach(), _WEIGHT_LEVELS)

@@ -89,7 +89,7 @@ def read_marked(image: Image.Image, colour: Colour = "vivid", letter: bool = Fal
     marked = [(text, x) for text, x, lines in within if lines <= min(one[2] for one in within) + _SAME_LINE]
     if letter:
         return str(min(marked, key=lambda one: abs(one[1] - (left + right) / 2), default=[""])[0])
-    return " ".join(text for text, _ in marked)
+    return " ".join(str(text) for text, _ in marked)
 
 
 def read_barcodes(image: Image.Image) -> list[str]:
