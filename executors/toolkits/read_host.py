@@ -29,12 +29,12 @@ _MOST_RATIO = 8
 _UNITS = ("word", "letter")
 _NETWORKS = {"Det": "*_det_*.onnx", "Cls": "*_cls_*.onnx", "Rec": "*_rec_*.onnx"}
 
-_CORES = min(os.cpu_count() or 1, 8)
+_MOST_CORES = 8
 
-# Each thread has networks of its own, since the library keeps a picture's state in them. Many pictures go fastest on
-# a core each, and one that comes alone gets them all.
-_threads = {1: ThreadPoolExecutor(_CORES, "ocr"), _CORES: ThreadPoolExecutor(1, "ocr-alone")}
-_own = threading.local()
+# Each thread has networks of its own, since the library keeps a picture's state in them.
+# In a `threading.local`, a fork would free them, and wait for ever for their threads.
+_engines: dict[int, Any] = {}
+_starting = threading.Lock()
 _under_way: WeakValueDictionary[str, Future[kept.Kept]] = WeakValueDictionary()
 
 
@@ -51,11 +51,7 @@ def services(scope: Scope) -> Mapping[str, Service]:
         unit = next((name for name in _UNITS if name == arguments.get("by")), "")
         if result := kept.find(key := f"{_reader()} {digest_of(image)}{unit}"):
             return answer(result)
-        # A wave asks for the same picture for all its candidates at once.
-        if not (reading := _under_way.get(key)):
-            cores = _CORES if all(other.done() for other in _under_way.values()) else 1
-            reading = _under_way[key] = _threads[cores].submit(_read_and_keep, key, image, unit, cores)
-        return answer(await asyncio.shield(asyncio.wrap_future(reading)))
+        return answer(await asyncio.shield(asyncio.wrap_future(_reading(key, image, unit))))
 
     return {"kept_text": kept_text, "find_text": find_text}
 
@@ -65,11 +61,30 @@ def _reader() -> str:
     return f"rapidocr {version('rapidocr')} at {_FINDING_EDGE}, {_READING_EDGE} and {_LEAST_WIDTH}"
 
 
+def _reading(key: str, image: Image.Image, unit: str) -> Future[kept.Kept]:
+    """Many pictures go fastest on a core each, and one that comes alone gets them all."""
+    import cv2  # Unlike `os`, it heeds a container's limit.
+
+    most = min(cv2.getNumberOfCPUs(), _MOST_CORES)
+    with _starting:
+        # A wave asks for the same picture for all its candidates at once.
+        if not (reading := _under_way.get(key)):
+            cores = most if all(other.done() for other in _under_way.values()) else 1
+            reading = _under_way[key] = _threads(most // cores).submit(_read_and_keep, key, image, unit, cores)
+    return reading
+
+
+@cache
+def _threads(count: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(count, "ocr")
+
+
 def _read_and_keep(key: str, image: Image.Image, unit: str, cores: int) -> kept.Kept:
-    _own.engine = getattr(_own, "engine", None) or _engine(cores)
-    started = time.monotonic()
-    pieces = _pieces(_own.engine, image, unit)
-    kept.keep(key, result := kept.Kept(json.dumps(pieces).encode(), time.monotonic() - started))
+    thread = threading.get_ident()
+    engine = _engines[thread] = _engines.get(thread) or _engine(cores)
+    started = time.thread_time()
+    pieces = _pieces(engine, image, unit)
+    kept.keep(key, result := kept.Kept(json.dumps(pieces).encode(), cores * (time.thread_time() - started)))
     return result
 
 

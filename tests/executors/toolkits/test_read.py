@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import multiprocessing
 from types import SimpleNamespace
 
 import numpy as np
@@ -140,3 +141,11 @@ def test_a_ring_round_one_character_gives_it_alone(result):
     pen.text((30, 30), "A  B  C  D", "black", font)
     pen.circle((30 + font.getlength("A  B  C") - 16, 60), 30, outline="green", width=3)
     assert result("read_marked(image_1, 'green', letter=True)", page) == "C"
+
+
+def test_a_process_that_has_read_can_still_fork(result):
+    result("read_text(image_1)", Image.new("RGB", (64, 64), "tan"))
+    (child := multiprocessing.get_context("fork").Process(target=int)).start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
