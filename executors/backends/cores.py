@@ -14,10 +14,11 @@ R = TypeVar("R")
 _changing = threading.Lock()
 
 
-def on_a_core_each(work: Callable[[T], R], pictures: Sequence[T]) -> list[R]:
-    """So few that most cores would wait get them all, in turn."""
+def on_a_core_each(work: Callable[[T], R], pictures: Sequence[T], device: str = "cpu") -> list[R]:
+    """They go in turn on an accelerator, and where they are so few that most cores would wait."""
     cores, infer = torch.get_num_threads(), torch.inference_mode()(work)
-    return list((_threads(cores).map if 2 * len(pictures) > max(cores, 2) else map)(infer, pictures))
+    are_spread = device == "cpu" and 2 * len(pictures) > max(cores, 2)
+    return list((_threads(cores).map if are_spread else map)(infer, pictures))
 
 
 @cache

@@ -33,14 +33,14 @@ class Reader:
 
     def encode(self, tiles: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """By the picture's digest. It is most of the work on a short prompt, so it is kept from one run to the next."""
-        keys = {digest: fingerprint(["vision", self._weights, digest]) for digest in tiles}
+        keys = {digest: fingerprint(["tile", self._weights, digest]) for digest in tiles}
         found = {digest: result for digest, key in keys.items() if (result := kept.find(key))}
         self.seconds_saved += sum(result.seconds for result in found.values())
         new, started = [digest for digest in tiles if digest not in found], time.monotonic()
-        features = on_a_core_each(self._model.get_image_features, [tiles[digest][None, None] for digest in new])
+        features = on_a_core_each(self._features, [tiles[digest] for digest in new], self._model.device.type)
         seconds = time.monotonic() - started
-        for digest, one in zip(new, features, strict=True):
-            found[digest] = kept.Kept(save({"rows": one.pooler_output[0].cpu()}), seconds / len(new))
+        for digest, rows in zip(new, features, strict=True):
+            found[digest] = kept.Kept(save({"rows": rows}), seconds / len(new))
             kept.keep(keys[digest], found[digest])
         return {digest: load(result.data)["rows"].to(self._model.device) for digest, result in found.items()}
 
@@ -69,6 +69,9 @@ class Reader:
         while len(self._read) > 1 and sum(map(len, self._read)) > _REMEMBERED_TOKENS:
             self._read.popitem(last=False)
         return states
+
+    def _features(self, tile: torch.Tensor) -> torch.Tensor:
+        return self._model.get_image_features(tile[None, None]).pooler_output[0].cpu()
 
 
 def _shared(one: Sequence[object], other: Sequence[object]) -> int:

@@ -44,7 +44,7 @@ class LocalEncoders:
         self._waiting: dict[str, tuple[Encoder, Picture]] = {}
 
     async def see(self, encoder: Encoder, pictures: Sequence[Picture]) -> tuple[list[Features], float]:
-        keys = [fingerprint(["seen", encoder.revision, picture.digest]) for picture in pictures]
+        keys = [fingerprint(["features", encoder.revision, picture.digest]) for picture in pictures]
         found = {key: result for key in keys if (result := kept.find(key))}
         if missing := {key: (encoder, one) for key, one in zip(keys, pictures, strict=True) if key not in found}:
             self._waiting.update(missing)

@@ -24,6 +24,9 @@ def fit(shown: Sequence[Shown], blocks: Sequence[str]) -> Arrays:
         fitted["measures"] = np.array(names)
     profiles = np.stack([_profile(fitted, one) for one in shown])
     fitted |= {"usual": np.nanmean(profiles, 0), "spread": np.nanstd(profiles, 0) + 1e-3}
+    if not blocks:
+        # As surprising as a value that is equally rare.
+        fitted["absence"] = 2 * np.log((len(shown) + 1) / (np.isnan(profiles).sum(0) + 1))
     strayed = _strayed(fitted, profiles)
     # Views that were not measured stray further, the more so the fewer were.
     most = max(1.5 * np.quantile(strayed, FAMILIAR_SHARE), 1.1 * strayed.max()) * (1 + 8 / len(shown))
@@ -55,4 +58,5 @@ def _measures(shown: Shown) -> Iterator[tuple[str, float]]:
 
 
 def _strayed(fitted: Arrays, profiles: Any) -> Any:
-    return np.nan_to_num(((profiles - fitted["usual"]) / fitted["spread"]) ** 2).mean(-1)
+    squares = ((profiles - fitted["usual"]) / fitted["spread"]) ** 2
+    return np.where(np.isnan(squares), fitted.get("absence", 0), squares).mean(-1)

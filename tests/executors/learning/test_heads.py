@@ -139,4 +139,4 @@ def test_measurements_unlike_the_labelled_ones_are_unfamiliar():
     views = bank.build(labelled(["a"] * ITEMS, [found(at % 6, 5) for at in range(ITEMS)]), with_examples=False)
     assert np.mean([bank.is_unfamiliar(views, found(at % 6, 5), None) for at in range(100)]) <= 0.05
     assert bank.is_unfamiliar(views, found(3, 20), None) and bank.is_unfamiliar(views, found(60, 5), None)
-    assert not bank.is_unfamiliar(views, numbers(), None)
+    assert bank.is_unfamiliar(views, numbers(), None)
