@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import time
 import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
@@ -29,6 +30,7 @@ from strategy_search.tasks.pages import pages_of
 
 MAX_TEXT_CHARACTERS = 100_000
 _DEEPEST = 30
+_COARSEST_TICK_SECONDS = 2
 _LONGEST_PATH = 1000
 
 _SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
@@ -248,7 +250,8 @@ def _skimmed(path: Path, pages: str) -> list[Picture]:
         return [Picture(b"", *header)]
     first, *others = pages_of(data := file_bytes(path), pages)
     # A page that was drawn from a PDF may come out differently once a library is upgraded.
-    if first.data is data:
+    # And some disks tell the time so coarsely that a file which has just been written may change unseen.
+    if first.data is data and time.time() - status.st_mtime > _COARSEST_TICK_SECONDS:
         remember([first.digest, first.format, first.width, first.height], *key)
     return [first, *others]
 

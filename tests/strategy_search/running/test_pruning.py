@@ -59,6 +59,7 @@ def test_kept_results_of_tools_go_too(store):
 def test_a_run_goes_with_its_files_and_calls_and_its_spend_stays_counted(store, one_turn, provider):
     run = evaluated(store, one_turn(), dot_items(4))
     (store.home / "images" / "notes.txt").write_text("mine")
+    kept.free(store.home)
     before = files(store)
     foreseen = prune(store, [run], dry_run=True)
     assert files(store) == before

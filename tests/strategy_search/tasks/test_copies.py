@@ -1,6 +1,7 @@
 """Saves of one photo count as one, and pictures that only look alike do not."""
 
 import io
+import os
 
 import numpy as np
 import pytest
@@ -101,6 +102,7 @@ def test_a_second_load_reads_only_the_pictures_that_have_changed(tmp_path, monke
 
     for name, seed, quality in [("a/1", 1, 85), ("a/2", 1, 40), ("b/3", 2, 85)]:
         write(tmp_path / "parts" / f"{name}.jpg", saved(photo(seed), quality).data)
+        os.utime(tmp_path / "parts" / f"{name}.jpg", (0, 0))
     monkeypatch.setattr(rows, "_MANY_PICTURES", 1)
     entries()
     first, opened, open_image = entries(), [], Image.open
