@@ -107,6 +107,7 @@ class ExperimentResult(Frozen):
     previews: tuple[Preview, ...] = ()
     problem: str = ""
     """Why it could not be run."""
+    learning: str = ""
 
 
 class Exchange(Frozen):

@@ -18,7 +18,7 @@ from strategy_search.kernel.errors import BadInput, RunStopped, explain
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
 from strategy_search.proposers.brief import Brief, Exchange, Experiment, Proposal
-from strategy_search.proposers.brief_text import as_sent, evidence, instructions, shown_by
+from strategy_search.proposers.brief_text import as_sent, evidence, fenced, instructions, shown_by
 from strategy_search.proposers.written import Written, read_candidate
 
 _MOST_AT_ONCE = 3
@@ -84,6 +84,8 @@ def _answer(exchange: Exchange, brief: Brief, experiments_left: int) -> Iterator
         for preview in result.previews:
             yield f"Experiment {number}, on trace {traces[preview.item]}:"
             yield from shown_by(preview, pictures=2)
+        if result.learning:
+            yield f"Experiment {number}, overall:\n{fenced(result.learning)}"
     kept, lacking = json.dumps([candidate.name for candidate in exchange.kept]), brief.wanted - len(exchange.kept)
     again = f"Kept so far: {kept}. Write {lacking} more" if exchange.kept else f"Write {lacking}"
     again += " candidates."

@@ -257,6 +257,8 @@ def print_tryout(tryout: Tryout) -> None:
         line(f"The mean score is {tryout.score:.3g} on {counted(answered, 'train item')}.")
     if unanswered := len(tryout.items) - answered:
         line(f"The opening left {counted(unanswered, 'item')} to the reasoner.")
+    if tryout.learning:
+        line(tryout.learning)
     left = "" if tryout.left_usd is None else f", and {usd(tryout.left_usd)} is left"
     line(f"Spent {usd(tryout.spent_usd)}{left}.")
 

@@ -29,6 +29,14 @@ async def previews(run: Run, strategy: Strategy, items: Sequence[str]) -> list[P
     return [Preview.of(item, episode) for item, episode in episodes.items()]
 
 
+async def how_it_learns(run: Run, strategy: Strategy) -> str:
+    """Of one that has been tried, and so fitted. A few items say little beside all the labelled ones."""
+    if not strategy.learns:
+        return ""
+    tried = _as_experiment(strategy, run.spec, with_model=False).strategy
+    return learning.in_words if (learning := (await run.scorer.fitter.fit(tried)).learning) else ""
+
+
 async def check_opening(run: Run, strategy: Strategy, items: Sequence[str]) -> Preview | None:
     """The first item on which the opening raises. One that turns out to pay for a call is run on one item only."""
     if not strategy.opening:

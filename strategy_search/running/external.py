@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Self
@@ -22,7 +21,7 @@ from strategy_search.proposers.traces import spelt_out
 from strategy_search.proposers.written import Written, read_candidate
 from strategy_search.running.briefing import brief_of, is_miss, items_to_try, waiting_round
 from strategy_search.running.driver import DriverOptions, attend
-from strategy_search.running.experiments import experiment, recorded
+from strategy_search.running.experiments import experiment, how_it_learns, recorded
 from strategy_search.running.home_check import check_pictures
 from strategy_search.running.proposing import Round
 from strategy_search.running.run import Run
@@ -86,6 +85,8 @@ class Tryout(Frozen):
     items: list[TriedItem]
     score: float | None = None
     """The mean over the items that were answered."""
+    learning: str = ""
+    """For a strategy that learns: how it did on all the learning items, in folds."""
     spent_usd: Dollars
     """By this tryout alone."""
     left_usd: Dollars | None = None
@@ -132,11 +133,14 @@ def try_strategy(
             raise BadInput(f"{written.source} has no opening, so with no model there is nothing to run")
         chosen = _chosen(journal, spec, brief, strategy, options)
         before, stop = total_spend(store, run_id).spent_usd, None
+
+        async def work(run: Run) -> tuple[dict[str, Episode], str]:
+            return await experiment(run, strategy, chosen, with_model), await how_it_learns(run, strategy)
+
         try:
-            work = partial(experiment, strategy=strategy, items=chosen, with_model=with_model)
-            episodes = attend(store, row, work, driving, openings_only=options.no_model)
+            episodes, learning = attend(store, row, work, driving, openings_only=options.no_model)
         except RunStopped as error:
-            stop, done = error, recorded(journal, spec, strategy, with_model)
+            stop, learning, done = error, "", recorded(journal, spec, strategy, with_model)
             episodes = {item: journal.trace(done[item]) for item in chosen if item in done}
     files: dict[str, bytes] = {}
     tried = []
@@ -152,6 +156,7 @@ def try_strategy(
     return Tryout(
         items=tried,
         score=fmean(scores) if scores else None,
+        learning=learning,
         spent_usd=spent - before,
         left_usd=None if row.budget_usd is None else row.budget_usd - spent,
         stopped=str(stop or ""),

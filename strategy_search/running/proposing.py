@@ -13,7 +13,7 @@ from strategy_search.proposers.function import ask_function
 from strategy_search.proposers.ideas import ENOUGH, Reached, Screening
 from strategy_search.proposers.screening.samples import FIRST_SAMPLES
 from strategy_search.running.briefing import bases, basis_of, brief_of, items_to_try
-from strategy_search.running.experiments import check_opening, first_preview, previews, recorded
+from strategy_search.running.experiments import check_opening, first_preview, how_it_learns, previews, recorded
 from strategy_search.running.free_ideas import free_ideas, learning_items, wants_free_ideas, with_pictures
 from strategy_search.running.gate import admit, given_away
 from strategy_search.running.run import Run
@@ -185,7 +185,9 @@ async def _result_of(run: Run, experiment: Experiment) -> ExperimentResult:
         shown = await previews(run, experiment.strategy, experiment.items)
     except BadInput as error:
         return ExperimentResult(experiment=experiment, problem=str(error))
-    return ExperimentResult(experiment=experiment, previews=shown)
+    return ExperimentResult(
+        experiment=experiment, previews=shown, learning=await how_it_learns(run, experiment.strategy)
+    )
 
 
 async def _ask(run: Run, brief: Brief) -> Proposal:

@@ -124,3 +124,16 @@ def test_items_marked_as_dev_join_only_the_final_fit(searched):
         for row in (row for trial, row in journal.episodes(phase).items() if trial.candidate == "learner"):
             episodes |= {journal.item(one.item).split for one in journal.trace(row).steps[0].guesses[0].neighbours}
     assert journal.items_of("learn") and found == {"search": {"train"}, "test": {"train", "dev"}}
+
+
+def test_an_experiment_that_learns_is_told_its_score_on_all_the_learning_items(store, tmp_path, monkeypatch):
+    opening = "final_answer(recognise({'colour': np.asarray(image_1).mean((0, 1))}))"
+    asked = {"experiments": [{"opening": opening, "toolkits": ["learn"]}]}
+
+    def experimenting(call):
+        return json.dumps(asked) if "You design" in call.system and len(call.messages) == 1 else respond(call)
+
+    with Provider(experimenting) as provider:
+        config = config_for(provider, tmp_path, monkeypatch, search=SEARCH, proposer={"experiments": 1})
+        search(store, config, task=task_from_items(blotches()))
+    assert any("In folds of 24 labelled items, the learner is right on 100%" in call.text for call in provider.calls)
