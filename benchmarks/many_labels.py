@@ -1,8 +1,8 @@
 """A search that learns from ever more labelled pictures, and one whose labels are shuffled and whose photos are copied.
 
-python -m benchmarks.many_labels 1000 5000
+python -m benchmarks.many_labels shuffled 1000 5000
 
-The reasoner is scripted. The encoder has random weights and four patches, so that it costs next to nothing while its
+The reasoner is scripted. The encoder has random weights and 16 patches, so that it costs next to nothing while its
 features are as wide as SigLIP's: a real one adds a fixed time for each picture.
 """
 
@@ -69,10 +69,9 @@ def search(folder, encoder, count, is_shuffled=False):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        shape = transformers.Dinov2Config(num_hidden_layers=3, mlp_ratio=1, patch_size=112)
+        shape = transformers.Dinov2Config(num_hidden_layers=3, mlp_ratio=1, patch_size=56)
         transformers.set_seed(0)
         transformers.Dinov2Model(shape).save_pretrained(encoder := Path(scratch, "encoder"))
         (encoder / "preprocessor_config.json").write_text('{"image_mean": [0.5, 0.5, 0.5], "image_std": [1, 1, 1]}')
-        search(Path(scratch, "shuffled"), encoder, 200, is_shuffled=True)
-        for count in map(int, sys.argv[1:]):
-            search(Path(scratch, str(count)), encoder, count)
+        for name in sys.argv[1:]:
+            search(Path(scratch, name), encoder, 200 if name == "shuffled" else int(name), name == "shuffled")

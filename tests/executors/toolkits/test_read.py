@@ -3,6 +3,7 @@
 import asyncio
 import json
 import multiprocessing
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -145,6 +146,7 @@ def test_a_ring_round_one_character_gives_it_alone(result):
 
 def test_a_process_that_has_read_can_still_fork(result):
     result("read_text(image_1)", Image.new("RGB", (64, 64), "tan"))
+    time.sleep(2)  # Until the networks' threads have stopped spinning, and sleep.
     (child := multiprocessing.get_context("fork").Process(target=int)).start()
     child.join(30)
     child.kill()
