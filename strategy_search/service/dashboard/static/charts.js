@@ -79,7 +79,7 @@ const FIGURES = {
     const traces = [{ name: "curve", x: points.map(([x]) => x), y: points.map(([, y]) => y), mode: "lines", line: { color: colour.accent }, hovertemplate, cliponaxis: false }];
     if (chosen?.items) {
       const text = [`threshold ${chosen.threshold.toFixed(2)}`];
-      const look = { marker: { color: colour.accent, size: 11 }, textposition: chosen.share > 0.5 ? "top left" : "top right", textfont: { color: colour.text } };
+      const look = { marker: { color: colour.accent, size: 11 }, textposition: chosen.share > 0.5 ? "bottom left" : "top right", textfont: { color: colour.text } };
       traces.push({ name: "chosen", x: [chosen.share], y: [chosen.accuracy], text, mode: "markers+text", hovertemplate, cliponaxis: false, ...look });
     }
     const lowest = Math.min(0.9, chosen?.wanted ?? 1, ...points.map(([, y]) => y));
