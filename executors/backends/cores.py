@@ -16,19 +16,22 @@ _changing = threading.Lock()
 
 def on_a_core_each(work: Callable[[T], R], pictures: Sequence[T], device: str = "cpu") -> list[R]:
     """They go in turn on an accelerator, and where they are so few that most cores would wait."""
-    cores, infer = torch.get_num_threads(), torch.inference_mode()(work)
-    are_spread = device == "cpu" and 2 * len(pictures) > max(cores, 2)
-    return list((_threads(cores).map if are_spread else map)(infer, pictures))
+    with _changing:
+        cores = torch.get_num_threads()
+        each = _threads(cores).map if device == "cpu" and 2 * len(pictures) > max(cores, 2) else map
+    return list(each(torch.inference_mode()(work), pictures))
 
 
 @cache
 def _threads(cores: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores, "core", _keep_to_one_core)
+    """Limiting a thread also sets the number that later ones begin with, so all start now, and that is put back."""
+    threads, all_limited = ThreadPoolExecutor(cores, "core"), threading.Barrier(cores)
 
-
-def _keep_to_one_core() -> None:
-    with _changing, ThreadPoolExecutor(1) as other:
-        usual = torch.get_num_threads()
+    def keep_to_one_core(_: int) -> None:
+        torch.get_num_threads()  # A thread's first use of torch would undo the limit.
         torch.set_num_threads(1)
-        # That also set the number that later threads begin with, which another thread can put back without us.
-        other.submit(torch.set_num_threads, usual).result()
+        all_limited.wait()
+
+    list(threads.map(keep_to_one_core, range(cores)))
+    torch.set_num_threads(cores)
+    return threads

@@ -11,10 +11,12 @@ def test_many_get_a_core_each_and_the_rest_of_the_process_keeps_its_threads():
 
     before = torch.get_num_threads()
     try:
-        torch.set_num_threads(3)
-        assert on_a_core_each(threads, range(9)) == [(number, 1) for number in range(9)]
-        assert on_a_core_each(threads, [0]) == [threads()] == [(0, 3)]
-        with ThreadPoolExecutor(1) as later:
-            assert later.submit(threads).result() == (0, 3)
+        # Each count starts new threads, and work this quick can be over before the last of them has begun.
+        for cores in range(2, 24):
+            torch.set_num_threads(cores)
+            assert on_a_core_each(threads, range(cores)) == [(number, 1) for number in range(cores)]
+            with ThreadPoolExecutor(1) as later:
+                assert later.submit(threads).result() == (0, cores)
+            assert on_a_core_each(threads, [0]) == [threads()] == [(0, cores)]
     finally:
         torch.set_num_threads(before)
