@@ -12,7 +12,7 @@ from strategy_search.kernel.item import Item
 from strategy_search.metrics.literals import literal, objects_in
 from strategy_search.metrics.metric import Grade, RuleMetric
 from strategy_search.metrics.reading import whole_answer
-from strategy_search.metrics.values import is_same
+from strategy_search.metrics.values import is_blank, is_same
 
 Place = tuple[str | int, ...]
 """The keys and list positions that lead to a value."""
@@ -82,7 +82,10 @@ def has_field(record: dict[str, Any], name: str) -> bool:
 
 def _checked(said: Any, gold: Any, same: Callable[[str, str], bool], place: Place = ()) -> Iterator[tuple[Place, str]]:
     """Each of the gold's values, with what is wrong with the reply's, or "" if nothing is."""
-    if isinstance(gold, dict) and gold:
+    if isinstance(said, list) and len(said) == 1 and not isinstance(gold, list):
+        # Donut's golds drop the list round a lone entry, such as a receipt's one line.
+        yield from _checked(said[0], gold, same, place)
+    elif isinstance(gold, dict) and gold:
         for key, value in gold.items():
             yield from _checked(field_of(said, key), value, same, (*place, key))
     elif isinstance(gold, list) and gold:
@@ -90,7 +93,8 @@ def _checked(said: Any, gold: Any, same: Callable[[str, str], bool], place: Plac
         for at, value in enumerate(gold):
             yield from _checked(entries[at] if entries[at:] else None, value, same, (*place, at))
         yield from (((*place, at), "is one too many") for at in range(len(gold), len(entries)))
-    elif same(text_of(said), text_of(gold)):
+    # Constrained output has only null to offer where a gold among numbers says "N/A".
+    elif (said is None and is_blank(text_of(gold))) or same(text_of(said), text_of(gold)):
         yield place, ""
     else:
         yield place, f"is {text_of(said)[:60]!r}, not {text_of(gold)[:60]!r}" if text_of(said) else "is missing"

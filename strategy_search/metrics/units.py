@@ -18,6 +18,7 @@ _UNITS = """
     milligram mg, gram g 克, kilogram kilo kg 千克 公斤, tonne t, ton, pound lb, ounce oz,
     millilitre milliliter ml 毫升, litre liter l 升, gallon gal, cup, degree deg ° 度, °c celsius, °f fahrenheit,
     radian rad, kelvin, volt v, amp ampere, ohm ω, watt w, kilowatt kw, kwh, joule j, newton n, hertz hz, psi, bar,
+    mbar, hpa, mpa, atm, mmhg, inhg, kgf/cm kg/cm, milliamp ma, millivolt mv, kilovolt kv, l/min lpm, decibel db,
     pascal pa, kpa, calorie cal, kcal, mol mole, cent, percent %, time
 """
 _NAMES = {spelling: unit.split()[0] for unit in _UNITS.split(",") for spelling in unit.split()}
@@ -44,12 +45,17 @@ def grade_measure(reply: str, gold: tuple[Decimal, str], question: str) -> Grade
     number, (value, unit) = read_number(reply, question), gold
     if number is None:
         return Grade(0.0, None, "No single number could be read.")
-    text = with_plain_numerals(answer_text(reply)).casefold()
+    if other := other_unit(answer_text(reply), number, unit):
+        return Grade(0.0, f"{written(number)} {other}", f"The unit should be {unit}.")
+    return Grade(float(number == value), f"{written(number)} {unit}", how_far_off(number, value))
+
+
+def other_unit(said: str, number: Decimal, unit: str) -> str:
+    """The unit in which the text gives this number, if that is not `unit`."""
+    text = with_plain_numerals(plain(said)).casefold()
     following = (_UNIT.match(text, found.end()) for found in NUMERAL.finditer(text) if value_in(found) == number)
     named = [_spelling(found) for found in following if found and not _is_prose(found)]
-    if named and unit not in named:
-        return Grade(0.0, f"{written(number)} {named[-1]}", f"The unit should be {unit}.")
-    return Grade(float(number == value), f"{written(number)} {unit}", how_far_off(number, value))
+    return named[-1] if named and unit not in named else ""
 
 
 def _is_prose(unit: re.Match[str]) -> bool:

@@ -17,7 +17,7 @@ from strategy_search.metrics.units import measure_in
 _BLANKS = {"", "none", "null", "nil", "nan", "n/a", "-", "--", "unknown", "not available", "not found", "not visible"}
 # A leading zero makes a code, not a quantity: 0042 is not 42. So do letters before a bare run, as in the plate RM 123.
 _QUANTITY = re.compile(r"[-+]?(?:0|[1-9]\d*|0\d(?=\.))(?:\.\d+)?(?:[eE][-+]\d+| ?%)?")
-_LETTERED = re.compile(r"[A-Za-z]+[ -]?\d+|\d+ ?(?!USD|EUR|GBP)[A-Z]+|\d+ pounds?")
+_LETTERED = re.compile(r"\d*[A-Za-z]{2,}[ -]?\d+|[A-Za-z][ -]?\d+|\d+ ?(?!USD|EUR|GBP)[A-Z]+|\d+ pounds?")
 
 
 def is_same(said: str, gold: str, tolerance: float = 0, question: str = "", day_first: object = None) -> bool:
@@ -32,7 +32,8 @@ def is_same(said: str, gold: str, tolerance: float = 0, question: str = "", day_
     if is_number(gold):
         return is_near(number_in(said), said, gold, tolerance)
     if measure := measure_in(gold, question):
-        return measure == (measure_in(said, question) or (parse_number(said), measure[1]))
+        number, unit = measure_in(said, question) or (parse_number(said), measure[1])
+        return number is not None and unit == measure[1] and abs(number - measure[0]) <= Decimal(str(tolerance))
     if (truth := truth_of(gold)) is not None:
         return truth_of(said.lower()) is truth
     if is_maths(formula := with_plain_numerals(gold)) and are_equal(formula, with_plain_numerals(said)):
@@ -46,13 +47,13 @@ def is_same_text(said: str, gold: str) -> bool:
     if not (gold.isupper() and re.search(r"\d", gold)):
         return ours == theirs
     # B-AB 12 and BA-B 12 are different plates, though either may be written BAB12.
-    groups = [re.findall(r"\d+|[^\d\s-]+", text) for text in (ours, theirs)]
+    groups = [re.findall(r"\d+|[^\d\s·•-]+", text) for text in (ours, theirs)]
     return groups[0] == groups[1] or "".join(groups[0]) == theirs or "".join(groups[1]) == ours
 
 
 def is_near(number: Decimal | None, said: str, gold: str, tolerance: float = 0) -> bool:
     """Whether the number that was read out of `said` is the gold's, in no other currency."""
-    if number is None or (wanted := parse_number(gold)) is None or has_other_currency(said, gold):
+    if number is None or (wanted := number_in(gold)) is None or has_other_currency(said, gold):
         return False
     # 125.000 is a thousand times more beside some currencies, but it is still a right copy of 125.000.
     copied = re.search(r"\d+\.\d{3}\b", gold)
@@ -87,8 +88,10 @@ def is_quantity(answer: str) -> bool:
 
 
 def is_number(answer: str) -> bool:
-    """A quantity, or a formula that comes to one."""
-    return is_quantity(answer) or (is_maths(with_plain_numerals(plain(answer))) and parse_number(answer) is not None)
+    """A quantity, or a formula that comes to one. PI 2599 is a plate."""
+    if is_quantity(answer):
+        return True
+    return not answer.isupper() and is_maths(with_plain_numerals(plain(answer))) and parse_number(answer) is not None
 
 
 def is_maths(notation: str) -> bool:

@@ -71,6 +71,10 @@ SPELLINGS = {
     "A BC 123": (["A-BC 123", "ABC123"], ["BC 123", "AB C 123"]),
     "RM 1234": (["RM1234"], ["1234"]),
     "MAR 1234": (["MAR1234"], ["1234 MAR"]),
+    "PI 25995": (["PI 25995", "PI25995"], ["25995"]),
+    "73TJR6": (["73-TJR-6"], ["736"]),
+    "皖A12345": (["皖A·12345"], ["A12345"]),
+    "0.45 MPa": (["0.45", "0,45 MPa"], ["0.45 bar"]),
     "Boeing 747": (["a Boeing 747"], ["747"]),
     "0042": (["0042"], ["42"]),
 }
@@ -163,3 +167,27 @@ def test_each_field_has_a_score_and_can_be_matched_alone():
     assert set(field_scores(None, gold).values()) == {0}
     item = Item(id="1", question="?", answer=gold)
     assert [name for name in ("total", "date", "tags", "other") if matches("RM12.50", item, name)] == ["total"]
+
+
+@pytest.mark.parametrize(("said", "score"), [("4.3", 1), ("4,1 bar", 1), ("4.4 bar", 0), ("4.2 psi", 0), ("high", 0)])
+def test_a_tolerance_holds_for_a_gold_with_a_unit(said, score):
+    item = Item(id="1", question="What does the dial read?", answer="4.2 bar")
+    number = metric_for([item], tolerance=0.1)
+    assert number.name == "number" and number.gold_fault(item) is None
+    assert grade(number, f"<answer>{said}</answer>", item.answer).score == score
+    assert grade(number, said, item.answer, is_final=True).score == score
+    assert field_scores(json.dumps({"dial": said}), '{"dial": "4.2 bar"}', tolerance=0.1) == {"dial": score}
+
+
+@pytest.mark.parametrize(
+    ("said", "gold", "score"),
+    [
+        ([{"name": "Tea", "count": 2}], {"name": "Tea", "count": 2}, 1),
+        ([{"name": "Tea"}, {"name": "Pie"}], {"name": "Tea"}, 0),
+        (None, "N/A", 1),
+        (0, "N/A", 0),
+        (None, 0, 0),
+    ],
+)
+def test_a_lone_entry_and_a_blank_may_be_written_either_way(said, gold, score):
+    assert grade("fields", json.dumps({"menu": said}), json.dumps({"menu": gold})).score == score
