@@ -57,7 +57,8 @@ class MissingFile(BadInput):
 @lru_cache(1024, typed=True)  # It is asked for every cell.
 def column_key(name: object) -> str:
     """One spelling for "Image Path", " image-path" and "IMAGE_PATH"."""
-    return "" if name is None else re.sub(r"[\s_-]+", "_", str(name).strip("\ufeff").strip().casefold())
+    text = "" if name is None else unicodedata.normalize("NFC", str(name))
+    return re.sub(r"[\s_-]+", "_", text.strip("\ufeff").strip().casefold())
 
 
 def text_of(value: object, name: str) -> str:

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
 
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Split
@@ -18,6 +18,8 @@ _SPLIT_WORDS: dict[str, Split] = {**SPLITS, "eval": "dev", "evaluation": "dev"}
 _SPLIT_FOLDER = re.compile(rf"(?:\w+[-_ ])?({'|'.join(_SPLIT_WORDS)})(?:[-_ ]?(?:set|data|images|split|\d+))?")
 PICTURE_FOLDER = re.compile(r"(?:jpeg|png|raw|rgb|train|test)?[-_ ]?(?:images?|imgs?|photos|pictures)", re.IGNORECASE)
 _ANNOTATION_FOLDER = re.compile(r"segmentation.*|annotations?|(?:.*[-_ ])?(?:masks?|labels?|gt|ground_?truth)", re.I)
+_MASK_ENDING = re.compile(r"[-_ ](?:mask|gt|label|seg(?:mentation)?)(?:[-_ ]\d+)?$", re.IGNORECASE)
+_MASK_FOLDER = re.compile(r"masks?|labels?|annotations?|gt|ground[-_ ]?truth", re.IGNORECASE)
 _NEEDS_ANSWERS = (
     "A search needs the right answers: sort the pictures into a folder for each answer, or list them with their "
     "answers in a file such as items.csv"
@@ -64,7 +66,7 @@ def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
     start = _wrappers(pictures)
     inner = {parts: _without_doubled_split(parts[start:]) for parts in pictures}
     has_split_level = _is_split_level(list(inner.values()))
-    level = int(has_split_level)
+    level = 1 + _wrappers([path[1:] for path in inner.values()]) if has_split_level else 0
     placed = {
         parts: split_named(path[0] if has_split_level else path[1])
         for parts, path in inner.items()
@@ -73,7 +75,9 @@ def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
     unlabelled = _unlabelled({(inner[parts][level], split) for parts, split in placed.items()})
     outside = [parts for parts in pictures if parts not in placed]
     no_class = [parts for parts in placed if inner[parts][level] in unlabelled]
-    placed = {parts: split for parts, split in placed.items() if inner[parts][level] not in unlabelled}
+    masks = _masks({parts: inner[parts][level:] for parts in placed})
+    unused = {*no_class, *masks}
+    placed = {parts: split for parts, split in placed.items() if parts not in unused}
     classes = {name: text_of(name, "a folder's name") for name in {inner[parts][level] for parts in placed}}
     if len(classes) < 2:
         held = f"{len(pictures):,} pictures, but not in two or more class folders" if pictures else "no pictures"
@@ -94,13 +98,28 @@ def class_folders(folder: Path) -> tuple[list[Row], list[str]]:
     left_out = {
         "Pictures outside the class folders are left out": outside,
         f"{some_of(sorted(unlabelled))} is no class, so its {len(no_class):,} pictures are left out": no_class,
+        "Masks are left out": masks,
         "Files that are not pictures are left out": [parts for parts in others if len(parts) > start + level + 1],
         "Pictures in deeper folders take the class of the folder above them": [
-            parts for parts, named in placed.items() if len(inner[parts]) > 2 + bool(named)
+            parts for parts, named in placed.items() if len(inner[parts]) > 2 + (level or bool(named))
         ],
     }
     notes += [f"{what}: {some_of(['/'.join(one) for one in files])}." for what, files in left_out.items() if files]
     return rows, notes
+
+
+def _masks(from_class: Mapping[Parts, Parts]) -> list[Parts]:
+    """`1_mask.png` or `masks/1.png` in the class of a picture `1`, and `1.png` where most JPEGs have such a twin."""
+    jpegs = {PurePath(*parts).with_suffix(".png") for parts in from_class if parts[-1].endswith((".jpg", ".jpeg"))}
+    twins = {parts for parts in from_class if PurePath(*parts) in jpegs}
+    marked, names = twins if 2 * len(twins) > len(jpegs) else set(), {}
+    for parts, (label, *folders, file) in from_class.items():
+        stem, endings = _MASK_ENDING.subn("", PurePath(file).stem)
+        names[parts] = label, stem
+        if endings or any(map(_MASK_FOLDER.fullmatch, folders)):
+            marked.add(parts)
+    photos = {name for parts, name in names.items() if parts not in marked}
+    return [parts for parts, name in names.items() if parts in marked and name in photos]
 
 
 def _unlabelled(placed: set[tuple[str, Split | None]]) -> set[str]:

@@ -1,5 +1,6 @@
 """The user's own items, from files, from folders or from Python."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.labels import NONE, LabelSet
 from strategy_search.metrics.phrases import normalise
+from strategy_search.metrics.units import measure_in
 from strategy_search.metrics.values import is_quantity
 from strategy_search.tasks.cells import Cells, column_key, list_of, text_of
 from strategy_search.tasks.choices import MAX_CLASSES, in_order, metric_for_classes
@@ -21,6 +23,9 @@ from strategy_search.tasks.golds import is_placeholder
 from strategy_search.tasks.listings import Listing, listing_at, table_in
 from strategy_search.tasks.rows import Row, rewritten
 from strategy_search.tasks.units import grouped
+
+_CODE = re.compile(r"(?=.*\d)[^a-z]+")
+_MOST_CODES = 26
 
 
 def own_listings(paths: Sequence[Path], reader_for: Callable[[Path], ItemReader]) -> list[Listing]:
@@ -138,9 +143,11 @@ def _classes(listing: Listing) -> set[str]:
             if not (is_placeholder(label) and row.cells.get("split") == "test"):
                 labels[label] += 1
     names = labels.keys() - {""}
-    if declared or all(is_quantity(name) or is_placeholder(name) for name in names):
+    if declared or all(is_quantity(name) or measure_in(name, "") or is_placeholder(name) for name in names):
         return declared
-    are_classes = 1 < len(names) <= min(MAX_CLASSES, labels.total() // 2)
+    # A plate or a meter's reading comes again too, in each frame of a film.
+    most = _MOST_CODES if all(map(_CODE.fullmatch, names)) else MAX_CLASSES
+    are_classes = 1 < len(names) <= min(most, labels.total() // 2)
     listing.read.remarks["label"] = (
         f"The {len(names)} values of `label` are offered as choices. To keep them from the model, call it `answer`."
         if are_classes

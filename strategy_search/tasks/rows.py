@@ -19,7 +19,7 @@ from strategy_search.kernel.pictures import Picture
 from strategy_search.metrics import Metric, doubt_about, is_multiple_choice, metric_for, metric_named
 from strategy_search.metrics.dates import date_order
 from strategy_search.metrics.values import is_quantity
-from strategy_search.tasks.cells import Cells, MissingFile
+from strategy_search.tasks.cells import Cells, MissingFile, text_of
 from strategy_search.tasks.choices import OFFER
 from strategy_search.tasks.copies import Look, look_of
 from strategy_search.tasks.findings import TaskProblem, some_of
@@ -223,7 +223,7 @@ def build_task(
 
 def _reject_what_asks_nothing(survey: _Survey, question: str | None) -> None:
     """The question for all pictures is not paid for where there is none, as in a row that only sums the others."""
-    common, items = (question or "").strip(), survey.items.values()
+    common, items = text_of(question, "question"), survey.items.values()
     bare = {item.id for item in items if not item.images and item.question.partition(OFFER)[0] == common}
     if len(bare) == len(items) > 1 and len({item.choices for item in items}) == 1:
         cure = 'Name them in an `image` column, or map yours in the config: [task] columns = { images = "your column" }'

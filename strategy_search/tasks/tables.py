@@ -162,9 +162,9 @@ def json_rows(path: Path, document: object) -> Iterator[Row]:
     """The rows of a JSON list, which may stand under a key such as `items`."""
     if isinstance(document, dict):
         lists = (rows for name, rows in document.items() if column_key(name) in _JSON_LISTS and isinstance(rows, list))
-        document = next(lists, [document])
+        document = next(lists, None if any(map(looks_like_picture, document)) else [document])
     if not isinstance(document, list):
-        raise BadInput(f"{path.name} should hold a list of items")
+        raise BadInput(f'{path.name} should hold a list of items, such as [{{"image": "1.jpg", "answer": 4.2}}]')
     check_row_count(len(document), path.name)
     for number, value in enumerate(document, start=1):
         yield _record(f"{path.name} item {number}", value)

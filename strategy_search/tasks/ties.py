@@ -7,13 +7,13 @@ from pathlib import PurePosixPath
 
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.tasks.copies import Copies, Look, copies_among
+from strategy_search.tasks.fields import SPLITS
 from strategy_search.tasks.kept import once
 from strategy_search.tasks.task import Entry
 
 _ROBOFLOW = re.compile(r"(.+)[._]rf[._][0-9a-zA-Z]{20,32}")
 _EDITS = r"aug(?:mented)?|[hv]?flip(?:ped)?|rot(?:ated?)?|mirror(?:ed)?|crop(?:ped)?|blur(?:red)?|noisy?|bright|copy"
 _EDITED = re.compile(rf"(?:aug(?:mented)?[-_]\d*[-_]?)?(.+?)(?:[-_ ]+(?:{_EDITS})[-_ ]?\d*)*", re.IGNORECASE)
-_SPLIT_FOLDERS = ("train", "valid", "val", "test")
 _MOST_EDITS = 50
 """More files of one name are not one photo, but a phone that calls them all `image.jpg`."""
 
@@ -39,7 +39,7 @@ def _sources(file_names: Mapping[str, str]) -> dict[str, str]:
     """Roboflow's `NAME_jpg.rf.HASH.jpg`, and `NAME_flip.jpg` or `aug_NAME.jpg` where there is also a `NAME.jpg`."""
     paths = {item: PurePosixPath(name.replace("\\", "/")) for item, name in file_names.items() if name}
     # Class folders each number their files from 1.
-    names = {item: ("" if p.parent.name in _SPLIT_FOLDERS else p.parent.name, p.stem) for item, p in paths.items()}
+    names = {item: ("" if p.parent.name.lower() in SPLITS else p.parent.name, p.stem) for item, p in paths.items()}
     plain, marked = set(names.values()), set()
     sources: dict[str, tuple[str, str]] = {}
     for item, (folder, stem) in names.items():

@@ -56,7 +56,9 @@ def _answer(cells: Cells) -> object:
     by_fields = _by_fields(cells, "predicted")
     if not (isinstance(corrected, dict) and isinstance(predicted, dict) and isinstance(by_fields, dict)):
         return cells["answer"]
-    return corrected | {name: value for name, value in by_fields.items() if value != predicted.get(name)}
+    # A field that was edited in `answer` stands, since a spreadsheet may have respelt the old value in its column.
+    edited = {name: value for name, value in by_fields.items() if value != predicted.get(name)}
+    return corrected | {name: value for name, value in edited.items() if corrected.get(name) == predicted.get(name)}
 
 
 def _by_fields(cells: Cells, whole: str) -> object:
@@ -67,6 +69,8 @@ def _by_fields(cells: Cells, whole: str) -> object:
         return cells.get("fields") or cells.get("answer")
     for column in columns:
         name, value = spellings.get(column, column.removeprefix(_FIELD)), label_of(cells, column)
+        if value.isdigit() and value == str(fields.get(name)).lstrip("0"):
+            continue  # A spreadsheet drops a code's leading zeros.
         if value.startswith(("[", "{")) or (name in fields and not isinstance(fields[name], str)):
             value = parsed(value)
         if value != "" or name in fields:

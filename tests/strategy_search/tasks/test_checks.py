@@ -232,3 +232,33 @@ def test_an_edit_counts_as_a_check_whichever_column_it_is_in(tmp_path):
     assert [list(json.loads(answer).values()) for answer in answers(task)] == [["B", 3], ["A", 4], ["B", 4]]
     # With nothing else to test on, they are split like any items.
     assert {entry.split for entry in task.entries} == {None} and "speaks only of such rows" in " ".join(task.warnings)
+
+
+def test_a_spreadsheets_respelling_undoes_no_correction(tmp_path):
+    was = {"date": "2024-03-25", "number": "0042"}
+    row = {"answer": json.dumps(was), "predicted": json.dumps(was), "accepted": False, "checked": "x"}
+    row |= {"answer.date": "25/03/2024", "answer.number": "42"}
+    rows = [row | {"images": "1.png"}, row | {"images": "2.png", "answer": json.dumps(was | {"date": "2024-08-25"})}]
+    task = loaded(write_jsonl(pictures_at(tmp_path, ["1.png", "2.png"]) / "out.jsonl", rows))
+    assert [[*json.loads(one).values()] for one in answers(task)] == [["25/03/2024", "0042"], ["2024-08-25", "0042"]]
+
+
+@pytest.mark.parametrize(
+    ("label", "count", "are_classes"),
+    [("AB {:04}", 30, False), ("{:05}", 30, False), ("{}.5 bar", 4, False), ("D{:02}", 4, True), ("kind {}", 30, True)],
+)
+def test_plates_and_readings_that_come_again_are_not_given_away(label, count, are_classes, tmp_path):
+    rows = [{"image": "1.png", "label": label.format(number // 2)} for number in range(2 * count)]
+    task = loaded(write_jsonl(pictures_at(tmp_path, ["1.png"]) / "items.jsonl", rows))
+    assert (label.format(1) in task.load([task.entries[0].id])[0].prompt) == are_classes
+
+
+def test_accents_and_spaces_in_the_settings_are_read_as_a_cells_are(tmp_path):
+    table = write(tmp_path / "items.csv", "part,Größe\n1,a\n2,b\n")
+    with pytest.raises(TaskProblem, match="no column holds the pictures"):
+        loaded(table, question="Quelle taille\xa0?", columns={"answer": "Gro\u0308ße"})
+
+
+def test_json_that_is_keyed_by_picture_is_shown_the_form_to_take(tmp_path):
+    with pytest.raises(BadInput, match="should hold a list of items, such as"):
+        loaded(write(tmp_path / "readings.json", '{"1.jpg": 4.2, "2.jpg": 0.5}'))

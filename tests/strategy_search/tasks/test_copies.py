@@ -13,7 +13,7 @@ from strategy_search.running.seen import Seen, marks_in_export
 from strategy_search.tasks import TaskSettings, load_task, rows, task_from_items
 from strategy_search.tasks.checks import findings_in
 from strategy_search.tasks.units import independent_units
-from tests.support.layouts import photo, picture, write
+from tests.support.layouts import photo, picture, write, write_jsonl
 
 SAVES = {
     "smaller": lambda image: saved(image.resize((160, 120))),
@@ -86,6 +86,16 @@ def test_names_tell_the_edits_of_one_photo(tmp_path):
         write(tmp_path / name, picture(number))
     found = independent_units(load_task(str(tmp_path), settings=TaskSettings(question="?")).entries)
     assert [list(map(found.get, names)).index(found[name]) for name in names] == [0, 0, 2, 3, 3, 3, 6, 7, 8]
+
+
+@pytest.mark.parametrize("column", ["image", "image_1"])
+def test_names_tell_edits_across_the_folders_of_splits(column, tmp_path):
+    names = [f"{split}/7_jpg.rf.{str(n) * 32}.png" for n, split in enumerate(("Train", "validation", "other"))]
+    for number, name in enumerate(names):
+        write(tmp_path / name, picture(number))
+    listed = [{"id": name, column: name, "question": "?", "answer": "a"} for name in names]
+    found = independent_units(load_task(str(write_jsonl(tmp_path / "items.jsonl", listed))).entries)
+    assert found[names[0]] == found[names[1]] != found[names[2]]
 
 
 def test_a_groups_name_counts_only_in_related_data():

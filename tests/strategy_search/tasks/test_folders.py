@@ -85,3 +85,31 @@ def test_what_a_folder_lacks_is_named(tmp_path):
         loaded(pictures_at(tmp_path, "1.png", "2.png"))
     with pytest.raises(BadInput, match="--question"):
         load_task(str(pictures_at(tmp_path, "cat/1.png", "dog/1.png")))
+
+
+@pytest.mark.parametrize(
+    ("photo", "mask"),
+    [
+        ("{}/1.png", "{}/1_mask.png"),
+        ("{}/Part1.jpg", "{}/Part1_label.bmp"),
+        ("{}/Imgs/1.jpg", "{}/Imgs/1.png"),
+        ("{}/images/1.png", "{}/masks/1.png"),
+        ("train/{}/1.png", "train/{}/Label/1_label.png"),
+    ],
+)
+def test_a_mask_in_a_class_folder_is_no_item(photo, mask, tmp_path):
+    photos, masks = ([pattern.format(name) for name in ("crack", "dent")] for pattern in (photo, mask))
+    task = loaded(pictures_at(tmp_path, *photos, *masks))
+    assert [entry.id for entry in task.entries] == photos
+    assert f"Masks are left out: {', '.join(masks)}." in task.warnings
+
+
+def test_pictures_that_only_sound_like_masks_are_items(tmp_path):
+    names = ["mask/1_mask.jpg", "mask/2.jpg", "mask/2.png", "no_mask/1.jpg", "no_mask/label/3.jpg"]
+    assert [entry.id for entry in loaded(pictures_at(tmp_path, *names)).entries] == names
+
+
+def test_a_lone_folder_between_splits_and_classes_is_passed_over(tmp_path):
+    expected = [(name, split) for split in ("test", "train") for name in ("crazing", "patches")]
+    task = loaded(pictures_at(tmp_path, *(f"{split}/images/{name}/1.png" for name, split in expected)))
+    assert [(entry.answer, entry.split) for entry in task.entries] == expected and not task.warnings
