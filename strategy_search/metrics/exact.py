@@ -16,7 +16,7 @@ from strategy_search.metrics.numeric import Number
 from strategy_search.metrics.phrases import WAVERING, normalise, read_phrase, words
 from strategy_search.metrics.reading import announced, answer_text, plain
 from strategy_search.metrics.truth import TRUTH, read_truth
-from strategy_search.metrics.units import grade_measure, measure_in
+from strategy_search.metrics.units import measure_in
 from strategy_search.metrics.values import is_number, is_same, is_same_text, truth_of
 
 _BOUND = re.compile(r"\b(?:before|after|until|since|between|from|past|to|by)\b", re.IGNORECASE)
@@ -28,8 +28,11 @@ class Exact(RuleMetric):
     def compare(self, item: Item, reply: str) -> Grade:
         if item.choices:
             return Choice().compare(item, reply)
-        if grade := None if is_moment(plain(item.answer)) else _as_a_number(item, reply):
-            return grade
+        if not is_moment(plain(item.answer)):
+            if is_code(item.answer):
+                return grade_code(reply, item.answer, item.question)
+            if is_number(item.answer) or measure_in(item.answer, item.question):
+                return Number().compare(item, reply)
         gold = normalise(item.answer)
         answer = _read(reply, item.question, gold)
         is_right = answer == gold or _means_the_same(item, reply, answer)
@@ -45,16 +48,6 @@ class Exact(RuleMetric):
 
     def fault(self, item: Item) -> str | None:
         return Choice().fault(item) if item.choices else None
-
-
-def _as_a_number(item: Item, reply: str) -> Grade | None:
-    if is_code(item.answer):
-        return grade_code(reply, item.answer, item.question)
-    if is_number(item.answer):
-        return Number().compare(item, reply)
-    if measure := measure_in(item.answer, item.question):
-        return grade_measure(reply, measure, item.question)
-    return None
 
 
 def _means_the_same(item: Item, reply: str, phrase: str | None) -> bool:

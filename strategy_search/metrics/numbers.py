@@ -72,10 +72,6 @@ def read_number(reply: str, question: str = "") -> Decimal | None:
     return Decimal(0) if number is None and _says_none(answer_text(reply), question) else number
 
 
-def how_far_off(number: Decimal, gold: Decimal) -> str:
-    return "" if number == gold else f"Too {'high' if number > gold else 'low'} by {float(abs(number - gold)):g}."
-
-
 def _prepared(text: str, question: str, given: set[Decimal | None]) -> str:
     """The text with each formula worked out, and without the numbers that are bounds, denied or no counts."""
     text = _MONEY_SCALE.sub(lambda money: f"{money[1]} {'million' if money[2] == 'M' else 'billion'}", text)

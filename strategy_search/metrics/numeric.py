@@ -9,11 +9,11 @@ from typing import Self
 
 from strategy_search.kernel.item import Item
 from strategy_search.metrics.metric import Grade, RuleMetric
-from strategy_search.metrics.numbers import how_far_off, read_number
-from strategy_search.metrics.numerals import parse_number, written
+from strategy_search.metrics.numbers import read_number
+from strategy_search.metrics.numerals import written
 from strategy_search.metrics.reading import answer_text
 from strategy_search.metrics.units import measure_in, other_unit
-from strategy_search.metrics.values import has_other_currency, is_near, number_in
+from strategy_search.metrics.values import has_other_currency, is_near, is_number, number_in
 
 _UNREAD = "No single number could be read. A bound, a range or a choice of numbers does not count."
 _DECIMAL_COMMA = re.compile(r"\d,(?:\d\d?|\d{4,})(?![\d.,])|\b0,\d|\d\.\d{3},")
@@ -47,20 +47,21 @@ class Numeric(RuleMetric):
                 f"the answer {item.answer!r} has two readings, as {self.decimal_comma!r} has a decimal comma. "
                 "Write it with no mark for thousands, and with other than three decimals"
             )
-        if number_in(item.answer) is not None:
+        if number_in(item.answer, item.question) is not None:
             return None
         return f"the answer {item.answer[:60]!r} is not a number such as 12 or 3.5. For text, use --metric exact"
 
     def _graded(self, item: Item, number: Decimal | None, said: str) -> Grade:
-        if number is None or (gold := number_in(item.answer)) is None:
+        if number is None or (gold := number_in(item.answer, item.question)) is None:
             return Grade(self.worst(item), None, _UNREAD)
         if has_other_currency(said, item.answer):
             return Grade(self.worst(item), said[:200], "It is in another currency.")
-        measure = measure_in(item.answer, "") if parse_number(item.answer) is None else None
+        measure = None if is_number(item.answer) else measure_in(item.answer, item.question)
         if measure and (other := other_unit(said, number, measure[1])):
             return Grade(self.worst(item), f"{written(number)} {other}", f"The unit should be {measure[1]}.")
         score = self.score(item, number, gold, said)
-        return Grade(score, written(number), "" if self.merit(item, score) == 1 else how_far_off(number, gold))
+        off = f"Too {'high' if number > gold else 'low'} by {float(abs(number - gold)):g}."
+        return Grade(score, written(number), "" if self.merit(item, score) == 1 else off)
 
 
 class Number(Numeric):
@@ -69,7 +70,7 @@ class Number(Numeric):
     name = "number"
 
     def score(self, item: Item, number: Decimal, gold: Decimal, said: str) -> float:
-        return float(is_near(number, said, item.answer, self.tolerance))
+        return float(is_near(number, said, item.answer, self.tolerance, item.question))
 
 
 class Smape(Numeric):

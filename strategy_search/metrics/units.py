@@ -3,11 +3,9 @@
 import re
 from decimal import Decimal
 
-from strategy_search.metrics.metric import Grade
-from strategy_search.metrics.numbers import how_far_off, read_number
-from strategy_search.metrics.numerals import NUMERAL, value_in, with_plain_numerals, written
+from strategy_search.metrics.numerals import NUMERAL, value_in, with_plain_numerals
 from strategy_search.metrics.phrases import words
-from strategy_search.metrics.reading import answer_text, plain
+from strategy_search.metrics.reading import plain
 
 _UNITS = """
     year yr y 年 岁, month mo 个月, week wk 周, day 天, hour hr h 小时, minute min 分钟,
@@ -39,15 +37,6 @@ def measure_in(answer: str, question: str) -> tuple[Decimal, str] | None:
     is_a_label = re.search(r"\d[A-Z]$", answer)
     is_known = _name(unit) in _NAMES.values() or f"how many {unit['name']}" in " ".join(words(question))
     return (value_in(numeral), _spelling(unit)) if is_known and not is_a_label else None
-
-
-def grade_measure(reply: str, gold: tuple[Decimal, str], question: str) -> Grade:
-    number, (value, unit) = read_number(reply, question), gold
-    if number is None:
-        return Grade(0.0, None, "No single number could be read.")
-    if other := other_unit(answer_text(reply), number, unit):
-        return Grade(0.0, f"{written(number)} {other}", f"The unit should be {unit}.")
-    return Grade(float(number == value), f"{written(number)} {unit}", how_far_off(number, value))
 
 
 def other_unit(said: str, number: Decimal, unit: str) -> str:

@@ -51,9 +51,9 @@ def is_same_text(said: str, gold: str) -> bool:
     return groups[0] == groups[1] or "".join(groups[0]) == theirs or "".join(groups[1]) == ours
 
 
-def is_near(number: Decimal | None, said: str, gold: str, tolerance: float = 0) -> bool:
+def is_near(number: Decimal | None, said: str, gold: str, tolerance: float = 0, question: str = "") -> bool:
     """Whether the number that was read out of `said` is the gold's, in no other currency."""
-    if number is None or (wanted := number_in(gold)) is None or has_other_currency(said, gold):
+    if number is None or (wanted := number_in(gold, question)) is None or has_other_currency(said, gold):
         return False
     # 125.000 is a thousand times more beside some currencies, but it is still a right copy of 125.000.
     copied = re.search(r"\d+\.\d{3}\b", gold)
