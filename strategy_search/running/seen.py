@@ -8,6 +8,7 @@ from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.frozen import fingerprint
 from strategy_search.kernel.item import Item, content_hash
 from strategy_search.kernel.strategy import Strategy
+from strategy_search.reports.wording import counted
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
@@ -103,8 +104,8 @@ def splits_for(
     if moved := sum(splits.units[item] in tainted for item in splits.test[:test]):
         splits = split(task.entries, seed=seed, train=train, dev=dev, seen=known)
         warnings.append(
-            f"{moved} items were moved out of the test split, because a given strategy was chosen on them or on "
-            "others of their groups."
+            f"{counted(moved, 'item was', 'items were')} moved out of the test split, because a given strategy was "
+            "chosen on them or on others of their groups."
         )
     return _without_examples(_noted(splits, *warnings, test=splits.test[:test]), task, strategies)
 
