@@ -75,8 +75,8 @@ def as_if_paid(folder, search, reasoner):
 
 async def alternatives(known, tested):
     """The search's home has the features that it used, so most are not worked out again."""
-    labels, truth = ([label_of(item)[0] for item in items] for items in (known, tested))
-    kind, encoders, scores = kind_of_answers(known), LocalEncoders(), {}
+    labels, truth = ([label_of(item, None)[0] for item in items] for items in (known, tested))
+    kind, encoders, scores = kind_of_answers(known, None), LocalEncoders(), {}
     for name, model in Specialists().encoders.items():
         rows = []
         for item in (*known, *tested):

@@ -4,9 +4,10 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from statistics import fmean
+from textwrap import indent
 
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.framing import Setup, pin
@@ -14,12 +15,20 @@ from strategy_search.executors.workbench import Workbench, all_settled
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
 from strategy_search.proposers.ideas import Found
-from strategy_search.proposers.screening.samples import Sample
+from strategy_search.proposers.screening.samples import Sample, few_questions
 
 _GLANCE, _PRINTED_SHARE = 4, 0.3
 _MOST_FIELDS, _MOST_FORMS, _LONGEST_FORM, _MOST_WORDS = 12, 8, 30, 24
 _COVERED = 0.8
 _DECODED = '\noptions += [{"text": text, "decoded": 1} for text in read_barcodes(image_1)]'
+_SINGLE = """options = find_phrases(image_1, {phrasing}){decoded}
+guess = choose(options{name})
+if guess.answer:
+    final_answer(guess)"""
+_BY_QUESTION = """asked = {{
+{asked}}}
+if question in asked:
+{choosing}"""
 _RECORD = """fields = {{
 {fields}}}
 record, confidence = {{}}, 1
@@ -40,16 +49,41 @@ async def by_choosing(bench: Workbench, setup: Setup, samples: Sequence[Sample])
     is_decoded = any(gold in codes for gold, _, codes in golds)
     if not is_decoded and sum(_is_printed(gold, text) for gold, text, _ in golds) <= _PRINTED_SHARE * len(golds):
         return Found()
-    units = [one.unit for one in samples]
-    asked = {name: (forms_of(golds, units), _most_words(golds), "" in golds) for name, golds in fields.items()}
-    if "" in asked:
-        options = f"options = find_phrases(image_1, {asked[''][0]!r}, {asked[''][1]}){_DECODED * is_decoded}"
-        opening = f"{options}\nguess = choose(options)\nif guess.answer:\n    final_answer(guess)"
-    else:
-        opening = _RECORD.format(fields="".join(f"    {name!r}: {how!r},\n" for name, how in asked.items()))
-    strategy = Strategy(name="choose-printed-text", opening=opening, toolkits=("edit", "read", "learn"))
+    return Found(to_fit=[_candidate(*named) for named in _openings(samples, fields, is_decoded)])
+
+
+def _openings(
+    samples: Sequence[Sample], fields: Mapping[str, list[str]], is_decoded: bool
+) -> Iterator[tuple[str, str]]:
+    """Several questions may ask for different things, or be one in other words. Only a fit can tell."""
+    units, decoded = [one.unit for one in samples], _DECODED * is_decoded
+    if "" not in fields:
+        asked = {name: (forms_of(golds, units), _most_words(golds), "" in golds) for name, golds in fields.items()}
+        yield "choose-printed-text", _RECORD.format(fields=_entries(asked))
+        return
+    if questions := few_questions([one.item for one in samples]):
+        each = {
+            question: _phrasing([one for one in samples if one.item.question == question]) for question in questions
+        }
+        choosing = _SINGLE.format(phrasing="*asked[question]", decoded=decoded, name=", name=question")
+        yield "choose-for-each-question", _BY_QUESTION.format(asked=_entries(each), choosing=indent(choosing, "    "))
+    phrasing = ", ".join(map(repr, _phrasing(samples)))
+    yield "choose-printed-text", _SINGLE.format(phrasing=phrasing, decoded=decoded, name="")
+
+
+def _candidate(name: str, opening: str) -> Candidate:
+    strategy = Strategy(name=name, opening=opening, toolkits=("edit", "read", "learn"))
     reason = "It learns which of the printed words are the answer, from their form, their place and their neighbours."
-    return Found(to_fit=[Candidate(strategy=strategy, rationale=reason, parameters={"reading": strategy.name})])
+    return Candidate(strategy=strategy, rationale=reason, parameters={"reading": name})
+
+
+def _phrasing(samples: Sequence[Sample]) -> tuple[list[str], int]:
+    golds = [one.gold for one in samples]
+    return forms_of(golds, [one.unit for one in samples]), _most_words(golds)
+
+
+def _entries(table: Mapping[str, object]) -> str:
+    return "".join(f"    {key!r}: {value!r},\n" for key, value in table.items())
 
 
 def forms_of(golds: Sequence[str], units: Sequence[str]) -> list[str]:

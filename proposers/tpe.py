@@ -38,8 +38,10 @@ async def propose(bench: Workbench, brief: Brief) -> Proposal:
 
     free = brief.screening or Screening()
     score = max(_leaders_score(brief, _FEWEST_EPISODES), free.score)
-    helped = _new(list(_helping_the_learner(brief, samples)) if score < SURE else [], brief)
     is_out_of_reach = await asyncio.to_thread(_code_is_out_of_reach, brief, free, samples)
+    # Examples can teach a poor reasoner the classes' names, but not how to count or measure.
+    could_help = score < SURE and not (is_out_of_reach and amounts(samples))
+    helped = _new(list(_helping_the_learner(brief, samples)) if could_help else [], brief)
     if is_out_of_reach and not (is_text(samples) and brief.round == 2):
         diagnosis = "Code is far ahead of the reasoner, so no edits are tried."
         return Proposal(diagnosis=diagnosis, candidates=helped, finish=brief.round > 1 and not helped)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from textwrap import indent
 from typing import NamedTuple
 
 from strategy_search.executors.toolkits.learn import EDGE
@@ -52,6 +53,8 @@ class View:
     edge: int = EDGE
     flaws: bool = False
     grid: tuple[int, int] = (1, 1)
+    questions: tuple[str, ...] = ()
+    """Each is learnt apart, and any other is left to the reasoner."""
 
     def candidate(self, pictures: int) -> Candidate:
         inputs = [f"image_{number}" for number in range(1, min(pictures, 4) + 1)]
@@ -59,9 +62,12 @@ class View:
         given += [_MEASURES[name].format(*inputs) for name in self.measures]
         given += [f"encoders={list(self.encoders)!r}"] * bool(self.look)
         given += [f"edge={self.edge}"] * (self.edge != EDGE) + ["flaws=True"] * self.flaws
+        given += ["name=question"] * bool(self.questions)
         parts = [*["flaws"] * self.flaws, *[self.look] * (self.look not in ("", "whole")), *self.measures]
         parts += [f"by-{'+'.join(self.encoders)}"] * bool(self.look) + [str(self.edge)] * (self.edge != EDGE)
         name, opening = "-".join(["recognise", *parts])[:75], f"guess = recognise({', '.join(given)})\n{_ANSWER}"
+        if self.questions:
+            name, opening = f"{name}-each", f"if question in {self.questions!r}:\n{indent(opening, '    ')}"
         strategy = Strategy(name=name, opening=opening, toolkits=("edit", "learn"))
         return Candidate(strategy=strategy, rationale="It learns from the labelled items.", parameters={"view": name})
 
@@ -76,6 +82,7 @@ class Traits(NamedTuple):
     has_amounts: bool
     has_counts: bool
     has_few_answers: bool
+    questions: tuple[str, ...] = ()
 
 
 class Rung(NamedTuple):
@@ -131,7 +138,7 @@ def _looking(look: str, best: View) -> View:
 
 def with_the_reasoner(learner: Strategy, has_classes: bool) -> Iterator[Candidate]:
     """A view's candidate that answers only where it is sure, and otherwise shows the reasoner what it knows."""
-    if not learner.opening.endswith(_ANSWER):
+    if not learner.opening.endswith(f"\n{_ANSWER}"):
         return
     for name, ending in _WITH_THE_REASONER.items():
         if has_classes or name != "two-likeliest":

@@ -16,10 +16,10 @@ UNFAMILIAR_CONFIDENCE = 0.05
 _MOST_EXAMPLES = 1000
 
 
-def build(data: Labelled, with_examples: bool, with_labels: bool = False) -> Arrays:
+def build(data: Labelled, with_examples: bool) -> Arrays:
     """It has vectors only where a picture was shown on most items. An export holds labels only with the examples."""
     blocks = [name for name in max((one.blocks for one in data.shown), key=len) if not name.endswith(("max", "sum"))]
-    places = [at for at, one in enumerate(data.shown) if blocks and one.blocks.keys() >= set(blocks)]
+    places = _having(blocks, data)
     if len(places) <= len(data.shown) / 2:
         return strangeness.fit(data.shown, ())
     places = places[:_MOST_EXAMPLES] if with_examples else places
@@ -35,9 +35,17 @@ def build(data: Labelled, with_examples: bool, with_labels: bool = False) -> Arr
             "examples": np.frombuffer(b"".join(examples), np.uint8),
             "ends": np.array([*accumulate(map(len, examples))]),
         }
-    if with_examples or with_labels:
-        bank |= {"ids": np.array(data.ids)[places], "labels": np.array(data.labels)[places]}
-    return bank
+    return labelled(bank, data) if with_examples else bank
+
+
+def labelled(bank: Arrays, data: Labelled) -> Arrays:
+    """With each vector's item and label, which `nearest` needs."""
+    places = _having(bank.get("blocks", ()), data)[: len(bank.get("vectors", ()))]
+    return bank | {"ids": np.array(data.ids)[places], "labels": np.array(data.labels)[places]}
+
+
+def _having(blocks: Sequence[str] | Any, data: Labelled) -> list[int]:
+    return [at for at, one in enumerate(data.shown) if len(blocks) and one.blocks.keys() >= set(blocks)]
 
 
 def can_place(bank: Arrays, shown: Shown) -> bool:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Self, get_args
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, JsonValue, ValidationError, model_validator
 
+from strategy_search.executors.learning.describing import Options, described
 from strategy_search.executors.learning.encoders import pinned
 from strategy_search.executors.learning.pointers import RING_ANGLES
 from strategy_search.executors.specialists import Specialists
@@ -20,7 +21,8 @@ from strategy_search.kernel.pictures import Picture
 
 NUMBERS = "numbers"
 """The block that holds the numbers of all of a call's views."""
-MAX_OPTIONS, MAX_NUMBERS, MAX_VIEWS, MAX_COLUMNS = 2000, 4096, 16, 128
+MAX_OPTIONS, MAX_NUMBERS, MAX_VIEWS, MAX_COLUMNS = 20_000, 4096, 16, 128
+MAX_NAME = 2000
 _Measure = Annotated[float, Field(gt=-1e12, lt=1e12)]
 
 
@@ -37,7 +39,7 @@ class Shown:
     """What is not pooled: "0 finds" with a row for each dict of a list, "0 dinov2 patches", and "0 rings"."""
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The names of the finds' columns."""
-    options: Sequence[Mapping[str, Any]] = ()
+    options: Options = field(default_factory=lambda: described([]))
     example: bytes = b""
     """For `similar`: the view as a JPEG."""
 
@@ -60,7 +62,7 @@ class _View(BaseModel):
 
 
 class _Arguments(BaseModel):
-    label: str = Field(max_length=200)
+    label: str = Field(max_length=MAX_NAME)
     place: tuple[int, int] | None
     views: list[_View] = Field([], max_length=MAX_VIEWS)
     encoders: list[str] | None = None
@@ -88,7 +90,9 @@ class Call:
         return {name: await asyncio.to_thread(pinned, known[name]) for name in names}
 
     async def shown(self, scope: Scope, encoders: Mapping[str, Encoder]) -> Shown:
-        shown = Shown(self.head.model_copy(update={"encoders": dict(encoders)}), options=self.arguments.options)
+        shown = Shown(self.head.model_copy(update={"encoders": dict(encoders)}))
+        if self.arguments.options:
+            shown.options = await asyncio.to_thread(described, self.arguments.options, scope.item.question)
         rest = list(self.pictures)
         for number, view in enumerate(self.arguments.views):
             shown.numbers |= {f"{number} {name}": value for name, value in view.numbers.items()}

@@ -1,73 +1,140 @@
-"""`choose`: which of an item's options is its answer, by their form, their place and the words round them."""
+"""`choose`: which of an item's options is its answer.
+
+An answer that recurs among the labelled items, such as a shop's name, is also offered where an option nearly spells it.
+"""
 
 import re
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
-from typing import Any, TypeGuard
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from rapidfuzz import fuzz, process
+from rapidfuzz.distance import Levenshtein
+from scipy import sparse
 from scipy.special import softmax
 
-from strategy_search.executors.learning.calls import Shown
+from strategy_search.executors.learning.describing import Options
 from strategy_search.executors.learning.labelled import Fitted, Labelled, prefixed
 from strategy_search.kernel.episode import Guessed
 from strategy_search.kernel.learnt import Arrays, Head
 
-Option = Mapping[str, Any]
 _PENALTY = 0.3
 _LEAST_ITEMS = 3
 """A feature that fewer items have could only single them out."""
-_WORD = re.compile(r"[^\W\d_]{2,}")
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_PASSES, _RIVAL_SHARE, _FEW_OPTIONS = 4, 0.002, 40
+_SHORT_TEXT, _SHORTEST_KNOWN, _LEAST_LIKENESS = 30, 6, 0.75
+_EDITS = np.array([0, 1, 2, 3, 5, 8])
+"""A known answer has a feature for each of these that it is within. One more marks the option that none is right."""
 
 
 def fit(data: Labelled) -> Fitted:
-    from sklearn.feature_extraction import DictVectorizer
-
-    described = [_features(one.options) for one in data.shown]
-    seen = Counter(name for options in described for name in {name for option in options for name in option})
-    vectorizer = DictVectorizer().fit(
-        [{name: 1 for name, items in seen.items() if items >= _LEAST_ITEMS} | {"none": 1}]
+    features, items = np.unique(
+        np.concatenate([np.unique(one.options.features) for one in data.shown]), return_counts=True
     )
-    # Each item also has the option that none is right, so that a page which lacks the answer is not answered surely.
-    matrix = vectorizer.transform(option for options in described for option in (*options, {"none": 1})).tocsr()
-    owners = np.repeat(np.arange(len(described)), [len(options) + 1 for options in described])
-    hits = [[data.matches(at, str(option["text"])) for option in one.options] for at, one in enumerate(data.shown)]
-    right = np.array([hit for own in hits for hit in (*own, not any(own))])
+    features = features[items >= _LEAST_ITEMS]
+    # As in use, an item is offered only what other items' answers would have shown.
+    recurring = {name: _recurring(data, known) for name, known in data.splits()}
+    offers = [
+        _offered(one.options, features, recurring[str(fold)]) for one, fold in zip(data.shown, data.folds, strict=True)
+    ]
+    texts, matrix = [own for own, _ in offers], sparse.vstack([rows for _, rows in offers], format="csr")
+    del offers
+    owners = np.repeat(np.arange(len(texts)), [len(own) + 1 for own in texts])
+    right = np.concatenate([_hits(data, at, own) for at, own in enumerate(texts)])
 
-    head, shared = data.shown[0].head, {"features": np.array(vectorizer.feature_names_)}
-    arrays, guesses = prefixed("shared", shared), [("", 0.0)] * len(described)
+    head = data.shown[0].head
+    arrays, guesses = prefixed("shared", {"features": features}), [("", 0.0)] * len(texts)
     for name, known in data.splits():
-        weights = _conditional_logit(matrix[known[owners]], owners[known[owners]], right[known[owners]])
-        arrays |= prefixed(name, {"weights": weights})
-        logits = matrix @ weights
+        weights = _against_rivals(matrix, owners, right, known[owners])
+        arrays |= prefixed(name, {"weights": weights, "recurring": np.array(recurring[name], str)})
+        logits = np.split(matrix @ weights, _starts(owners)[1:])
         for at in np.flatnonzero(~known).tolist():
-            guessed = _guessed(head, data.shown[at].options, logits[owners == at])
+            guessed = _guessed(head, texts[at], logits[at])
             guesses[at] = guessed.answer, guessed.confidence or 0
     return Fitted(head, arrays, guesses)
 
 
-def guess(head: Head, shared: Arrays, fitted: Arrays, shown: Shown) -> Guessed:
-    weights = dict(zip(shared["features"].tolist(), fitted["weights"].tolist(), strict=True))
-    described = [*_features(shown.options), {"none": 1.0}]
-    return _guessed(head, shown.options, [sum(weights.get(k, 0) * v for k, v in one.items()) for one in described])
+def guess(head: Head, shared: Arrays, fitted: Arrays, options: Options) -> Guessed:
+    texts, rows = _offered(options, shared["features"], fitted["recurring"].tolist())
+    return _guessed(head, texts, rows @ fitted["weights"])
 
 
-def _guessed(head: Head, options: Sequence[Option], logits: Any) -> Guessed:
+def _recurring(data: Labelled, known: Any) -> list[str]:
+    """In two folds, and so in two groups. Amounts and dates that are nearly alike are no sign of one another."""
+    folds = defaultdict(set)
+    for at in np.flatnonzero(known):
+        folds[data.labels[at]].add(data.folds[at])
+    worded = (label for label in folds if len(label) >= _SHORTEST_KNOWN and re.search(r"[^\W\d_]", label))
+    return sorted(label for label in worded if len(folds[label]) > 1)
+
+
+def _offered(options: Options, features: Any, recurring: Sequence[str]) -> tuple[list[str], Any]:
+    """A row for each text, and a last one for none being right, so that a page which lacks the answer is not sure."""
+    columns, width = np.searchsorted(features, options.features), len(features) + len(_EDITS) + 1
+    values = options.values.astype(np.float32) * (np.append(features, -1)[columns] == options.features)
+    rows = sparse.csr_matrix((values, columns, options.starts), (len(options.texts), width))
+    rows.eliminate_zeros()
+    texts, parts = list(options.texts), [rows]
+    if texts and recurring:
+        edits = process.cdist(recurring, texts, scorer=Levenshtein.distance, processor=_squeezed)
+        for answer, nearest, fewest in zip(recurring, edits.argmin(1), edits.min(1), strict=True):
+            if fewest <= (1 - _LEAST_LIKENESS) * len(_squeezed(answer)):
+                texts.append(answer)
+                parts.append(rows[nearest] + _row(len(features) + np.flatnonzero(fewest <= _EDITS), width))
+    return texts, sparse.vstack([*parts, _row([width - 1], width)], format="csr")
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.casefold().split())
+
+
+def _row(columns: Any, width: int) -> Any:
+    return sparse.csr_matrix((np.ones(len(columns), np.float32), columns, [0, len(columns)]), (1, width))
+
+
+def _hits(data: Labelled, at: int, texts: Sequence[str]) -> list[bool]:
+    """The metric is slow beside the rest, so of many options it sees those that could be the label in another guise."""
+    label = data.labels[at]
+
+    def could_match(text: str) -> bool:
+        are_figures = all(len(one) <= _SHORT_TEXT and re.search(r"\d", one) for one in (text, label))
+        return len(texts) <= _FEW_OPTIONS or are_figures or fuzz.ratio(text, label, processor=_squeezed) >= 50
+
+    matching = {text for text in set(texts) if could_match(text) and data.matches(at, text)}
+    return [*(text in matching for text in texts), not matching]
+
+
+def _guessed(head: Head, texts: Sequence[str], logits: Any) -> Guessed:
     scores: dict[str, float] = {}
-    for option, share in zip(options, softmax(logits).tolist(), strict=False):
-        scores[str(option["text"])] = round(min(1, scores.get(str(option["text"]), 0) + share), 6)
+    for text, share in zip(texts, softmax(logits.astype(float)).tolist(), strict=False):
+        scores[text] = round(min(1, scores.get(text, 0) + share), 6)
     answer = max(scores, key=scores.__getitem__, default="")
     return Guessed(name=head.name, answer=answer, confidence=scores.get(answer, 0), scores=scores)
 
 
-def _conditional_logit(matrix: Any, owners: Any, right: Any) -> Any:
+def _against_rivals(matrix: Any, owners: Any, right: Any, known: Any) -> Any:
+    """Most of a page is plainly not the answer. So each pass adds only the options that the last found plausible."""
+    starts, sizes = _starts(owners), np.bincount(owners)
+    place_from_end = np.repeat(starts + sizes - 1, sizes) - np.arange(len(owners))
+    taken, weights = right | (place_from_end % (1 + sizes // _FEW_OPTIONS)[owners] == 0), np.zeros(matrix.shape[1])
+    for _ in range(_PASSES):
+        rows = np.flatnonzero(taken & known)
+        weights = _conditional_logit(matrix[rows], owners[rows], right[rows], weights)
+        logits = matrix @ weights
+        rivals = logits - np.maximum.reduceat(logits, starts)[owners] > np.log(_RIVAL_SHARE)
+        if not (rivals & known & ~taken).any():
+            break
+        taken |= rivals
+    return weights
+
+
+def _conditional_logit(matrix: Any, owners: Any, right: Any, first: Any) -> Any:
     """Makes it likely that some right option of each item is drawn. A total may be printed three times."""
     from scipy.optimize import minimize
 
-    starts = np.flatnonzero(np.diff(owners, prepend=-1))
-    sizes = np.diff(starts, append=len(owners))
+    starts, used = _starts(owners), np.unique(matrix.indices)
+    sizes, matrix = np.diff(starts, append=len(owners)), matrix[:, used].astype(float)
 
     def loss(weights: Any) -> tuple[float, Any]:
         logits = matrix @ weights
@@ -76,63 +143,10 @@ def _conditional_logit(matrix: Any, owners: Any, right: Any) -> Any:
         slope = np.exp(logits - np.repeat(whole, sizes)) - np.exp(of_right - np.repeat(part, sizes))
         return (whole - part).sum() + _PENALTY / 2 * weights @ weights, matrix.T @ slope + _PENALTY * weights
 
-    return minimize(loss, np.zeros(matrix.shape[1]), jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
+    weights = np.zeros(len(first), np.float32)
+    weights[used] = minimize(loss, first[used], jac=True, method="L-BFGS-B", options={"maxiter": 100, "ftol": 1e-5}).x
+    return weights
 
 
-def _features(options: Sequence[Option]) -> list[dict[str, float]]:
-    texts = [str(option.get("text", "")) for option in options]
-    repeats = Counter(texts)
-    numbers = [
-        dict(_numbers(option, text, place)) for place, (option, text) in enumerate(zip(options, texts, strict=True))
-    ]
-    ranked = {
-        key: sorted({one[key] for one in numbers if key in one}) for key in {key for one in numbers for key in one}
-    }
-    boxed = [(option["box"], text) for option, text in zip(options, texts, strict=True) if _is_box(option.get("box"))]
-    described = []
-    for option, text, own in zip(options, texts, numbers, strict=True):
-        names = [*_form(text), f"repeats {min(repeats[text], 4)}"]
-        words = {key: value for key, value in option.items() if isinstance(value, str)}
-        if _is_box(box := option.get("box")):
-            names += [f"{axis} at {int(8 * own[axis])}" for axis in ("left", "right", "top")]
-            words = ({} if words.keys() & {"before", "above"} else _beside(box, boxed)) | words
-        names += [f"{key} has {word}" for key, value in words.items() for word in _WORD.findall(value.casefold())[:20]]
-        features = dict.fromkeys(names, 1.0)
-        for key, value in own.items():
-            rank, last = ranked[key].index(value), len(ranked[key]) - 1
-            features |= {
-                f"{key} rank": rank / (last or 1),
-                f"{key} least {min(rank, 2)}": 1,
-                f"{key} most {min(last - rank, 2)}": 1,
-            }
-            features[key] = value if 0 <= value <= 1 else float(np.arcsinh(value)) / 4
-        described.append(features)
-    return described
-
-
-def _form(text: str) -> list[str]:
-    kinds = ["9" if one.isdigit() else "A" if one.isupper() else "a" if one.isalpha() else one for one in text[:40]]
-    runs = "".join(kind for kind, _ in groupby(kinds))
-    return [f"form {''.join(kinds)}", f"runs {runs}", f"length {min(len(text), 24)}", f"ends {''.join(kinds[-3:])}",
-            f"starts {runs[:2]}", *(f"holds {kind}" for kind in set(runs))]  # fmt: skip
-
-
-def _numbers(option: Option, text: str, place: int) -> Iterator[tuple[str, float]]:
-    yield "place", place
-    yield from ((key, float(value)) for key, value in option.items() if isinstance(value, int | float))
-    if len(found := _NUMBER.findall(text)) == 1 and len(found[0]) < 15:
-        whole, cents = re.fullmatch(r"(.*?)(?:[.,](\d{1,2}))?", found[0]).groups("0")  # type: ignore[union-attr]
-        yield f"amount {cents != '0'}", float(f"{re.sub('[.,]', '', whole)}.{cents}")
-    if _is_box(box := option.get("box")):
-        yield from {"left": box[0], "top": box[1], "right": box[2], "height": box[3] - box[1]}.items()
-
-
-def _beside(box: Sequence[float], boxed: Sequence[tuple[Sequence[float], str]]) -> dict[str, str]:
-    middle = (box[1] + box[3]) / 2
-    before = [(other[2], text) for other, text in boxed if other[1] <= middle <= other[3] and other[0] < box[0]]
-    above = [(other[3], text) for other, text in boxed if other[3] < middle and other[0] < box[2] and other[2] > box[0]]
-    return {"before": " ".join(text for _, text in sorted(before)[-3:]), "above": max(above, default=(0, ""))[1]}
-
-
-def _is_box(value: Any) -> TypeGuard[list[float]]:
-    return isinstance(value, list) and len(value) == 4 and all(isinstance(edge, int | float) for edge in value)
+def _starts(owners: Any) -> Any:
+    return np.flatnonzero(np.diff(owners, prepend=-1))

@@ -6,7 +6,7 @@ One filter slides round every ring, so each labelled picture teaches what the po
 from typing import Any
 
 import numpy as np
-from scipy.fft import irfft, rfft
+from numpy.fft import irfft, rfft
 from scipy.special import softmax
 
 from strategy_search.kernel.learnt import Arrays

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from strategy_search.executors.learning import bank, options, recognising
-from strategy_search.executors.learning.labelled import Fitted, Labelled, prefixed
+from strategy_search.executors.learning.labelled import Fitted, Labelled, prefixed, under
 from strategy_search.kernel.learnt import HeldOutGuess
 
 SURE = 0.8
@@ -30,7 +30,7 @@ def _fit_head(data: Labelled) -> Fitted:
 
 
 def held_out_guesses(data: Labelled, fitted: Fitted) -> list[HeldOutGuess]:
-    views = bank.build(data, with_examples=False, with_labels=True)
+    views = bank.labelled(under("shared", fitted.arrays), data)
     guesses = []
     for at, (guess, confidence) in enumerate(fitted.guesses):
         is_right, shown = data.matches(at, guess), data.shown[at]

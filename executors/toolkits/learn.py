@@ -38,9 +38,9 @@ def recognise(
     """A guess at the answer (`.answer`, `.confidence`, `.scores`), a class or a number, learnt from what this same call
     is handed on every labelled item. A view is a picture, a list of pictures (tiles, crops of candidates; one call for
     them all), a dict of numbers, or a list of dicts (things found: it learns which to count, or which tell the class).
-    With a gold of several fields, `name` is the field. `encoders` picks among those of the config ("siglip", "dinov2"),
-    and `edge` is the size at which they see: 112, 224, 336 and so on. `flaws` also compares each patch with those of
-    the sound items, which finds small defects."""
+    Each `name` is learnt apart: give the field of a gold that has several, or `question` where a few recur. `encoders`
+    picks among those of the config ("siglip", "dinov2"), and `edge` is the size at which they see: 112, 224, 336 and
+    so on. `flaws` also compares each patch with those of the sound items, which finds small defects."""
     if not views:
         raise TypeError("recognise needs a view, such as image_1")
     if edge % _STEP or not 0 < edge <= _MOST_EDGE:
@@ -62,8 +62,9 @@ def similar(view: object, k: int = 4) -> list[Known]:
 
 def choose(options: Iterable[object], name: str = "") -> Guess:
     """A guess at which option is the answer, learnt from which of them matched the gold on labelled items. An option
-    is text, a number, or a dict with "text", such as a piece from `find_text`: its form, its "box", the words round it
-    and its other keys all count. With a gold of several fields, `name` is the field. With no options it answers ""."""
+    is text, a number, or a dict with "text", such as a piece from `find_text`: its form, its "box", the words round it,
+    whether the question names those, and its other keys all count. A gold that recurs, such as a shop's name, mends an
+    option that nearly spells it. `name` is as for `recognise`. With no options it answers ""."""
     if isinstance(options, str):
         raise TypeError("choose takes a list of options, such as read_text(image_1).split()")
     plain = [dict(option) if isinstance(option, Mapping) else {"text": option} for option in options]

@@ -58,7 +58,7 @@ def _guess(learnt: Learnt, number: int, shown: Shown, choices: Sequence[str]) ->
     # A fold has no fit of its own where none of its items reached the call, and then the whole fit never saw it.
     fitted = learnt.arrays.under(f"{number}/{learnt.fold}/") or learnt.arrays.under(f"{number}/all/")
     if head.function == "choose":
-        return options.guess(head, shared, fitted, shown)
+        return options.guess(head, shared, fitted, shown.options)
     guessed = recognising.guess(head, shared, fitted, shown, choices)
     if bank.is_unfamiliar(shared, shown, learnt.fold):
         doubt = {"confidence": min(guessed.confidence or 0, bank.UNFAMILIAR_CONFIDENCE), "is_unfamiliar": True}

@@ -20,6 +20,7 @@ _LOOK_ALIKE = {
     "A": dict(zip("0124568", "OIZASGB", strict=True)),
     "X": {},
 }
+_POSSIBLE = {"9": f"[\\d{''.join(_LOOK_ALIKE['9'])}]", "A": f"[\\D{''.join(_LOOK_ALIKE['A'])}]", "X": "."}
 _WORD = re.compile(r"\S*?[^\W\d][:#](?=\w)|\S+")
 _MOST_LINES, _MOST_REPAIRS, _NEAR_WORDS = 4, 3, 4
 
@@ -107,11 +108,12 @@ def _formed(words: Sequence[Word], form: str) -> Iterator[tuple[str, int, int, P
     text, ends = " ".join(word.text for word in words), list(accumulate(len(word.text) + 1 for word in words))
     places, slots = [at for at, one in enumerate(text) if one.isalnum()], re.findall("[A9X]", form)
     joints = re.split("[A9X]", form)
-    for first in range(len(places) - len(slots) + 1 if slots else 0):
-        taken = places[first : first + len(slots)]
+    possible = f"(?={''.join(map(_POSSIBLE.__getitem__, slots))})"
+    for found in re.finditer(possible, "".join(text[at] for at in places)) if slots else ():
+        taken = places[found.start() : found.start() + len(slots)]
         fitted = [_fitted(text[at], slot) for at, slot in zip(taken, slots, strict=True)]
         swaps = sum(new != text[at].upper() for new, at in zip(fitted, taken, strict=True))
-        if not all(fitted) or swaps > max(1, len(slots) // 3):
+        if swaps > max(1, len(slots) // 3):
             continue
         gaps = (text[at + 1 : following] for at, following in pairwise(taken))
         repairs = swaps + sum(gap.strip() != joint.strip() for gap, joint in zip(gaps, joints[1:], strict=False))
@@ -123,10 +125,7 @@ def _formed(words: Sequence[Word], form: str) -> Iterator[tuple[str, int, int, P
 
 
 def _fitted(character: str, slot: str) -> str:
-    """Empty where it could not be one of that kind."""
-    if slot == "X" or character.isdigit() == (slot == "9"):
-        return character.upper()
-    return _LOOK_ALIKE[slot].get(character, "")
+    return _LOOK_ALIKE[slot].get(character, character.upper())
 
 
 def _cut(onwards: str) -> int:
@@ -147,4 +146,16 @@ def _phrase(text: str, words: Sequence[Word], start: int, end: int, line_above: 
         "before": " ".join(word.text for word in words[max(0, start - _NEAR_WORDS) : start]),
         "after": " ".join(word.text for word in words[end : end + 2]),
         "above": " ".join(word.text for word in line_above[: 2 * _NEAR_WORDS]),
+        "heading": " ".join(_heading(line_above, left, right)),
     }
+
+
+def _heading(line_above: Sequence[Word], left: float, right: float) -> list[str]:
+    """The words of the first piece that stands right over that stretch."""
+    start = 0
+    for end, word in enumerate(line_above, 1):
+        if word.ends_piece:
+            if line_above[start].box[0] < right and word.box[2] > left:
+                return [one.text for one in line_above[start:end][:_NEAR_WORDS]]
+            start = end
+    return []

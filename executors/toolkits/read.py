@@ -46,9 +46,10 @@ def find_text(image: Image.Image) -> Found:
 
 def find_phrases(image: Image.Image, forms: Sequence[str] = (), words: int = 3) -> Found:
     """All the text that could be an answer of up to so many `words`, even over several lines, as options for choose.
-    Each is like a piece of `find_text`, with the words "before", "after" and "above" it. `forms` are masks such as
-    ["AA99 AAA", "9.99"], with A for a letter, 9 for a digit and X for either. Text that nearly has one is also given
-    in it, with its "repairs" counted, and if none is read surely the likeliest are read again from a crop."""
+    Each is like a piece of `find_text`, with the words "before", "after" and "above" it, and its "heading". `forms` are
+    masks such as ["AA99 AAA", "9.99"], with A for a letter, 9 for a digit and X for either. Text that nearly has one is
+    also given in it, with its "repairs" counted, and if none is read surely the likeliest are read again from a crop.
+    """
     image, forms = as_image(image), [forms] if isinstance(forms, str) else list(forms)
     found = phrases(_lines(image), forms, words)
     if not forms or any(one.get("sound") and one["score"] >= _SURE_SCORE for one in found):

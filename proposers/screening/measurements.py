@@ -4,7 +4,6 @@ They are put together from parts (what to look at, which piece, which property),
 """
 
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from itertools import chain, combinations, count, product
 from types import CodeType
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 
 from strategy_search.executors.toolkits import edit
@@ -289,7 +289,7 @@ def _defined(code: str) -> str:
 
 def measure(wanted: Sequence[Measurement], samples: Sequence[Sample]) -> dict[Measurement, list[Value]]:
     # OpenCV and NumPy let go of the interpreter, and the model is idle meanwhile.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as threads:
+    with ThreadPoolExecutor(min(cv2.getNumberOfCPUs(), _MOST_THREADS)) as threads:
         rows = list(threads.map(partial(_measure, wanted), samples))
     return {one: [row[at] for row in rows] for at, one in enumerate(wanted)}
 

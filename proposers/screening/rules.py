@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
+from strategy_search.executors.learning.recognising import decimals_of
 from strategy_search.proposers.screening.samples import Sample, amounts, labels
 
 Value = Any
@@ -166,7 +167,7 @@ def _lines(pairs: Pairs) -> Iterator[str]:
     if (apart := (across > 0) & (up != 0)).any():
         # Theil and Sen's line, which a few failed measurements do not tilt.
         slope = float(np.median(up[apart] / across[apart]))
-        places = max(len(one.gold.partition(".")[2]) for _, one in pairs)
+        places = decimals_of([one.gold for _, one in pairs])
         yield f"round(value{f', {places}' if places else ''})"
         line = f"{slope:.5g} * value{_plus(np.median(ys - slope * xs))}"
         yield f"round({line}{f', {places}' if places else ''})"

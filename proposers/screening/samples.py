@@ -10,6 +10,7 @@ from statistics import median
 import numpy as np
 from PIL import Image
 
+from strategy_search.executors.learning.calls import MAX_NAME
 from strategy_search.kernel.item import Item
 from strategy_search.proposers.traces import spelt_out
 
@@ -18,7 +19,7 @@ EDGE = 640
 FIRST_SAMPLES, MOST_SAMPLES = 40, 160
 """Every idea may be tried on the first, and only the best on the rest."""
 MOST_PICTURES = 4
-_MOST_LABELS = 12
+_MOST_LABELS, _UNITS_A_QUESTION = 12, 6
 _MOST_PARTS = 4
 _NEAR = 0.05
 _FLAT_LEVELS, _FLAT_SHARE = 3, 0.5
@@ -100,6 +101,14 @@ def labels(samples: Sequence[Sample]) -> list[str]:
     recurring = sorted(gold for gold, count in units.items() if count > 1)
     covered = sum(one.gold.lower() in recurring for one in samples) >= 0.9 * len(samples)
     return [spelling[gold] for gold in recurring] if covered and 1 < len(recurring) <= _MOST_LABELS else []
+
+
+def few_questions(items: Sequence[Item]) -> list[str]:
+    """The questions, if there are a few that each recur often enough to be learnt apart."""
+    units = Counter(question for question, _ in {(item.question, item.group or item.id) for item in items})
+    usual = sorted(one for one, count in units.items() if count >= _UNITS_A_QUESTION and len(one) <= MAX_NAME)
+    is_covered = sum(item.question in usual for item in items) >= 0.8 * len(items)
+    return usual if is_covered and 1 < len(usual) <= _MOST_LABELS else []
 
 
 def wording(samples: Sequence[Sample]) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from itertools import count
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,8 @@ from strategy_search.metrics import Metric, matches
 from strategy_search.metrics.choice import gold_letter, options_of
 from strategy_search.metrics.fields import field_of, is_object, text_of
 from strategy_search.metrics.literals import literal
+from strategy_search.metrics.numeric import Numeric
+from strategy_search.metrics.values import number_in
 from strategy_search.running.runner import Runner
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
@@ -47,10 +50,15 @@ class Fit(Frozen):
     """In a final fit, each head's accuracy on half of the items."""
 
     @property
+    def guesses(self) -> list[HeldOutGuess]:
+        """For each item, that of the last head that it reached."""
+        return list({one.item: one for guesses in self.held_out for one in guesses}.values())
+
+    @property
     def learning(self) -> Learning | None:
-        """Of the last head that guesses."""
-        heads = [(guesses, half) for guesses, half in zip(self.held_out, self.with_half, strict=True) if guesses]
-        return Learning.of(*heads[-1]) if heads else None
+        halves = {one.item: half for some, half in zip(self.held_out, self.with_half, strict=True) for one in some}
+        known = [half for half in halves.values() if half is not None]
+        return Learning.of(self.guesses, fmean(known) if len(known) == len(halves) else None) if halves else None
 
 
 class _Pupil(NamedTuple):
@@ -177,7 +185,7 @@ class Fitter:
         for pupil, lesson in zip(pupils, lessons, strict=False):
             if shown := lesson.shown:
                 calls[shown.head.function, shown.head.site, shown.head.name].append((pupil, shown))
-        return list(filter(_can_be_fitted, calls.values()))
+        return [call for call in calls.values() if _can_be_fitted(call, self._metric)]
 
     async def _run_on(
         self, pupils: Sequence[_Pupil], strategy: Strategy, may_pay: bool, progress: Callable[[], None]
@@ -202,7 +210,7 @@ class Fitter:
 
     async def _labelled(self, call: Sequence[tuple[_Pupil, Shown]]) -> Labelled:
         head, items = call[0][1].head, [pupil.row.bare for pupil, _ in call]
-        labels, fields = zip(*(label_of(item, head.name) for item in items), strict=True)
+        labels, fields = zip(*(label_of(item, self._metric, head.name) for item in items), strict=True)
         data = Labelled(
             ids=[item.id for item in items],
             labels=labels,
@@ -219,10 +227,10 @@ class Fitter:
         return data
 
 
-def _can_be_fitted(call: Sequence[tuple[_Pupil, Shown]]) -> bool:
+def _can_be_fitted(call: Sequence[tuple[_Pupil, Shown]], metric: Metric | None) -> bool:
     """Thousands of different texts are no classes, and each would take a column of weights."""
     head = call[0][1].head
-    labels = {label_of(pupil.row.bare, head.name)[0] for pupil, _ in call} if head.function == "recognise" else set()
+    labels = {label_of(pupil.row.bare, metric, head.name)[0] for pupil, _ in call if head.function == "recognise"}
     has_room = len(labels) <= MAX_CLASSES or all(map(AMOUNT.fullmatch, labels))
     return has_room and len(call) >= _FEWEST_ITEMS and len({pupil.fold for pupil, _ in call}) > 1
 
@@ -237,12 +245,15 @@ def _sample(pupils: Sequence[_Pupil], most: int | None) -> list[_Pupil]:
     return [pupil for pupil in pupils if pupil.row.id in taken]
 
 
-def label_of(item: Item, name: str = "") -> tuple[str, str]:
+def label_of(item: Item, metric: Metric | None, name: str = "") -> tuple[str, str]:
     """What a call of that name learns on an item, and the gold's field that this is, if it is one."""
     if options := options_of(item):
         return options.get(gold_letter(item) or "", item.answer), ""
     if name and is_object(item.answer):
         return text_of(field_of(literal(item.answer), name)), name
+    if isinstance(metric, Numeric) and (amount := number_in(item.answer, item.question)) is not None:
+        # Or "4.2 bar" and "4,3" would be two classes, with nothing between them.
+        return f"{amount:f}", ""
     return item.answer.strip(), ""
 
 

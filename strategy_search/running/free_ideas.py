@@ -1,8 +1,9 @@
 """The ideas that cost no model call. A search screens them on its learning items before anything is proposed."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pkgutil import resolve_name
 from statistics import fmean
 
@@ -103,15 +104,14 @@ async def _fitted(run: Run, candidate: Candidate, items: Sequence[Item], most: i
     fit = await run.scorer.fitter.fit(pin(candidate.strategy, run.spec.setup), most=most)
     if not fit.learnt:
         return Found()
-    count = min(most or len(items), len(items))
-    right = {
-        head.name: {one.item for one in guesses if one.is_right}
-        for head, guesses in zip(fit.learnt.heads, fit.held_out, strict=True)
-    }
-    shares = {name: min(len(some) / count, 1) for name, some in right.items()}
-    missed = [item.id for item in items if not all(item.id in some for some in right.values())]
-    by_field = ", ".join(f"{name!r} {share:.0%}" for name, share in shares.items() if name)
+    count, marks = min(most or len(items), len(items)), defaultdict(list)
+    for one in chain(*fit.held_out):
+        marks[one.item].append(one.is_right)
+    score = min(sum(map(fmean, marks.values())) / count, 1)
+    missed = [item.id for item in items if not all(marks.get(item.id, [False]))]
+    named = ((head.name, guesses) for head, guesses in zip(fit.learnt.heads, fit.held_out, strict=True) if head.name)
+    shares = ", ".join(f"{name!r:.80} {fmean(one.is_right for one in guesses):.0%}" for name, guesses in named)
     return Found(
-        ideas=[FreeIdea(candidate=candidate, score=fmean(shares.values()), items=count, missed=missed)],
-        notes=[f"By field, {candidate.name} was right on: {by_field}."] if by_field else [],
+        ideas=[FreeIdea(candidate=candidate, score=score, items=count, missed=missed)],
+        notes=[f"{candidate.name} was right on: {shares}."] if shares else [],
     )

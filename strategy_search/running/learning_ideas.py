@@ -12,6 +12,7 @@ from strategy_search.kernel.item import Item
 from strategy_search.kernel.learning import Learning
 from strategy_search.kernel.learnt import HeldOutGuess
 from strategy_search.proposers.ideas import Found, FreeIdea
+from strategy_search.proposers.screening.samples import few_questions
 from strategy_search.proposers.views import Rung, Traits, View, ladder
 from strategy_search.running.fitting import label_of
 from strategy_search.running.probe import kind_of_answers
@@ -27,17 +28,17 @@ Guesses = Sequence[HeldOutGuess]
 
 async def by_learning(run: Run, items: Sequence[Item], so_far: float) -> Found:
     config, setup = run.spec.config, run.spec.setup
-    if not (config.search.learn and "learn" in setup.toolkits and (kind := kind_of_answers(items))):
+    if not (config.search.learn and "learn" in setup.toolkits and (kind := kind_of_answers(items, run.metric))):
         return Found()
     traits, best = _traits(run, items, kind), View()
     guesses: Guesses = ()
 
     async def tried(view: View, most: int | None = None) -> Guesses:
         fit = await run.scorer.fitter.fit(pin(view.candidate(traits.pictures).strategy, setup), most=most)
-        return fit.held_out[-1] if fit.held_out else ()
+        return fit.guesses
 
     for rung in ladder(traits):
-        view = rung.view(best)
+        view = replace(rung.view(best), questions=best.questions)
         is_enough = _is_enough(guesses, so_far, rung, config.search.accuracy)
         if is_enough or view == best or (view.look and not view.encoders):
             continue
@@ -46,6 +47,11 @@ async def by_learning(run: Run, items: Sequence[Item], so_far: float) -> Found:
             continue
         if (new := await tried(view)) and (not guesses or _gain(new, guesses) > _LUCK):
             best, guesses = view, new
+        # A few questions may ask for different things, or be one in other words. The pictures are encoded by now.
+        if best == view and not best.questions and traits.questions:
+            view = replace(best, questions=traits.questions)
+            if _gain(new := await tried(view), guesses) > _LUCK:
+                best, guesses = view, new
     if not guesses:
         return Found()
     missed, candidate = tuple(one.item for one in guesses if not one.is_right), best.candidate(traits.pictures)
@@ -54,7 +60,7 @@ async def by_learning(run: Run, items: Sequence[Item], so_far: float) -> Found:
 
 
 def _traits(run: Run, items: Sequence[Item], kind: str) -> Traits:
-    answers = list({label_of(item)[0] for item in items})
+    answers = list({label_of(item, run.metric)[0] for item in items})
     sizes = [(one.width, one.height) for item in items[:_SIZED_ITEMS] for one in run.journal.item(item.id).images[:1]]
     has_amounts = kind == "numbers" and len(answers) > 2
     return Traits(
@@ -64,6 +70,7 @@ def _traits(run: Run, items: Sequence[Item], kind: str) -> Traits:
         has_amounts=has_amounts,
         has_counts=has_amounts and are_counts(answers),
         has_few_answers=len(answers) <= FEW_ANSWERS,
+        questions=tuple(few_questions(items)),
     )
 
 

@@ -14,6 +14,7 @@ from strategy_search.executors.toolkits.learn import EDGE, squared
 from strategy_search.executors.workbench import Workbench, all_settled
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
+from strategy_search.metrics import Metric
 from strategy_search.metrics.choice import options_of
 from strategy_search.metrics.fields import is_object
 from strategy_search.running.fitting import label_of
@@ -23,9 +24,9 @@ _ITEMS_A_CLASS = 3
 _AT_ONCE = 4
 
 
-def kind_of_answers(items: Sequence[Item]) -> str | None:
+def kind_of_answers(items: Sequence[Item], metric: Metric | None) -> str | None:
     """ "classes" or "numbers", where the answers are such that a learner can give them."""
-    labels = [label_of(item)[0] for item in items]
+    labels = [label_of(item, metric)[0] for item in items]
     if len(set(labels)) < 2 or any(map(is_object, labels)):
         return None
     if not any(map(options_of, items)) and all(map(AMOUNT.fullmatch, labels)):
@@ -37,7 +38,8 @@ async def probe_score(run: Run, tested: Sequence[str]) -> float | None:
     """None where there is nothing to probe, or the encoder is not on this machine: a control downloads nothing."""
     known = [pupil.row for pupil in run.scorer.fitter.pupils(final=True)]
     model = next(iter(run.spec.config.specialists.encoders.values()), None)
-    rows, kind = [*known, *map(run.journal.item_row, tested)], kind_of_answers([row.bare for row in known])
+    rows = [*known, *map(run.journal.item_row, tested)]
+    kind = kind_of_answers([row.bare for row in known], run.metric)
     if not (kind and model and tested and "learn" in run.spec.setup.toolkits and revision_of(model)):
         return None
     if run.metric.uses_judge or not all(row.item["images"] and not row.item.get("environment") for row in rows):
@@ -50,7 +52,7 @@ async def probe_score(run: Run, tested: Sequence[str]) -> float | None:
             return await run.executor.run(_summary, model, run.journal.item(item).images[0])
 
     features = np.stack(await all_settled(*(summary(row.id) for row in rows)), dtype=np.float32)
-    labels = [label_of(row.bare)[0] for row in known]
+    labels = [label_of(row.bare, run.metric)[0] for row in known]
     answers = await asyncio.to_thread(probe, features[: len(known)], labels, features[len(known) :], kind)
     grades = [
         await run.metric.grade(row.bare, f"<answer>{answer}</answer>", _no_judge, is_final=True)

@@ -1,10 +1,13 @@
 """The heads, on features that are made up so that the right answer is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from strategy_search.executors.learning import bank, options, recognising
 from strategy_search.executors.learning.calls import Shown
+from strategy_search.executors.learning.describing import described
 from strategy_search.executors.learning.labelled import Labelled, under
 from strategy_search.executors.learning.teaching import fit_head, held_out_guesses
 from strategy_search.kernel.learnt import ArrayFile, Head
@@ -109,7 +112,7 @@ def receipt(draw, with_total=True):
         top, bottom = line / 7, (line + 0.8) / 7
         pieces += [{"text": word, "box": [0.1, top, 0.3, bottom]}, {"text": price, "box": [0.7, top, 0.9, bottom]}]
     return dict(zip(words, prices, strict=True)).get("TOTAL", "0"), Shown(
-        Head(function="choose", site=0), options=pieces
+        Head(function="choose", site=0), options=described(pieces)
     )
 
 
@@ -118,8 +121,65 @@ def test_a_piece_is_chosen_by_the_word_beside_it_and_surely_only_if_there_is_one
     draw = np.random.default_rng(6)
     fitted = fit_head(labelled(*zip(*(receipt(draw, at % 8 > 0) for at in range(80)), strict=True)))
     total, shown = receipt(draw, has_total)
-    guessed = options.guess(fitted.head, under("shared", fitted.arrays), under("all", fitted.arrays), shown)
+    guessed = options.guess(fitted.head, under("shared", fitted.arrays), under("all", fitted.arrays), shown.options)
     assert (guessed.answer == total, guessed.confidence > 0.6) == (has_total, has_total)
+
+
+def page(pieces, question=""):
+    return Shown(Head(function="choose", site=0), options=described(pieces, question))
+
+
+def chosen(fitted, shown, fit="all"):
+    return options.guess(fitted.head, under("shared", fitted.arrays), under(fit, fitted.arrays), shown.options)
+
+
+def test_the_entry_that_the_question_names_is_chosen_under_labels_never_seen():
+    draw = np.random.default_rng(9)
+
+    def form():
+        labels = ["".join(draw.choice(list("bcdfgklmpz"), 9)) for _ in range(6)]
+        values, at = list(map(str, draw.integers(100, 999, 6))), draw.integers(6)
+        misread = [f"{label[:-1]}x:" for label in labels]
+        pieces = [{"text": value, "before": label} for label, value in zip(misread, values, strict=True)]
+        return values[at], page(pieces, f"What is the {labels[at]}?")
+
+    fitted = fit_head(labelled(*zip(*(form() for _ in range(40)), strict=True)))
+    assert all(chosen(fitted, shown).answer == value for value, shown in (form() for _ in range(20)))
+
+
+def test_a_misread_is_mended_to_an_answer_that_recurs_but_never_to_one_that_only_its_own_fold_has():
+    shops = ["CEDAR MARKET", "LOTUS BAKERY", "UNION GARAGE"] * 20
+    shops[0] = shops[5] = shops[10] = "LONELY KIOSK"
+
+    def heading(shop):
+        return page([{"text": "Welcome"}, {"text": shop.replace("E", "F", 1)}, {"text": "Thank you"}])
+
+    data = labelled(shops, list(map(heading, shops)))
+    assert {data.folds[at] for at in (0, 5, 10)} == {0}
+    fitted = fit_head(data)
+    assert [guess == shop for (guess, _), shop in zip(fitted.guesses, shops, strict=True)] == [
+        shop != "LONELY KIOSK" for shop in shops
+    ]
+    assert fitted.arrays["all/recurring"].tolist() == ["CEDAR MARKET", "LOTUS BAKERY", "UNION GARAGE"]
+    assert chosen(fitted, heading("LOTUS BAKERY")).answer == "LOTUS BAKERY"
+    assert "LOTUS BAKERY" not in chosen(fitted, heading("SUMMIT CAFE")).scores
+    assert chosen(fitted, page([])).answer == ""
+
+
+def test_the_one_rival_among_hundreds_of_options_is_learnt_against_and_the_metric_sees_few():
+    draw, asked = np.random.default_rng(10), []
+
+    def long_receipt():
+        total, subtotal = map(str, draw.choice(np.arange(100, 999), 2, replace=False))
+        pieces = [{"text": "item", "before": "some"}] * 300
+        pieces += [{"text": total, "before": "total"}, {"text": subtotal, "before": "sub total", "bold": 1}]
+        return total, page([pieces[at] for at in draw.permutation(len(pieces))])
+
+    data = labelled(*zip(*(long_receipt() for _ in range(15)), strict=True))
+    fitted = fit_head(replace(data, matches=lambda at, text: asked.append(text) or data.matches(at, text)))
+    guesses, confidences = zip(*fitted.guesses, strict=True)
+    assert guesses == data.labels and np.mean(confidences) > 0.85
+    assert len(asked) == 30
 
 
 def test_half_of_a_set_of_classes_stays_classes_though_only_numbers_are_left():

@@ -70,7 +70,10 @@ def test_measurements_tell_together_what_none_tells_alone(store, one_turn, monke
     assert screening.best == "measurements-together" and screening.score > 0.85
 
 
-def test_each_field_of_a_document_is_chosen_among_its_words_and_repaired(store, one_turn, monkeypatch):
+@pytest.fixture
+def documents(monkeypatch):
+    """A page's number is its colour, and OCR misreads its total."""
+
     def pieces(engine, image, unit):
         number = image.getpixel((0, 0))[0]
         lines = [
@@ -87,13 +90,32 @@ def test_each_field_of_a_document_is_chosen_among_its_words_and_repaired(store, 
 
     monkeypatch.setattr("strategy_search.executors.toolkits.read_host._pieces", pieces)
     monkeypatch.setattr("strategy_search.executors.toolkits.read_host._engine", lambda cores: None)
-    items = [
-        {"question": "Ref and total?", "answer": json.dumps({"ref": f"K{at + 30}", "total": f"{at + 10}.50"})}
-        | {"images": [Image.new("RGB", (9, 9), (at, 0, 0))], "split": "train" if at < 16 else ("dev", "test")[at % 2]}
+    return [
+        (
+            {
+                "images": [Image.new("RGB", (9, 9), (at, 0, 0))],
+                "split": "train" if at < 16 else ("dev", "test")[at % 2],
+            },
+            {"ref": f"K{at + 30}", "total": f"{at + 10}.50"},
+        )
         for at in range(22)
     ]
+
+
+def test_each_field_of_a_document_is_chosen_among_its_words_and_repaired(store, one_turn, documents):
+    items = [page | {"question": "Ref and total?", "answer": json.dumps(fields)} for page, fields in documents]
     run = search(store, one_turn(search={"free_first": True, "train": 16}), task=task_from_items(items))
     assert (run.winner.name, run.test.winner, run.test.code_share) == ("choose-printed-text", 1, 1)
+
+
+def test_each_of_a_few_questions_about_a_document_is_learnt_apart(store, one_turn, documents):
+    questions = {"ref": "Which order is it?", "total": "How much?"}
+    items = [
+        page | {"question": questions[name], "answer": fields[name]} for page, fields in documents for name in fields
+    ]
+    run = search(store, one_turn(search={"free_first": True, "train": 32}), task=task_from_items(items))
+    assert (run.winner.name, run.test.winner, run.test.code_share) == ("choose-for-each-question", 1, 1)
+    assert (run.learning.items, run.learning.accuracy) == (38, 1)
 
 
 async def nothing(*_):

@@ -10,6 +10,7 @@ from PIL import Image
 from strategy_search import Runtime
 from strategy_search.export import export_run
 from strategy_search.kernel.strategy import Strategy, load_strategy
+from strategy_search.running.learning_ideas import by_learning
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
 from tests.support.provider import Provider
@@ -137,3 +138,33 @@ def test_an_experiment_that_learns_is_told_its_score_on_all_the_learning_items(s
         config = config_for(provider, tmp_path, monkeypatch, search=SEARCH, proposer={"experiments": 1})
         search(store, config, task=task_from_items(blotches()))
     assert any("In folds of 24 labelled items, the learner is right on 100%" in call.text for call in provider.calls)
+
+
+def test_readings_with_a_unit_or_a_decimal_comma_are_learnt_as_amounts(store, tmp_path, monkeypatch):
+    items = [
+        {"question": "Pressure?", "answer": (f"{at / 10} bar", f"{at // 10},{at % 10}")[at % 2]}
+        | {"images": [Image.new("RGB", (9, 9), (at, 0, 0))]}
+        for at in range(10, 58)
+    ]
+    opening = "final_answer(recognise({'red': image_1.getpixel((0, 0))[0]}))"
+    with Provider(lambda call: respond(call) if "You design" in call.system else "<answer>99</answer>") as provider:
+        config = config_for(provider, tmp_path, monkeypatch, search=SEARCH)
+        strategy = Strategy(name="learner", opening=opening, toolkits=("learn",))
+        run = search(store, config, task=task_from_items(items, metric="number"), strategies=[strategy])
+    assert (run.winner.name, run.test.winner) == ("learner", 1)
+
+
+def test_a_few_questions_about_one_picture_are_learnt_apart(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("strategy_search.running.free_ideas._sources", lambda _: [("learning", by_learning)])
+    items = [
+        item
+        | {"id": f"{item['id']} {colour}", "question": f"Is it {colour}?", "group": item["id"]}
+        | {"answer": "yes" if item["answer"] == colour else "no"}
+        for item in blotches(40)
+        for colour in list(COLOURS)[:2]
+    ]
+    settings = SEARCH | {"free_first": True, "learn": 56}
+    with Provider(lambda call: "<answer>no</answer>") as provider:
+        config = config_for(provider, tmp_path, monkeypatch, search=settings, specialists=tiny_encoders())
+        run = search(store, config, task=task_from_items(items))
+    assert (run.winner.name, run.test.winner) == ("recognise-by-tiny-each", 1)

@@ -37,7 +37,7 @@ def climb(monkeypatch):
         monkeypatch.setattr(learning_ideas, "pin", lambda strategy, _: strategy)
         config = SimpleNamespace(search=SimpleNamespace(learn=200, accuracy=accuracy))
         spec = SimpleNamespace(config=config, setup=SimpleNamespace(toolkits=["learn"]))
-        run = SimpleNamespace(spec=spec, scorer=SimpleNamespace(fitter=SimpleNamespace(fit=fit)))
+        run = SimpleNamespace(spec=spec, metric=None, scorer=SimpleNamespace(fitter=SimpleNamespace(fit=fit)))
         items = [Item(id=str(at), question="Which?", answer=label) for at, label in enumerate(labels)]
         found = asyncio.run(learning_ideas.by_learning(run, items, so_far))
         return found.ideas[0].candidate.strategy.opening, set(fits)
