@@ -27,6 +27,8 @@ MOSTLY_CODE = 0.75
 LITTLE_TO_GAIN, GOOD_ENOUGH = 0.95, 0.8
 """The merits at which a leader that code answers ends the rounds: in any case, and if it is far ahead."""
 FAR_AHEAD = 0.15
+MISSES_TO_MEND = 6
+"""A candidate that pays has had its chance once it has met this many of the leading code's misses."""
 
 
 class Belief:
@@ -80,9 +82,7 @@ class Belief:
         return rank(board, self.counted, merit, self.barred, ties_with)
 
     def standings(self) -> list[Standing]:
-        targets = self.posterior.targets()
-        margin = CAUTION * Z95 * np.sqrt(((targets @ self.posterior.covariance) * targets).sum(axis=1))
-        estimates = self.merit, self._merit(-margin), self._merit(margin)
+        estimates = self.merit, self._merit(-self._margin), self._merit(self._margin)
         return standings(self._board, self.counted, self.order(self._board.is_closed), self.barred, *estimates)
 
     def leaves_little(self) -> bool:
@@ -113,6 +113,22 @@ class Belief:
         board = self._board
         paying = (board.code_shares() < MOSTLY_CODE) & (board.episodes() > 0) & ~board.dropped()
         return self.is_above_baseline() and bool(self.merit[self.leader] - self.merit[paying].max() >= FAR_AHEAD)
+
+    def outrun(self) -> Flags:
+        """Where code plainly leads, those that cannot reach it, and those that mend none of its misses."""
+        if not self.is_above_baseline():
+            return np.zeros(len(self.merit), dtype=bool)
+        scores = self._board.merit[:, self._board.real]
+        met = (~np.isnan(scores) & (scores[self.leader] < 0.5)).sum(axis=(1, 2))
+        is_no_help = (met >= MISSES_TO_MEND) & ~(scores > scores[self.leader]).any(axis=(1, 2))
+        outrun: Flags = is_no_help | (self._merit(self._margin) < self.merit[self.leader])
+        outrun[self.leader] = False
+        return outrun
+
+    @cached_property
+    def _margin(self) -> Floats:
+        targets = self.posterior.targets()
+        return np.asarray(CAUTION * Z95 * np.sqrt(((targets @ self.posterior.covariance) * targets).sum(axis=1)))
 
     def _code_leads(self) -> bool:
         is_code = self._board.code_shares() >= MOSTLY_CODE

@@ -276,12 +276,13 @@ class Race:
         board, allowance, posterior = self._board, self._allowance, self._belief.posterior
         episodes, dollars = min(episodes, allowance.episodes_left()), min(dollars, allowance.dollars_left())
         reach = float(np.interp(allowance.episodes_left() / max(allowance.episodes, 1), [0, 0.5], tactics.REACH))
-        stakes, regret = contest(posterior, self._belief.running(), reach)
+        outrun = self._belief.outrun()
+        stakes, regret = contest(posterior, self._belief.running() & ~outrun, reach)
         if regret < tactics.SETTLED * reach or episodes < 1 or not board.items:
             return []
         order, weights = self._items.racing_order, allowance.weights()
         told = (information(posterior) * (self._items.ranked & board.open_cells()))[..., order]
-        told[board.dropped()] = 0
+        told[board.dropped() | outrun] = 0
 
         def best(prices: Floats) -> list[Cell]:
             cells: list[Cell] = []

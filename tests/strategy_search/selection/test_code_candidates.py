@@ -93,6 +93,15 @@ def test_an_opening_that_only_sometimes_answers_is_not_run_on_everything():
     assert Search(model(0.8), half=sometimes).standings["half"].episodes < 30
 
 
+def test_a_rival_that_only_repeats_the_codes_answers_does_not_use_up_the_race():
+    def repeating(item, seed):
+        guess = learner(0.72)(item, seed)
+        return guess if guess.confidence >= 0.8 else Result(guess.merit, 0.04, answer=item)
+
+    searches = [Search(model(0.3), seed, code=learner(0.72), hinted=repeating) for seed in range(8)]
+    assert all(search.winner == "code" and search.paid < 200 for search in searches)
+
+
 def test_code_that_the_check_did_not_see_answer_is_scored_on_everything_once_it_has():
     def shy(item, seed):
         return (model(0.3) if (item, seed) == ("t0", 0) else learner(0.6))(item, seed)
