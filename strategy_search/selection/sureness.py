@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads `optimize`, which is slow to import, only on first use.
 from numpy.typing import NDArray
-from scipy.optimize import isotonic_regression, minimize
 from scipy.special import betainc, betaincinv, expit
 
 from strategy_search.kernel.acceptance import Acceptance, Curve
@@ -106,12 +106,12 @@ def _curve(marked: Sequence[Marked]) -> Curve:
         return ((0, 0),)
     raw, right = raw[familiar], right[familiar]
     levels, level_of, counts = np.unique(raw.round(6), return_inverse=True, return_counts=True)
-    fitted = isotonic_regression(np.bincount(level_of, right) / counts, weights=counts)
+    fitted = scipy.optimize.isotonic_regression(np.bincount(level_of, right) / counts, weights=counts)
     starts = fitted.blocks[:-1]
     centres = np.add.reduceat(levels * counts, starts) / fitted.weights
     # Half a miss and half a hit keep a short run of right answers from passing for certainty.
     rates = (fitted.x[starts] * fitted.weights + 0.5) / (fitted.weights + 1)
-    rates = isotonic_regression(rates, weights=fitted.weights).x
+    rates = scipy.optimize.isotonic_regression(rates, weights=fitted.weights).x
     knots = np.unique([min(max(levels[0], 2 * floor), centres[0]), *centres, 1])
     rising = np.interp(knots, centres, rates) * (1 - _RISE * (1 - knots))
     return ((floor, 0), *((x, y) for x, y in zip(knots.tolist(), rising.tolist(), strict=True) if x > floor))
@@ -136,7 +136,7 @@ def _smoothed(taken: Floats, hits: Floats) -> Floats:
         odds = line[0] + line[1] * ranks
         return float(counts @ np.logaddexp(0, odds) - rights @ odds + line @ line / 40)
 
-    level, slope = minimize(misfit, np.zeros(2)).x
+    level, slope = scipy.optimize.minimize(misfit, np.zeros(2)).x
     return _from_the_top(counts * expit(level + slope * ranks))
 
 
