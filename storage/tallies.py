@@ -23,6 +23,11 @@ class Tally(NamedTuple):
     """The mean over the episodes."""
     by_code: int
 
+    @property
+    def paid(self) -> int:
+        """The episodes that called a model."""
+        return self.episodes - self.by_code
+
 
 def episode_counts(store: Store, runs: Sequence[str] | None = None) -> dict[str, Counter[str]]:
     """For each run: how many episodes had a score in each phase, and how many ended in each outcome."""

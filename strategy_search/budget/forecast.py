@@ -61,6 +61,7 @@ class Forecast:
     """The most test items that the model is also asked without tools."""
     episode: Decimal
     leader: Decimal
+    """Of an episode that it pays for: the test gives a winner the more items, the more of them code answers."""
     baseline: Decimal
     plain: Decimal
 
@@ -75,18 +76,18 @@ class Forecast:
         if not tally:
             return self
         # What code answers says nothing of what the next paid episode will cost.
-        paying = {name: counts for name, counts in tally.items() if counts.by_code < counts.episodes}
+        paying = {name: counts for name, counts in tally.items() if counts.paid}
         rivals = [counts for name, counts in paying.items() if name != BASELINE] or paying.values()
         spends = spend_by(store, "role", runs=[run_id])
         reasoner, judge = (spends.get((role,), Spend()) for role in ("reasoner", "judge"))
         graded = tallies.episode_counts(store, [run_id])[run_id]
         grading = (judge.spent_usd + judge.saved_usd) / (graded["search"] + graded["test"])
         one_turn = (reasoner.spent_usd + reasoner.saved_usd) / max(reasoner.calls + reasoner.reused_calls, 1)
-        paid = sum(counts.episodes - counts.by_code for counts in rivals)
+        paid = sum(counts.paid for counts in rivals)
         episode = sum((counts.cost_usd for counts in rivals), Decimal(0)) / paid if paid else self.episode
 
         def price(name: str | None) -> Decimal:
-            usual = tally[name].cost_usd / tally[name].episodes if name in tally else episode
+            usual = tally[name].cost_usd / max(tally[name].paid, 1) if name in tally else episode
             return grading + self.estimates.paid_share * usual
 
         known = replace(self, baseline=price(BASELINE), plain=one_turn + grading)
