@@ -54,7 +54,7 @@ class RunSpec(Frozen):
     inputs: Inputs | None = None
     """What a prediction is asked about."""
     last_round: int | None = None
-    """Set when the user asks for no more rounds."""
+    """Set when the user or the proposer wants no more rounds."""
 
     @property
     def setup(self) -> Setup:

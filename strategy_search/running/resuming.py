@@ -89,7 +89,9 @@ def requeue(
             *_data_changes(row, spec),
             *_tool_changes(store, run_id),
         ]
-        if config and (kept := [name for name, value in config.search if value != getattr(spec.config.search, name)]):
+        # What a flag gave, such as the accuracy, is in no config.
+        given = config.search.model_dump(exclude_none=True) if config else {}
+        if kept := [name for name, value in given.items() if value != getattr(spec.config.search, name)]:
             notes.append(f"These [search] settings stay as they were when the run began: {', '.join(kept)}.")
         stored = {"spec": spec.model_dump(mode="json"), "plan": plan.model_dump(mode="json")}
         runs.change(store, run_id, served=served, budget_usd=budget, notes=list(dict.fromkeys(notes)), **stored)

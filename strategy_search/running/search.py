@@ -70,7 +70,7 @@ class _Search:
         run.update(stage=self._stage(wave))
         real = drafts_an_episode(self._schedule.draft_price)
         tally = tallies.by_candidate(run.journal.store, run.row.id, "search")
-        paying = {name: 1 - counts.by_code / counts.episodes for name, counts in tally.items()}
+        paying = {name: counts.paid / counts.episodes for name, counts in tally.items()}
         waiting = (trial for trial in wave.trials if not run.scorer.has_begun(trial))
         new = sum(paying.get(trial.candidate, 1) * (1 if trial.condition == DRAFT else real) for trial in waiting)
         # Keeping money back is no use while there may be nothing worth testing.
@@ -98,6 +98,8 @@ class _Search:
             if number == 1 and not needs_no_proposal(run, number):
                 self._check_one_round_is_affordable()
             if not (proposed := await propose(run, number, meanwhile=action.wave.trials)):
+                # Or a resume would ask the proposer again.
+                run.update(spec=run.spec.model_dump(mode="json") | {"last_round": number - 1})
                 if not (proposed := without_proposal(run, number)):
                     return state.stop_proposing()
                 state.rounds = number

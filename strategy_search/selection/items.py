@@ -1,6 +1,6 @@
 """Which items a race ranks on, and which it has given up to the proposer."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -23,10 +23,10 @@ class Items:
     def enter(self, newcomers: int) -> None:
         self.counts = np.vstack([self.counts, *[self.ranked] * newcomers])
 
-    def retire(self, columns: Iterable[int], still_count: bool) -> bool:
-        """Returns whether any was ranked until now."""
+    def retire(self, columns: Iterable[int], still_count: Sequence[bool]) -> bool:
+        """`still_count` is by candidate. Returns whether any was ranked until now."""
         columns = [column for column in columns if self.ranked[column]]
-        self.ranked[columns], self.counts[:, columns] = False, still_count
+        self.ranked[columns], self.counts[:, columns] = False, np.array(still_count)[:, None]
         return bool(columns)
 
     def rankable(self, among: Flags | bool = True) -> list[int]:

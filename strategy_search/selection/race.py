@@ -118,7 +118,9 @@ class Race:
         return rows
 
     def _retire(self, items: Collection[str], still_count: bool) -> None:
-        if self._items.retire((self._board.columns[item] for item in items), still_count):
+        # A resume enters a cascade sooner than the search that made it did, which must not give it more items.
+        counting = [still_count and candidate.origin != "cascade" for candidate in self._board.candidates]
+        if self._items.retire((self._board.columns[item] for item in items), counting):
             self._reconsider()
 
     # The cells of each kind of wave. These change nothing.

@@ -3,9 +3,20 @@
 import json
 import random
 import re
+from decimal import Decimal
 
 import pytest
 
+from strategy_search.kernel.errors import RunStopped
+from strategy_search.kernel.strategy import Strategy
+from strategy_search.reports.summary import report
+from strategy_search.running.driver import drive
+from strategy_search.running.preparing import prepare_search
+from strategy_search.running.resuming import requeue
+from strategy_search.running.run import Callables
+from strategy_search.storage.journal import Journal
+from strategy_search.tasks import task_from_items
+from tests.support.crashes import outcome_of
 from tests.support.scenario import COLOURS, Cli, dot_items
 
 READ_THE_DOT = (
@@ -131,3 +142,35 @@ def test_a_cascade_is_found_and_sends_the_dear_strategys_own_requests(provider, 
     assert run["test"]["code_share"] >= 0.8 and run["test"]["winner"] >= run["test"]["baseline"]
     asked = [(number_in(call), bool(call.system)) for call in provider.calls]
     assert len(asked) == len(set(asked))
+
+
+@pytest.mark.parametrize("last_round", [0, 1])
+def test_a_search_that_its_proposer_ended_resumes_to_the_same_cascade(
+    provider, one_turn, store, monkeypatch, last_round
+):
+    provider.respond = lambda call: reply(call, number_in(call) % 20)
+    config = one_turn(search={"rounds": 3, "train": 16, "dev": 24, "test": 6}).with_options(accuracy=0.9)
+    task = task_from_items([one | {"question": f"Which colour is #{at}"} for at, one in enumerate(dot_items(64))])
+    mine, record_wave = Strategy(name="mine", opening=UNSURE_OF_SOME), Journal.record_wave
+    callables = Callables(proposer=lambda brief: [{"name": "told", "guidance": "Look."}] * (brief.round <= last_round))
+
+    def searched():
+        run_id = prepare_search(task, config, budget=Decimal(9), strategies=[mine]).save(store)
+        drive(store, run_id, callables=callables)
+        while (run := report(store, run_id)).message == "killed":
+            requeue(store, run_id, config=config.model_copy(update={"search": without_the_flag}))
+            drive(store, run_id, callables=callables)
+        return run
+
+    def killed_after(journal, wave):
+        record_wave(journal, wave)
+        raise RunStopped("killed")
+
+    without_the_flag, whole = config.search.model_copy(update={"accuracy": None}), searched()
+    monkeypatch.setattr(Journal, "record_wave", killed_after)
+    resumed = searched()
+    assert whole.winner.name.startswith("mine-else-") and sorted(resumed.notes) == sorted(whole.notes)
+    assert outcome_of(resumed.model_dump())[0] == outcome_of(whole.model_dump())[0]
+    # The test pays for as many of a cascade's episodes as of the baseline's, so as much is kept for them.
+    forecast = whole.plan.forecast.corrected(store, whole.run)
+    assert forecast.leader > forecast.baseline * Decimal("0.9")
