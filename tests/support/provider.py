@@ -99,6 +99,7 @@ class Provider:
     respond(call): text or a Pillow image. It runs on the server's event loop, so to wait, make it `async`. What it
         raises is raised again when the block ends.
     latency: seconds, or a function of the call.
+    hold(call): whether its reply has to wait. Where a latency only makes an order of events likely, this makes it sure.
     fault(call): a name from FAULTS, or None. `stall` lasts until the client gives up; `overbill` adds
         `overbill_tokens` of output, past any cap. `stumble` is Gemini's MALFORMED_FUNCTION_CALL, and elsewhere an
         empty reply. `reasoning_only` and `thinking_beside` change only Chat Completions, and `extra_pictures` only
@@ -125,6 +126,7 @@ class Provider:
         respond=echo,
         *,
         latency=0,
+        hold=lambda call: False,
         fault=None,
         retry_after=0.05,
         thinking_tokens=40,
@@ -133,7 +135,8 @@ class Provider:
         tariffs=None,
         keep_bodies=True,
     ):
-        self.respond, self.latency, self.fault, self.retry_after = respond, latency, fault, retry_after
+        self.respond, self.fault, self.retry_after = respond, fault, retry_after
+        self.latency, self.hold = latency, hold
         self.thinking_tokens, self.overbill_tokens = thinking_tokens, overbill_tokens
         self.prefix_cache, self.keep_bodies = prefix_cache, keep_bodies
         self.tariffs = TARIFFS | (tariffs or {})
@@ -237,12 +240,15 @@ class Provider:
             writer.write(_response(*reply or (404, {}, b'{"detail": "Not Found"}')))
             return True
         call = Call(route or "gemini", model=gemini[1] if gemini else "", path=path, headers=headers)
+        call.client_port = writer.get_extra_info("peername")[1]
         call.number, call.started = len(self.calls), time.monotonic()
         self.calls.append(call)
         self.in_flight += 1
         self.peak_in_flight = max(self.peak_in_flight, self.in_flight)
         try:
             call.status, reply_headers, body = await self._handle(call, payload)
+            while self.hold(call) and not reader.at_eof():
+                await asyncio.sleep(0.01)
             if call.status == 200:
                 await asyncio.sleep(self.latency(call) if callable(self.latency) else self.latency)
             if call.fault == "stall":

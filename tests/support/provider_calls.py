@@ -116,6 +116,7 @@ class Call:
     prefixes: list = field(default_factory=list, repr=False)
     """For each prefix long enough to cache: its digest, its tokens, and whether this call stores it."""
 
+    client_port: int | None = None
     number: int = 0
     """Its place in the log, from 0."""
     started: float = 0

@@ -3,6 +3,7 @@
 from collections import Counter
 from decimal import Decimal
 
+from strategy_search.budget.ledger import RunLedger
 from strategy_search.config import load_config
 from strategy_search.reports.summary import report
 from strategy_search.running.driver import DriverOptions, drive
@@ -29,6 +30,13 @@ def resume(store, run, budget=None, **options):
     requeue(store, run.run, budget=budget and Decimal(budget), driving=DriverOptions(), **options)
     drive(store, run.run)
     return report(store, run.run)
+
+
+def hold_until_a_run_stops(provider, monkeypatch):
+    """No reply leaves before that, so the run cannot outrun what is meant to stop it."""
+    stops, stop = [], RunLedger.stop
+    monkeypatch.setattr(RunLedger, "stop", lambda ledger, reason: stop(ledger, reason) or stops.append(reason))
+    monkeypatch.setattr(provider, "hold", lambda call: not stops)
 
 
 def paid_twice(provider):

@@ -21,6 +21,7 @@ from strategy_search.storage import runs
 from tests.support.scenario import QUESTION, dot_items, is_proposer, respond, write_items
 
 TOKEN = "a-token-for-the-tests"
+_PATIENCE_MS = 90_000
 # Left alone, Chromium contacts its maker at every start.
 _QUIET_CHROMIUM = (
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"),
@@ -131,13 +132,16 @@ def holding_the_proposer(may_answer):
 
 
 def find_chromium():
-    return next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    """The headless shell does these tests in half the time of a whole browser."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    return next(filter(None, map(shutil.which, names)), None)
 
 
 @contextmanager
 def chromium():
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=find_chromium(), args=_QUIET_CHROMIUM)
 
@@ -147,7 +151,7 @@ def signed_in_page(browser, service):
     """Fails on a script's error, a breach of the content policy, or a request to anything but the service."""
     with browser.new_context(base_url=service.url, viewport={"width": 1280, "height": 900}) as context:
         page, faults = context.new_page(), []
-        context.set_default_timeout(30_000)
+        context.set_default_timeout(_PATIENCE_MS)
         page.on("pageerror", lambda error: faults.append(error.message))
 
         def logged(message):

@@ -122,6 +122,7 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
 @pytest.mark.parametrize("first_latency", [0.02, 0.7])
 def test_a_call_that_cannot_reserve_waits_for_the_others_to_settle(store, first_latency):
     with Provider(latency=lambda call: first_latency if call.number < 2 else 0.02) as provider:
+        provider.hold = lambda call: provider.peak_in_flight < 2
         requests = [request(provider, str(number)) for number in range(10)]
         run = run_calls(store, requests, budget=prices.bound(requests[0]) * Decimal("2.5"))
     assert all(isinstance(outcome, Record) for outcome in run.outcomes)

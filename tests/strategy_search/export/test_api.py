@@ -16,6 +16,7 @@ from strategy_search.reports.summary import newest
 from strategy_search.tasks import TaskSettings
 from tests.support import scenario
 from tests.support.manual import DOCS, example
+from tests.support.runs import hold_until_a_run_stops
 
 
 def test_importing_the_package_imports_nothing_else():
@@ -55,7 +56,7 @@ def test_the_manuals_examples_inside_a_running_loop(searched, elsewhere, colour,
 
 
 def test_a_cancelled_run_with_a_lambda_resumes_and_pays_nothing_twice(searched, elsewhere, store, monkeypatch):
-    monkeypatch.setattr(searched.provider, "latency", 0.5)
+    hold_until_a_run_stops(searched.provider, monkeypatch)
     before = len(searched.provider.calls)
 
     async def cancel_midway():
@@ -79,7 +80,7 @@ def test_a_cancelled_run_with_a_lambda_resumes_and_pays_nothing_twice(searched, 
 
 
 def test_ctrl_c_stops_a_blocking_call(searched, elsewhere, store, monkeypatch):
-    monkeypatch.setattr(searched.provider, "latency", 1)
+    hold_until_a_run_stops(searched.provider, monkeypatch)
     seen = []
 
     def press_ctrl_c(run):

@@ -4,7 +4,6 @@ import base64
 import csv
 import json
 import shutil
-import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from strategy_search.storage.journal import Journal
 from strategy_search.using import pixels, predicting
 from strategy_search.using.prediction import plan_prediction
 from tests.support import scenario
+from tests.support.crashes import query, wait_for
 from tests.support.manual import example
 from tests.support.provider import Provider
 from tests.support.runs import config_for, paid_twice
@@ -140,7 +140,8 @@ def test_only_the_inputs_in_flight_are_read(provider, store, monkeypatch):
     write_shades("photos", range(40))
     taken, leads, load = [], [], predicting.Input.loaded
     monkeypatch.setattr(predicting.Input, "loaded", lambda one: taken.append(1) or load(one))
-    provider.latency = lambda call: leads.append(len(taken) - len(leads)) or (shade_of(call) < 4)
+    provider.latency = lambda call: leads.append(len(taken) - len(leads)) or 0.3 * (shade_of(call) < 4)
+    provider.hold = lambda call: provider.peak_in_flight < 4
     run = predict()
     assert (provider.peak_in_flight, len(leads)) == (4, 40)
     assert max(leads) <= 8
@@ -151,7 +152,7 @@ def test_an_outage_stops_it_and_rejected_inputs_do_not(provider, monkeypatch):
     monkeypatch.setattr(predicting, "ERRORS_IN_A_ROW", 3)
     monkeypatch.setattr("strategy_search.executors.gateway.MAX_FAULTS", {"rejected": 1, "transient": 1})
     write_shades("photos", range(30))
-    provider.latency = lambda call: 0 if shade_of(call) < 4 else 0.05
+    provider.hold = lambda call: shade_of(call) >= 4 and not any(other.delivered for other in provider.calls)
     provider.fault = lambda call: "rejected" if shade_of(call) >= 4 else None
     assert predict().prediction.problems == 26
     provider.fault = lambda call: "server_error"
@@ -276,7 +277,7 @@ def test_a_resume_keeps_its_list_and_its_answers_but_for_pictures_that_changed(p
 def test_large_pictures_take_turns(provider, monkeypatch):
     monkeypatch.setattr(pixels, "MOST_IN_FLIGHT", 2 * 8 * 8)
     write_shades("photos", range(8))
-    provider.latency = 0.05
+    provider.latency, provider.hold = 0.05, lambda call: provider.peak_in_flight < 2
     assert (predict().prediction.answered, provider.peak_in_flight) == (8, 2)
 
 
@@ -308,11 +309,10 @@ def test_the_command_sends_what_was_scored_and_finishes_after_a_kill(searched, e
     scenario.write_items(Path("new"), 24, seed=5)
     provider, before = searched.provider, len(searched.provider.calls)
     command = ("predict", "out", "photo.png", "new", "--out", "a.csv", "--config", "config.toml", "--budget", 10)
-    monkeypatch.setattr(provider, "fault", lambda call: "stall" if len(provider.calls) > before + 12 else None)
+    monkeypatch.setattr(provider, "fault", lambda call: "stall" if call.number >= before + 12 else None)
     process = elsewhere.start(*command)
-    while len(provider.calls) < before + 25 and process.poll() is None:
-        time.sleep(0.1)
-    time.sleep(1)
+    wait_for(lambda: len(provider.calls) >= before + 25 or process.poll() is not None)
+    wait_for(lambda: query(elsewhere.home, "select count(*) from calls where state = 'completed'") == [(12,)])
     process.kill()
     process.communicate()
     recorded = elsewhere.json("costs")

@@ -59,7 +59,7 @@ def test_messages_are_the_first_request_that_was_scored(searched, elsewhere):
 
 
 def test_threads_and_event_loops_each_get_their_own_answer_and_bill(provider, config, store):
-    provider.latency = 0.05
+    provider.hold = lambda call: provider.peak_in_flight < 2
     strategy = ss.Strategy(name="cropped", toolkits=("edit",), opening="display(image_1.crop((0, 0, 4, 4)))")
 
     async def several(numbers):
@@ -95,7 +95,7 @@ def test_closing_waits_for_what_is_under_way(provider, config, store):
     async def ask():
         async with ss.Runtime("no-tools", config, 5) as runtime:
             pending = asyncio.create_task(runtime.answer_async(shade(7), "Red?"))
-            while not provider.in_flight:
+            while not provider.calls:
                 await asyncio.sleep(0.01)
         return runtime, await pending
 

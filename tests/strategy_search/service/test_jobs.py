@@ -15,6 +15,7 @@ from strategy_search.storage import browsing, runs
 from strategy_search.storage.calls import Cap
 from strategy_search.storage.journal import Journal
 from strategy_search.storage.tables import now
+from tests.support.runs import hold_until_a_run_stops
 from tests.support.service import submit_dots, wait_for
 
 pytestmark = pytest.mark.slow
@@ -22,7 +23,8 @@ pytestmark = pytest.mark.slow
 
 def test_a_cap_holds_across_jobs_that_run_side_by_side_up_to_the_limit(api, store, settings, provider, tmp_path):
     ids = [submit_dots(api, tmp_path, seed=seed) for seed in range(3)]
-    provider.latency, running = 0.1, []
+    running = []
+    provider.latency, provider.hold = 0.1, lambda call: 2 not in running
 
     def all_ended():
         counts = browsing.status_counts(store)
@@ -38,8 +40,11 @@ def test_a_cap_holds_across_jobs_that_run_side_by_side_up_to_the_limit(api, stor
     assert [Decimal(str(use["spent_usd"])) for use in api.get("/api/caps").json()] == [provider.spent] * 2
 
 
-def test_stopping_puts_a_job_back_in_the_queue_with_every_call_recorded(api, store, settings, provider, tmp_path):
-    run_id, provider.latency = submit_dots(api, tmp_path), 0.2
+def test_stopping_puts_a_job_back_in_the_queue_with_every_call_recorded(
+    api, store, settings, provider, tmp_path, monkeypatch
+):
+    run_id = submit_dots(api, tmp_path)
+    hold_until_a_run_stops(provider, monkeypatch)
     with working_the_queue(store, settings, threading.Event()):
         wait_for(lambda: provider.in_flight)
     run = api.get(f"/api/runs/{run_id}").json()

@@ -12,6 +12,7 @@ from strategy_search.running.preparing import prepare_search
 from strategy_search.storage import runs
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
+from tests.support.runs import hold_until_a_run_stops
 from tests.support.scenario import COLOURS, QUESTION, dot_items
 from tests.support.service import wait_for
 
@@ -114,7 +115,7 @@ def test_the_run_page_gives_the_token_for_an_agent(page, service, waiting):
 
 
 def test_a_try_can_be_stopped(page, service, provider, waiting, monkeypatch):
-    monkeypatch.setattr(provider, "latency", 0.7)
+    hold_until_a_run_stops(provider, monkeypatch)
     page.goto(f"/runs/{waiting}/brief")
     slow = {"name": "slow", "opening": "display(generate_image('Enlarge the dot slowly.', image_1))"}
     press(page, "Try with the model", [slow, ENLARGE])
@@ -148,7 +149,7 @@ def test_tries_that_use_up_the_budget_show_what_they_bought_and_it_can_be_raised
     page.get_by_role("link", name="change it").click()
     page.fill("[name=budget_usd]", "9")
     page.get_by_role("button", name="Change the budget").click()
-    expect(page.locator("#tiles")).to_contain_text("of $9.00", timeout=60_000)
+    expect(page.locator("#tiles")).to_contain_text("of $9.00")
     assert service.ended(run["run"])["stop_reason"] == "awaiting_candidates"
     page.get_by_role("button", name="Cancel run").click()
     page.get_by_role("heading", name="Cancelled early").wait_for()

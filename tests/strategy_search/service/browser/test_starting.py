@@ -206,7 +206,7 @@ def test_a_table_without_its_pictures_is_told_so_in_view_until_it_is_mended(page
     choose(page, table)
     page.fill("[name=question]", QUESTION)
     page.keyboard.press("Enter")
-    expect(error := page.get_by_role("alert")).to_be_in_viewport(ratio=1, timeout=60_000)
+    expect(error := page.get_by_role("alert")).to_be_in_viewport(ratio=1)
     assert "Zip it together with its pictures" in error.inner_text() and "\n" not in error.inner_text()
     choose_zip(page, tmp_path, dots())
     assert error.is_hidden()
