@@ -31,7 +31,8 @@ def prepare(folder, provider, items=300, wire="gemini", **sections):
     """A command line with a fresh home, and the arguments of a search."""
     path = write_items(folder / "items", items)
     rows = [json.loads(line) for line in path.read_text().splitlines()]
-    path.write_text("\n".join(json.dumps(row | {"question": f"Is {row['id']} so?", "answer": "yes"}) for row in rows))
+    rows = [row | {"question": f"Is {row['id']} so?", "answer": _answer(row["id"], is_right=True)} for row in rows]
+    path.write_text("\n".join(map(json.dumps, rows)))
     config = provider.write_config(folder / "config.toml", wire, **sections)
     return Cli(folder, provider.env), ["search", "--task", path, "--config", config, "--budget", 10_000, "--json"]
 
@@ -63,4 +64,9 @@ def _reason(call, sandboxed_turns):
     ability = random.Random(way[0]).gauss(0.25, 0.5) if way else 0
     luck = random.Random(f"{way and way[0]} {item}")
     logit = ability - random.Random(item).gauss(0, 1.6) + luck.gauss(0, 0.7)
-    return f"<answer>{'yes' if luck.random() < 1 / (1 + math.exp(-logit)) else 'no'}</answer> TERMINATE"
+    return f"<answer>{_answer(item, luck.random() < 1 / (1 + math.exp(-logit)))}</answer> TERMINATE"
+
+
+def _answer(item, is_right):
+    """A task whose items all have one answer is refused."""
+    return "yes" if int(item[-1]) % 2 == is_right else "no"
