@@ -24,17 +24,20 @@ def query(home, sql):
 
 
 def descendants(process):
-    """Each with its name and parent in `info`, read now, since sandboxes come and go."""
+    """Each with its name, parent and command in `info`, read now, since sandboxes come and go."""
     pids = {child.pid for child in psutil.Process(process.pid).children(recursive=True)}
-    return [one for one in psutil.process_iter(["name", "ppid"]) if one.pid in pids]
+    return [one for one in psutil.process_iter(["name", "ppid", "cmdline"]) if one.pid in pids]
 
 
 def end_after(process, provider, calls, how=signal.SIGKILL):
-    """Signal the process once the provider has had so many calls. Returns the processes that it had started."""
-    wait_for(lambda: len(provider.calls) >= calls or process.poll() is not None)
+    """Signal the process in the last of so many further calls. Returns the processes that it had started."""
+    last = len(provider.calls) + calls - 1
+    provider.hold = lambda call: call.number == last
+    wait_for(lambda: len(provider.calls) > last or process.poll() is not None)
     assert process.poll() is None, process.communicate()
     children = descendants(process)
     process.send_signal(how)
+    provider.hold = lambda call: False
     process.wait(60)
     return children
 
@@ -67,7 +70,7 @@ def kill_in_batch_step(process, provider, step, jobs=0, delay=None):
     return children
 
 
-def survivors(children, seconds=20):
+def survivors(children, seconds=60):
     """The processes that outlive their run. They are ended, so that no test leaves any behind."""
     deadline = time.monotonic() + seconds
 
@@ -85,15 +88,22 @@ def survivors(children, seconds=20):
     return [command for _, command in alive]
 
 
+def is_rays_agent(process):
+    """These take a minute to notice that their Ray was killed."""
+    return "agent" in " ".join((process.info["cmdline"] or [])[:3]).lower()
+
+
 def repeated_calls(provider):
     return sum(count - 1 for count in Counter(call.digest for call in provider.calls if call.digest).values())
 
 
 def crash_and_resume(cli, provider, arguments, moments, resumes_on_ray=True):
     """kill -9 the search at each moment, a number of calls. Returns its final summary and the calls lost in flight."""
-    process, recorded, left_over = cli.start(*arguments), set(), []
+    process, recorded = cli.start(*arguments), set()
     for calls in moments:
-        left_over += survivors(end_after(process, provider, calls), seconds=5)
+        children = end_after(process, provider, max(calls - len(provider.calls), 1))
+        assert survivors([child for child in children if not is_rays_agent(child)]) == []
+        survivors(children, seconds=0)
         now = set(query(cli.home, "select id, key, reply from calls where state = 'completed'"))
         now |= set(query(cli.home, "select candidate, item_id, score from episodes where score is not null"))
         now |= set(query(cli.home, "select name, strategy from candidates"))
@@ -102,7 +112,6 @@ def crash_and_resume(cli, provider, arguments, moments, resumes_on_ray=True):
         ((run,),) = query(cli.home, "select id from runs")
         if calls != moments[-1]:
             process = cli.start("resume", run, on_ray=resumes_on_ray)
-    assert all("agent" in command.lower() for command in left_over), left_over
 
     summary = cli.json("resume", run)
     ((in_flight,),) = query(cli.home, "select count(*) from calls where state = 'unknown'")

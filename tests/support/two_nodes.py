@@ -1,4 +1,4 @@
-"""A two-node Ray cluster on loopback. It prints its address, and loses its second node when it reads a line."""
+"""Two Ray nodes on loopback. It prints their address and the second's process id, and loses that at a line of input."""
 
 import os
 import sys
@@ -11,14 +11,13 @@ if __name__ == "__main__":
         os.environ.update(environment)
         from ray.cluster_utils import Cluster
 
-        node = {"num_cpus": 1, "resources": {"TPU": 0}, "object_store_memory": 2**27}
-        health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1000}
-        cluster = Cluster(
-            initialize_head=True, head_node_args=node | {"include_dashboard": False, "_system_config": health}
-        )
+        node = {"num_cpus": 1, "resources": {"TPU": 0}, "object_store_memory": 2**27, "include_log_monitor": False}
+        health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
+        head = {"include_dashboard": False, "no_monitor": True, "_system_config": health}
+        cluster = Cluster(initialize_head=True, head_node_args=node | head)
         try:
             second = cluster.add_node(**node)
-            print(cluster.address, flush=True)
+            print(cluster.address, second.all_processes["raylet"][0].process.pid, flush=True)
             sys.stdin.readline()
             cluster.remove_node(second, allow_graceful=False)
             sys.stdin.read()

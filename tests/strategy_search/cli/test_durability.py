@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def provider():
-    with Provider(respond, latency=0.1) as provider:
+    with Provider(respond, latency=0.05) as provider:
         yield provider
 
 
@@ -69,7 +69,7 @@ def test_kill_9_while_the_proposer_experiments_pays_for_nothing_again(cli, provi
     items = write_items(tmp_path / "dots")
     process = cli.start("search", "--task", items, "--config", config, "--budget", 50, on_ray=False)
     wait_for(lambda: third_proposal() or process.poll() is not None)
-    survivors(end_after(process, provider, 1), seconds=0)
+    survivors(end_after(process, provider, 0), seconds=0)
     assert cli.json("resume", cli.json("runs")[0]["run"])["candidates"] == 1
     assert sum(call.wants_picture for call in provider.calls) == 2
     assert [len(call.messages) for call in provider.calls if is_proposer(call)] == [1, 3, 5, 5]
@@ -85,11 +85,11 @@ def test_signals_and_cancel_stop_in_good_order_and_one_driver_holds_a_run(cli, p
 
     Image.new("RGB", (96, 96), "black").save(tmp_path / "dots" / "dot-0.png")
     process = cli.start("resume", run)
-    assert survivors(end_after(process, provider, 25, signal.SIGTERM)) == []
+    assert survivors(end_after(process, provider, 5, signal.SIGTERM)) == []
     assert process.returncode == 3
     assert "has changed since this run began" in process.stderr.read()
 
-    provider.latency, calls = 2, len(provider.calls)
+    provider.latency, calls = 1, len(provider.calls)
     process = cli.start("resume", run, on_ray=False)
     wait_for(lambda: len(provider.calls) > calls)
     assert "already running" in cli("resume", run, code=2).stderr
@@ -100,8 +100,8 @@ def test_signals_and_cancel_stop_in_good_order_and_one_driver_holds_a_run(cli, p
 
 
 def test_a_dead_worker_is_replaced_and_only_its_calls_in_flight_are_repeated(cli, provider, search):
-    process = cli.start(*search)
-    wait_for(lambda: len(provider.calls) >= 30 or process.poll() is not None)
+    process, provider.fault = cli.start(*search), lambda call: "stall" if call.number == 30 else None
+    wait_for(lambda: len(provider.calls) > 30 or process.poll() is not None)
     family = descendants(process)
     pids = {process.pid, *(one.pid for one in family)}
     listening = [link for link in psutil.net_connections() if link.pid in pids and link.status == psutil.CONN_LISTEN]
@@ -110,7 +110,7 @@ def test_a_dead_worker_is_replaced_and_only_its_calls_in_flight_are_repeated(cli
     assert Path(head.environ()["HOME"], "ray_bootstrap_config.yaml").is_file()
     assert head.environ()["RAY_USAGE_STATS_ENABLED"] == "0"
 
-    (worker,) = wait_for(lambda: workers(process), seconds=30)
+    (worker,) = wait_for(lambda: workers(process))
     worker.kill()
     summary = summary_of(process)
     assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
@@ -126,14 +126,18 @@ def test_a_cluster_that_loses_a_node_finishes(cli, provider, search):
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, two_nodes.__file__], env=cli.env, **pipes) as cluster:
-        process = cli.start(*search, "--ray-address", cluster.stdout.readline().strip())
-        wait_for(lambda: len(provider.calls) >= 30 or process.poll() is not None)
-        provider.latency = 3
-        wait_for(lambda: len({one.info["ppid"] for one in workers(cluster)}) == 2, seconds=30)
-        family = descendants(cluster)
-        wait_for(lambda: provider.in_flight == 4)
+        address, second_node = cluster.stdout.readline().split()
+
+        def is_from_the_second_node(call):
+            its_own = {child.pid for child in psutil.Process(int(second_node)).children()}
+            return any(link.pid in its_own and link.laddr.port == call.client_port for link in psutil.net_connections())
+
+        provider.fault = lambda call: "stall" if call.number >= 30 and is_from_the_second_node(call) else None
+        process = cli.start(*search, "--ray-address", address)
+        wait_for(lambda: any(call.fault for call in provider.calls) or process.poll() is not None)
+        wait_for(lambda: len({one.info["ppid"] for one in workers(cluster)}) == 2)
+        family, provider.fault = descendants(cluster), None
         print(file=cluster.stdin, flush=True)
-        provider.latency = 0.1
         summary = summary_of(process)
     survivors(family, seconds=0)
     assert (summary["status"], summary["winner"]["name"], summary["episodes"]["errored"]) == ("finished", WINNER, 0)
