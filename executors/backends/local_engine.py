@@ -111,9 +111,9 @@ class Engine:
         if not self._reader:
             return inputs
         digests = (picture.digest for request in requests for picture in request.pictures)
-        encodings = self._reader.encode(dict(zip(digests, chain(*inputs.get("pixel_values", ())), strict=True)))
+        tiles = dict(zip(digests, chain(*inputs.get("pixel_values", ())), strict=True))
         rows = zip(requests, inputs["input_ids"], lengths, strict=True)
-        states = [self._reader.states(ids[-length:-1], one.pictures, encodings) for one, ids, length in rows]
+        states = self._reader.states([(ids[-length:-1].tolist(), one.pictures) for one, ids, length in rows], tiles)
         return {"input_ids": inputs["input_ids"], "attention_mask": inputs["attention_mask"], "cache": cache_of(states)}
 
     def _write(self, inputs: dict[str, Any], writers: Sequence[Writer], room: int) -> None:

@@ -1,7 +1,7 @@
 """Reads prompts into a small model's cache, without encoding a picture or reading a prefix twice."""
 
 import time
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 from operator import eq
@@ -19,6 +19,11 @@ from strategy_search.kernel.pictures import Picture
 
 # About 330 MB for SmolVLM-500M in float32.
 _REMEMBERED_TOKENS = 4096
+_WORTH_WAITING = 16
+Prompt = tuple[list[int], Sequence[Picture]]
+"""Its tokens, with no padding."""
+Key = tuple[tuple[int, str], ...]
+"""Each token, and the digest of the picture that it stands for."""
 
 
 class Reader:
@@ -26,12 +31,57 @@ class Reader:
 
     def __init__(self, model: Any, revision: str | None) -> None:
         self._model, self._weights = model.base_model, [revision, str(model.dtype)]
-        # By each token and the picture that it stands for: its states, as (layer, key or value, head, token, width).
-        self._read: OrderedDict[tuple[tuple[int, str], ...], torch.Tensor] = OrderedDict()
+        # States, as (layer, key or value, head, token, width).
+        self._read: OrderedDict[Key, torch.Tensor] = OrderedDict()
         self.seconds_saved = 0.0
         """What the kept encodings that it has used took when they were made."""
 
-    def encode(self, tiles: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    def states(self, prompts: Sequence[Prompt], tiles: Mapping[str, torch.Tensor]) -> list[torch.Tensor]:
+        keys, encodings = list(map(self._key, prompts)), self._encode(tiles)
+        while unread := [key for key in keys if key not in self._read]:
+            begun = self._apart(unread)
+            read = on_a_core_each(lambda one: self._read_on(*one, encodings), begun, self._model.device.type)
+            self._read.update((key, states) for (key, *_), states in zip(begun, read, strict=True))
+        states = [self._read[key] for key in keys]
+        for key in keys:
+            self._read.move_to_end(key)
+        while len(self._read) > 1 and sum(map(len, self._read)) > _REMEMBERED_TOKENS:
+            self._read.popitem(last=False)
+        return states
+
+    def _key(self, prompt: Prompt) -> Key:
+        tokens, pictures = prompt
+        each = tokens.count(self._model.config.image_token_id) // max(len(pictures), 1)
+        digests = (picture.digest for picture in pictures for _ in range(each))
+        return tuple((token, next(digests) if token == self._model.config.image_token_id else "") for token in tokens)
+
+    def _apart(self, keys: Sequence[Key]) -> list[tuple[Key, int, Key]]:
+        """Those to read side by side, each with how much it shares with which remembered prompt.
+
+        One that shares much more with another of them waits, and then begins from that.
+        """
+        begun: list[tuple[Key, int, Key]] = []
+        for key in keys:
+            shared, nearest = max(((_shared(key, old), old) for old in self._read), default=(0, ()))
+            if all(_shared(key, other) < shared + _WORTH_WAITING for other, *_ in begun):
+                begun.append((key, shared, nearest))
+        return begun
+
+    def _read_on(self, key: Key, shared: int, nearest: Key, encodings: Mapping[str, torch.Tensor]) -> torch.Tensor:
+        if shared == len(key):
+            return self._read[nearest][..., :shared, :]
+        met, rows = Counter(digest for _, digest in key[:shared]), []
+        for _, digest in key[shared:]:
+            if digest:
+                rows.append(encodings[digest][met[digest] % len(encodings[digest])])
+                met[digest] += 1
+        encoded = {"image": BaseModelOutputWithPooling(pooler_output=[torch.stack(rows)])} if rows else None
+        cache = cache_of([self._read[nearest][..., :shared, :]]) if shared else DynamicCache()
+        tokens = torch.tensor([[token for token, _ in key[shared:]]], device=self._model.device)
+        self._model(input_ids=tokens, mm_encoder_outputs=encoded, cache=cache, use_cache=True)
+        return torch.stack([torch.cat([keys, values]) for keys, values, _ in cache])
+
+    def _encode(self, tiles: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         """By the picture's digest. It is most of the work on a short prompt, so it is kept from one run to the next."""
         keys = {digest: fingerprint(["tile", self._weights, digest]) for digest in tiles}
         found = {digest: result for digest, key in keys.items() if (result := kept.find(key))}
@@ -43,32 +93,6 @@ class Reader:
             found[digest] = kept.Kept(save({"rows": rows}), seconds / len(new))
             kept.keep(keys[digest], found[digest])
         return {digest: load(result.data)["rows"].to(self._model.device) for digest, result in found.items()}
-
-    def states(self, tokens: torch.Tensor, pictures: Sequence[Picture], encodings: Mapping[str, Any]) -> torch.Tensor:
-        """Of one prompt, which has no padding."""
-        is_picture = tokens == self._model.config.image_token_id
-        each = int(is_picture.sum()) // max(len(pictures), 1)
-        digests = (picture.digest for picture in pictures for _ in range(each))
-        key = tuple(
-            (token, next(digests) if seen else "") for token, seen in zip(tokens.tolist(), is_picture, strict=True)
-        )
-        shared, nearest = max(((_shared(key, old), old) for old in self._read), default=(0, ()))
-        if shared:
-            self._read.move_to_end(nearest)
-        if shared == len(key):
-            return self._read[nearest][..., :shared, :]
-
-        encoded = None
-        if is_picture[shared:].any():
-            whole, begun = divmod(int(is_picture[:shared].sum()), each)
-            rows = torch.cat([encodings[picture.digest] for picture in pictures[whole:]])
-            encoded = {"image": BaseModelOutputWithPooling(pooler_output=[rows[begun:]])}
-        cache = cache_of([self._read[nearest][..., :shared, :]]) if shared else DynamicCache()
-        self._model(input_ids=tokens[None, shared:], mm_encoder_outputs=encoded, cache=cache, use_cache=True)
-        states = self._read[key] = torch.stack([torch.cat([keys, values]) for keys, values, _ in cache])
-        while len(self._read) > 1 and sum(map(len, self._read)) > _REMEMBERED_TOKENS:
-            self._read.popitem(last=False)
-        return states
 
     def _features(self, tile: torch.Tensor) -> torch.Tensor:
         return self._model.get_image_features(tile[None, None]).pooler_output[0].cpu()

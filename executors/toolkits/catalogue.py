@@ -47,7 +47,7 @@ TOOLKITS = {
         learn_host.services,
         for_openings_only=True,
         extra="local",
-        libraries=("diskcache", "huggingface_hub", "platformdirs", "torch", "transformers"),
+        libraries=("diskcache", "huggingface_hub", "platformdirs", "rapidfuzz", "torch", "transformers"),
     ),
     **methods.TOOLKITS,
 }

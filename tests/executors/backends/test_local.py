@@ -62,7 +62,7 @@ def test_requests_are_batched_and_no_picture_or_prefix_is_read_twice(engine, cou
     assert first.seconds == second.seconds != story.seconds
     assert story.confidence < 0.05 < second.confidence < 1
     assert (len(encoded), passes[3]) == (2, (3, 1))
-    assert passes[2][1] < 20 < passes[1][1]
+    assert passes[2][1] < 20 < min(passes[0][1], passes[1][1])
 
     # Another process has only the encoding, and comes to the same.
     engine._reader._read.clear()
