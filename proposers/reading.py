@@ -5,7 +5,10 @@ import re
 import textwrap
 from collections.abc import Sequence
 
+import numpy as np
+
 from strategy_search.executors.framing import Setup
+from strategy_search.executors.learning.bank import UNFAMILIAR_CONFIDENCE
 from strategy_search.executors.workbench import Workbench
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
@@ -24,6 +27,11 @@ except ({_MISFITS}):  # The picture lacks what is measured.
     answer = ""
 if answer:
     {{}}"""
+_TONES = "np.log1p([*np.mean(small := image_1.resize((96, 96)), (0, 1)), *np.std(small, (0, 1))])"
+_IF_FAMILIAR = f"""# The labelled pictures' colours and contrast lie well within these limits.
+    is_familiar = (abs({_TONES} - {{usual}}) < {{slack}}).all()
+    final_answer(answer, {{confidence:.2f}} if is_familiar else {UNFAMILIAR_CONFIDENCE})"""
+_LEAST_SLACK = 0.3
 _HINT = 'print(f"A tool that can be wrong found this in the picture: {answer}")'
 
 
@@ -55,13 +63,23 @@ def answering(readout: Readout, samples: Sequence[Sample]) -> FreeIdea:
     credits = {one.item.id: one.credit(readout.given[one.item.id]) for one in samples if one.item.id in readout.given}
     answered = sum(answer != "" for answer in readout.given.values())
     confidence = (sum(credits.values()) + 1) / (answered + 2)
+    # A reader finds nothing in the wrong kind of picture, but a measurement comes to something on any.
+    ending = (
+        _if_familiar(samples, confidence) if readout.toolkit == "edit" else f"final_answer(answer, {confidence:.2f})"
+    )
     candidate = Candidate(
-        strategy=_strategy(readout, readout.name, f"final_answer(answer, {confidence:.2f})"),
+        strategy=_strategy(readout, readout.name, ending),
         rationale=f"It agrees {readout.agreement:.0%} with {len(credits)} answers, each by a rule fitted without it.",
         parameters={"reading": readout.name, "agreement": round(readout.agreement, 2)},
     )
     missed = sorted((item for item, credit in credits.items() if credit < 1), key=credits.__getitem__)
     return FreeIdea(candidate=candidate, score=readout.agreement, items=len(credits), missed=missed)
+
+
+def _if_familiar(samples: Sequence[Sample], confidence: float) -> str:
+    tones = np.array([eval(_TONES, {"np": np, "image_1": one.pictures[0]}) for one in samples])
+    usual, slack = (tones.min(0) + tones.max(0)) / 2, np.ptp(tones, axis=0) + _LEAST_SLACK
+    return _IF_FAMILIAR.format(usual=usual.round(2).tolist(), slack=slack.round(2).tolist(), confidence=confidence)
 
 
 def hinting(readout: Readout) -> Candidate:

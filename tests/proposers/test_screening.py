@@ -48,12 +48,16 @@ def counts(number=16):
     return [(at, chance.randint(1, 6), chance.randint(1, 6)) for at in range(number)]
 
 
-def said(candidate, image, question="What?"):
-    """What its opening gives to `final_answer`, or None."""
+def final(candidate, image, question="What?"):
+    """What its opening gives to `final_answer`."""
     given = []
     names = {"image_1": image, "images": [image], "question": question, "np": np}
-    exec(candidate.strategy.opening, vars(edit) | names | {"final_answer": lambda value, sure: given.append(value)})
-    return given[0] if given else None
+    exec(candidate.strategy.opening, vars(edit) | names | {"final_answer": lambda *told: given.append(told)})
+    return given[0] if given else (None, None)
+
+
+def said(candidate, image, question="What?"):
+    return final(candidate, image, question)[0]
 
 
 def best(items):
@@ -143,7 +147,14 @@ def test_a_reading_is_as_sure_as_it_was_right_where_it_answered():
     (readout,) = readouts({Measurement("seven", "value = 7", 1): values}, samples := golds(range(20)))
     idea = answering(readout, samples)
     assert (idea.score, idea.items, sorted(idea.missed)) == (0.7, 20, list("012345"))
-    assert idea.candidate.strategy.opening.endswith(f"final_answer(answer, {15 / 18:.2f})")
+    assert final(idea.candidate, DOT.open()) == ("7", round(15 / 18, 2))
+
+
+def test_a_count_is_unsure_of_a_blank_page_and_of_another_kind_of_picture():
+    candidate = best([item(at, red, blocks(red, blue)) for at, red, blue in counts()])
+    noise = Image.fromarray(np.random.default_rng(0).integers(0, 255, (120, 120, 3), np.uint8))
+    assert final(candidate, blocks(7, 7)) == ("7", 0.94)
+    assert [final(candidate, stranger)[1] for stranger in (blocks(0, 0), noise)] == [0.05, 0.05]
 
 
 def test_the_sizes_that_count_are_fitted_to_the_labels():

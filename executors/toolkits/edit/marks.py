@@ -19,8 +19,9 @@ _TURNS, _STREAK = 10, 17
 
 
 def measure_spots(image: Image.Image, most: int = 100) -> list[dict[str, Any]]:
-    """The spots of any size and colour that stand out most, clearest first, each a dict of its "box" and its
-    measurements. Hand the list to `recognise`, which learns which of them count, or which are flaws."""
+    """The spots of any size and colour that stand out most, clearest first, each a dict of its "box", "x", "y",
+    "size", "strength", "roundness", Lab colour ("light", "red", "yellow") and more. Hand the list to `recognise`,
+    which learns which of them count, or which are flaws."""
     most, levels = round(number("most", most, 1, 500)), list(_levels(lab(image)))
     usual, found = np.median(levels[-1].reshape(-1, 3), axis=0), []
     for level in levels:
