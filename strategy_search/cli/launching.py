@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from typing import NoReturn
 
 import typer
 
 from strategy_search.budget.money import NeedsBudget, parse_budget, suggested_budget, usd
-from strategy_search.cli.output import say
+from strategy_search.cli.output import say, warn
 from strategy_search.cli.views import print_report, way_on
 from strategy_search.cli.watching import counting_rows
 from strategy_search.config import Config, default_profile, load_config
@@ -52,7 +53,8 @@ def ask_for_budget(estimate: Decimal) -> Decimal | None:
     return parse_budget(typer.prompt(question, default=str(suggested_budget(estimate)), err=True))
 
 
-def conclude(run: Report, as_json: bool, server: str | None = None) -> None:
+def conclude(run: Report, as_json: bool, server: str | None = None, warnings: Sequence[str] = ()) -> NoReturn:
+    warn(*(warning for warning in warnings if as_json or warning != run.conclusion))
     if as_json and run.status != "finished":
         say(f"Run {run.run} {run.status}: {run.message}. To go on: {way_on(run, server)}", "yellow")
     print_report(run, as_json, most=_LEADERS_SHOWN, server=server)

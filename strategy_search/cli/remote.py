@@ -14,10 +14,10 @@ import typer
 from pydantic import BaseModel, ValidationError
 
 from strategy_search.cli.launching import Launch, ask_for_budget, chosen_task, conclude
-from strategy_search.cli.output import note, say, tell, warn
+from strategy_search.cli.output import note, say, tell
 from strategy_search.cli.views import plan_text, print_dry_run
 from strategy_search.cli.watching import REFRESH_SECONDS, live_view
-from strategy_search.config import overruled
+from strategy_search.config import SearchSettings, overruled
 from strategy_search.export import Export, check_destination, default_folder, write_files
 from strategy_search.export.files import STRATEGY
 from strategy_search.export.provenance import Provenance
@@ -49,7 +49,8 @@ class RemoteClient(Connection):
         if data or len(task) > 1 or not is_named(task[0]):
             of_task = {name: value for name, value in given.items() if name in TaskSettings.model_fields}
             items = chosen_task(task, data, overruled(profile.task, **of_task), given["seed"])
-        given |= {"task": None if items else task[0], "upload": self._upload(strategies, items, profile, given["seed"])}
+        search = overruled(profile.search, accuracy=given["accuracy"])
+        given |= {"task": None if items else task[0], "upload": self._upload(strategies, items, search, given["seed"])}
         given |= {"profile": profile.name, "strategies": [one.model_dump(mode="json") for one in strategies]}
         submission = _body(messages.Submission, budget_usd=how.budget, **given)
         if how.out and not how.dry_run:
@@ -66,6 +67,8 @@ class RemoteClient(Connection):
         self._carry_out(how, run)
 
     def resume(self, how: Launch, run_id: str, config: str | None, candidates: Sequence[Written], **given: Any) -> None:
+        if how.out:
+            check_destination(how.out, run_id, how.force)
         given["round"], (strategies, upload) = given.pop("for_round"), self._pictures_of(candidates)
         asked = _body(
             messages.Resumption, budget_usd=how.budget, profile=config, strategies=strategies, upload=upload, **given
@@ -131,7 +134,8 @@ class RemoteClient(Connection):
         response = self.send("GET", _path(run_id, "/export"), params=_given(candidate=candidate))
         files, warnings = unzipped(response.content, _MAX_EXPORT_BYTES), json.loads(response.headers["Export-Warnings"])
         strategy = json.loads(files[STRATEGY])
-        return Export(files, warnings, strategy["name"], Provenance(**strategy["provenance"]))
+        provenance = Provenance.model_validate(strategy["provenance"], extra="ignore")
+        return Export(files, warnings, strategy["name"], provenance)
 
     def _carry_out(self, how: Launch, run: Report) -> None:
         say(f"Run {run.run} on {run.task}: {self.url}/runs/{run.run}")
@@ -152,9 +156,8 @@ class RemoteClient(Connection):
             except (BadInput, RunStopped) as error:
                 cure = f"strategy-search export {run.run} --server {self.url} --out DIR"
                 raise type(error)(f"{error}. The run is safe: `{cure}`") from error
-            warn(*export.warnings)
             winner = run.winner.model_copy(update={"file": str(folder.absolute() / STRATEGY)})
-            run = run.model_copy(update={"winner": winner})
+            conclude(run.model_copy(update={"winner": winner}), how.as_json, self.url, export.warnings)
         conclude(run, how.as_json, self.url)
 
     def _profile(self, name: str | None) -> messages.Profile:
@@ -165,14 +168,12 @@ class RemoteClient(Connection):
             raise BadInput(f"with --server, --config names one of the service's profiles: {', '.join(profiles)}")
         return profiles[name]
 
-    def _upload(
-        self, strategies: list[Strategy], task: Task | None, profile: messages.Profile | None, seed: int
-    ) -> str | None:
+    def _upload(self, strategies: list[Strategy], task: Task | None, search: SearchSettings, seed: int) -> str | None:
         """None where there is nothing to send."""
         if not (task or any(one.files for one in strategies)):
             return None
         with tempfile.TemporaryFile() as archive:
-            packed_task.pack(archive, task, profile, seed, strategies)
+            packed_task.pack(archive, task, search, seed, strategies)
             return self.ask(messages.Uploaded, "POST", "uploads", file=archive).upload
 
     def _pictures_of(self, candidates: Sequence[Written]) -> tuple[list[Any], str | None]:
@@ -184,7 +185,7 @@ class RemoteClient(Connection):
                 holders.append(strategy_from(examples, folder, f"{source} is not a valid strategy"))
                 fields = fields | holders[-1].model_dump(mode="json", include={"examples"})
             sent.append(fields)
-        return sent, self._upload(holders, None, None, 0)
+        return sent, self._upload(holders, None, SearchSettings(), 0)
 
 
 def _body(kind: type[BaseModel], **fields: object) -> object:

@@ -16,7 +16,7 @@ from strategy_search.budget.forecast import estimate, least_bound
 from strategy_search.budget.money import usd
 from strategy_search.budget.plan import Plan, plan_evaluation, plan_search
 from strategy_search.budget.rehearsal import rehearse
-from strategy_search.config import Config
+from strategy_search.config import Config, SearchSettings
 from strategy_search.executors import prices
 from strategy_search.executors.calls import Model, Request
 from strategy_search.executors.conversation import Conversation
@@ -130,9 +130,8 @@ def prepare_search(
     task: Task, config: Config, *, budget: Decimal | None = None, seed: int = 0, strategies: Sequence[Strategy] = ()
 ) -> PreparedRun:
     check_searchable(task)
-    seen = seen_by(strategies)
-    spec = spec_for(task, config, seed=seed, seen=sorted(seen.marks))
-    splits = splits_for(task, strategies, seen, seed, config.search.train, config.search.dev, _test_items(task, config))
+    spec = spec_for(task, config, seed=seed, seen=sorted(seen_by(strategies).marks))
+    splits, chosen = items_to_search(task, config.search, strategies, seed)
     plan = plan_search(config, splits, estimate(config, task), budget)
     plan = with_both_prices(plan, config, lambda way: plan_search(way, splits, estimate(way, task), None, plan.test))
 
@@ -144,11 +143,18 @@ def prepare_search(
         start = Candidate(strategy=unpin(strategy), origin="user", round=1, rationale="Given as a starting point.")
         with suppress(Repeat):
             candidates.append(admit(start, spec.setup, candidates))
-
-    learn = learning_items(task.entries, splits, len(splits.test), config.search.learn)
-    used = {"train": splits.train, "dev": splits.dev, "test": splits.test, "learn": learn}
-    chosen = {item: name for name, items in used.items() for item in items}
     return PreparedRun("search", task, spec, plan, splits, chosen, candidates)
+
+
+def items_to_search(
+    task: Task, search: SearchSettings, strategies: Sequence[Strategy], seed: int
+) -> tuple[Splits, dict[str, str]]:
+    """With the split of each item that the run may use."""
+    tested = _test_items(task, search)
+    splits = splits_for(task, strategies, seen_by(strategies), seed, search.train, search.dev, tested)
+    learn = learning_items(task.entries, splits, len(splits.test), search.learn)
+    used = {"train": splits.train, "dev": splits.dev, "test": splits.test, "learn": learn}
+    return splits, {item: name for name, items in used.items() for item in items}
 
 
 def prepare_evaluation(
@@ -207,7 +213,7 @@ def _items_to_evaluate(
     if which == "all":
         splits = everything(task, strategies, seen, seed)
         return splits, splits.test[:limit]
-    tested = limit or _test_items(task, config)
+    tested = limit or _test_items(task, sizes)
     try:
         splits = splits_for(task, strategies, seen, seed, sizes.train, sizes.dev, tested)
     except BadInput as error:
@@ -216,9 +222,8 @@ def _items_to_evaluate(
     return (splits if which == "test" else flattered(splits, task, seen, items)), items
 
 
-def _test_items(task: Task, config: Config) -> int:
+def _test_items(task: Task, search: SearchSettings) -> int:
     """Unless the user has asked for a size, most of a small set is left to learn from. A claim gets up to half."""
-    search = config.search
     if search.test != "auto" or not search.learn:
         return search.most_test_items
     for_a_claim = min(2 * items_needed(search.accuracy), len(task.entries) // 2) if search.accuracy else 0

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field, JsonValue
 
 from strategy_search.budget.money import MAX_BUDGET_USD
 from strategy_search.budget.plan import Plan
+from strategy_search.config import SearchSettings
 from strategy_search.kernel.errors import BadInput, StopReason
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
 from strategy_search.reports.summary import Summary
@@ -169,10 +170,10 @@ class Profile(Frozen):
     is_paid: bool
     train: int
     dev: int
-    learn: int = 0
     test: int
     """The most items that a run takes for each split."""
     task: TaskSettings
+    search: SearchSettings = SearchSettings()
 
 
 class Page(Frozen):

@@ -280,9 +280,9 @@ def _profile(name: str, config: Config) -> Profile:
         is_paid=not all(map(prices.is_free, config.all_models().values())),
         train=search.train,
         dev=search.dev,
-        learn=search.learn,
         test=search.most_test_items,
         task=config.task.model_copy(update={"metric": metric if metric and is_builtin(metric) else None}),
+        search=search,
     )
 
 

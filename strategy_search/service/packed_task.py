@@ -11,16 +11,15 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from pydantic import Field, JsonValue, ValidationError
 
 from strategy_search.budget.forecast import measured_items
+from strategy_search.config import SearchSettings
 from strategy_search.kernel.errors import BadInput, explain
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.item import Item, StoredFile
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import is_builtin, metric_named
-from strategy_search.running.seen import seen_by, splits_for
-from strategy_search.service.messages import Profile
+from strategy_search.running.preparing import items_to_search
 from strategy_search.tasks.rows import MAX_ROWS
 from strategy_search.tasks.scenes import check_staged
-from strategy_search.tasks.splits import learning_items, share_for_test
 from strategy_search.tasks.task import Entry, Task, TaskSettings
 
 MANIFEST = "strategy-search-task.json"
@@ -44,7 +43,7 @@ def check_metric(name: str | None) -> None:
 
 
 def pack(
-    target: IO[bytes], task: Task | None, profile: Profile | None, seed: int, strategies: Sequence[Strategy]
+    target: IO[bytes], task: Task | None, search: SearchSettings, seed: int, strategies: Sequence[Strategy]
 ) -> None:
     """With no task, it holds only the strategies' pictures."""
     with ZipFile(target, "w") as archive:
@@ -57,15 +56,10 @@ def pack(
                     archive.writestr(picture.path, picture.data)
 
         add(picture for strategy in strategies for picture in strategy.files)
-        if task is None or profile is None:
+        if task is None:
             return
-        needed, seen = set(measured_items(task)), seen_by(strategies)
-        # Which of the two the service tests on depends on settings that a profile does not show.
-        for tested in {profile.test, min(profile.test, share_for_test(task.entries))}:
-            splits = splits_for(task, strategies, seen, seed, profile.train, profile.dev, tested)
-            spare = learning_items(task.entries, splits, tested, profile.learn)
-            needed.update(splits.train, splits.dev, splits.test, spare)
-        ids, sampled = sorted(needed), {}
+        _, chosen = items_to_search(task, search, strategies, seed)
+        ids, sampled = sorted({*measured_items(task), *chosen}), {}
         for start in range(0, len(ids), _ITEMS_AT_A_TIME):
             for item in task.load(ids[start : start + _ITEMS_AT_A_TIME]):
                 add(item.files)

@@ -7,6 +7,7 @@ import typer
 from strategy_search.cli.launching import conclude
 from strategy_search.cli.remote import RemoteClient
 from strategy_search.kernel.errors import RunStopped
+from tests.support.scenario import Cli, write_items
 from tests.support.service import TOKEN, submit_dots
 
 
@@ -24,6 +25,14 @@ def test_following_outwaits_a_proxy_and_leaves_a_cancelled_run_cancelled(api, tm
     with pytest.raises(typer.Exit) as ended:
         conclude(client.follow(client.report(run_id)), as_json=True, server=client.url)
     assert (ended.value.exit_code, json.loads(capsys.readouterr().out)["status"], sent) == (3, "cancelled", ["GET"] * 3)
+
+
+def test_an_upload_holds_the_larger_test_that_an_accuracy_takes(api, settings, tmp_path, monkeypatch):
+    settings.profiles["scripted"] = settings.profile(None).with_options(train=4, dev=4, test="auto", learn=8)
+    monkeypatch.setattr("strategy_search.service.connection.httpx2.Client", lambda **_: api)
+    command, task = Cli(tmp_path, {"STRATEGY_SEARCH_TOKEN": TOKEN}), write_items(tmp_path / "dots", 420)
+    options = ("--task", task, "--server", "http://127.0.0.1:8000", "--accuracy", 0.99, "--budget", 900, "--dry-run")
+    assert command.json("search", *options)["test"] == 210
 
 
 def test_the_services_own_503_is_passed_on_at_once(monkeypatch):

@@ -253,7 +253,7 @@ def test_a_named_task_takes_an_upload_only_for_a_strategys_pictures(api, sums):
 
 
 def packed(api, task, strategies=()):
-    packed_task.pack(archive := io.BytesIO(), task, api.app.state.operations.profiles()[0], 3, strategies)
+    packed_task.pack(archive := io.BytesIO(), task, api.app.state.operations.profiles()[0].search, 3, strategies)
     return archive.getvalue()
 
 

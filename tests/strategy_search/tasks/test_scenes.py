@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 from PIL import Image
 
-from strategy_search.config import load_config
+from strategy_search.config import SearchSettings, load_config
 from strategy_search.executors.methods import scenes
 from strategy_search.executors.methods.placement import Placement
 from strategy_search.executors.methods.scenes.formats import encode_splat
@@ -22,7 +22,6 @@ from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import metric_named
 from strategy_search.running.home_check import check_pictures
 from strategy_search.service import packed_task
-from strategy_search.service.messages import Profile
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import TaskSettings, load_task, task_from_items
 from strategy_search.tasks.inputs import Inputs
@@ -168,7 +167,7 @@ def test_a_missing_extra_is_named(folder, monkeypatch):
 
 def test_a_packed_task_carries_a_scene_once_and_is_checked(folder, tmp_path):
     task = load_task(table(folder, *from_many_places(30)))
-    packed_task.pack(packed := io.BytesIO(), task, Profile.model_construct(train=4, dev=4, test=4), 0, [])
+    packed_task.pack(packed := io.BytesIO(), task, SearchSettings(train=4, dev=4, test=4), 0, [])
     zipfile.ZipFile(packed).extractall(sent := tmp_path / "sent")
     (scene,) = sent.glob("images/*.splat")
     ids = list(json.loads((sent / packed_task.MANIFEST).read_text())["sampled"])
