@@ -12,7 +12,6 @@ from typing import Any, ParamSpec, TypeVar, cast
 from strategy_search import launch
 from strategy_search.budget.money import parse_budget
 from strategy_search.config import Config, load_config
-from strategy_search.export import check_destination
 from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.metrics import Metric, is_builtin, metric_from_function
@@ -22,7 +21,6 @@ from strategy_search.reports.cures import with_cure
 from strategy_search.reports.summary import Report, report
 from strategy_search.running.driver import DriverOptions
 from strategy_search.running.preparing import EvalSplit, PreparedRun, prepare_evaluation, prepare_search
-from strategy_search.running.resuming import requeue
 from strategy_search.running.run import Callables
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
@@ -147,11 +145,11 @@ async def resume_async(
     def queue(store: Store) -> tuple[str, Metric | None]:
         finished, row = report(store, run).status == "finished", runs.get(store, run)
         scoring = None if finished else _metric_again(RunSpec.model_validate(row.spec), metric)
-        if out is not None and row.kind != "predict":
-            check_destination(Path(out), run, force)
-        requeue(
+        launch.resume(
             store,
             run,
+            _path(out),
+            force,
             budget=parse_budget(budget),
             config=load_config(config) if config else None,
             candidates=list(map(Written.of, _several(strategies))),

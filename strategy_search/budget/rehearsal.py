@@ -12,7 +12,7 @@ from strategy_search.executors import prices
 from strategy_search.executors.agent import Job, run_episode
 from strategy_search.executors.calls import Reply, Request
 from strategy_search.executors.gateway import Gateway, Record
-from strategy_search.executors.workbench import Workbench
+from strategy_search.executors.workbench import Workbench, check_sandbox
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.pictures import Picture
 from strategy_search.kernel.strategy import Strategy
@@ -39,9 +39,12 @@ def rehearse(config: Config, strategies: Sequence[Strategy], items: Sequence[Ite
     setup, stand_in = config.setup(), _StandIn()
     is_free = all(prices.is_free(model) for model in (setup.reasoner, setup.generator) if model)
 
+    def is_run(strategy: Strategy) -> bool:
+        """Learning cannot be rehearsed, as it takes the labelled items."""
+        return bool(strategy.opening and not is_free and (strategy.learnt or not strategy.learns))
+
     async def once(bench: Workbench, strategy: Strategy, item: Item) -> Rehearsal:
-        # Learning cannot be rehearsed, as it takes the labelled items and an encoder.
-        if is_free or not strategy.opening or strategy.learns or item.environment:
+        if not is_run(strategy) or item.environment:
             return Rehearsal(bool(strategy.toolkits))
         stand_in.requests = []
         episode = await run_episode(bench, Job(setup=setup, strategy=strategy, item=item, opening_only=True))
@@ -50,6 +53,8 @@ def rehearse(config: Config, strategies: Sequence[Strategy], items: Sequence[Ite
     async def every() -> list[list[Rehearsal]]:
         bench = Workbench(cast(Gateway, stand_in), config.sandbox)
         try:
+            if any(map(is_run, strategies)):
+                await check_sandbox(bench)
             return [[await once(bench, strategy, item) for item in items] for strategy in strategies]
         finally:
             await bench.sandboxes.close()

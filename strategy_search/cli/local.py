@@ -29,12 +29,11 @@ from strategy_search.running.batching import tend
 from strategy_search.running.driver import GRACE_SECONDS, DriverOptions
 from strategy_search.running.external import TryOptions, Tryout, current_brief, try_strategy
 from strategy_search.running.preparing import PreparedRun, prepare_search
-from strategy_search.running.resuming import requeue
 from strategy_search.service.messages import DryRun
 from strategy_search.spec import RunSpec
 from strategy_search.storage import runs
 from strategy_search.storage.store import Store
-from strategy_search.using.prediction import Prediction
+from strategy_search.using.prediction import PreparedPrediction
 
 
 class LocalClient:
@@ -75,7 +74,7 @@ class LocalClient:
         say(plan_text(prepared.plan))
         self.carry_out(how, prepared.save(self.store))
 
-    def predict(self, how: Launch, prediction: Prediction) -> None:
+    def predict(self, how: Launch, prediction: PreparedPrediction) -> None:
         assert how.out, "the command asks for a file"
         warn(*prediction.recipe.warnings)
         if how.dry_run:
@@ -93,8 +92,8 @@ class LocalClient:
     def resume(self, how: Launch, run_id: str, config: str | None, candidates: Sequence[Written], **given: Any) -> None:
         if how.detach and (spec := runs.get(self.store, run_id).spec):
             _check_detach(how, RunSpec.model_validate(spec).config)
-        mended = load_config(config) if config else None
-        requeue(self.store, run_id, budget=how.budget, config=mended, candidates=candidates, **given)
+        given |= {"budget": how.budget, "config": load_config(config) if config else None, "candidates": candidates}
+        launch.resume(self.store, run_id, how.out, how.force, **given)
         self.carry_out(how, run_id, is_short=bool(candidates))
 
     def carry_out(self, how: Launch, run_id: str, is_short: bool = False) -> None:
@@ -113,9 +112,7 @@ class LocalClient:
             if how.as_json:
                 print_json(run.model_dump(mode="json") | {"error": str(error)})
             raise type(error)(f"{error}. The run is safe: `{cure}`") from error
-        run = self.report(run_id)
-        warn(*(warning for warning in warnings if how.as_json or warning != run.conclusion))
-        conclude(run, how.as_json)
+        conclude(self.report(run_id), how.as_json, warnings=warnings)
 
     def runs(self) -> list[Summary]:
         return newest(self.store)

@@ -15,9 +15,13 @@ if TYPE_CHECKING:
 
 def client_for(server: str | None, ray_address: str | None = None) -> "LocalClient | RemoteClient":
     """Both answer the same calls."""
-    from strategy_search.cli import local, remote
+    if server is None:
+        from strategy_search.cli.local import LocalClient
 
-    return local.LocalClient(ray_address) if server is None else remote.RemoteClient(server)
+        return LocalClient(ray_address)
+    from strategy_search.cli.remote import RemoteClient
+
+    return RemoteClient(server)
 
 
 def dollars(about: str) -> object:

@@ -130,14 +130,11 @@ def resume(
 ) -> None:
     """Carry on a run that stopped. No recorded call is paid for again."""
     from strategy_search.cli.launching import Launch
-    from strategy_search.export import check_destination
     from strategy_search.proposers.written import Written
 
     _check_server_options(server, detach, ray_address, out)
     if more and not strategy:
         raise BadParameter("candidates' files follow --strategy")
-    if out:
-        check_destination(out, run, force)
     # `--strategy *.json` gives the option one file, and leaves the rest as arguments.
     candidates = [Written.of(file) for file in (*(strategy or ()), *(more or ()))]
     how, client = Launch(budget, out, force, as_json, detach), options.client_for(server, ray_address)

@@ -17,6 +17,7 @@ from rich.progress_bar import ProgressBar
 from strategy_search.cli.output import err, note, plain, say, table
 from strategy_search.cli.views import batch_line, leaderboard_row, spend_line
 from strategy_search.reports.summary import Report, report
+from strategy_search.reports.wording import counted
 from strategy_search.running.driver import GRACE_SECONDS
 from strategy_search.storage.store import Store
 
@@ -52,8 +53,8 @@ def live_view(first: Report) -> Iterator[Callable[[Report], None]]:
     def show(run: Report) -> None:
         nonlocal mark, said_at
         done, planned = run.progress
-        work = f"{planned} inputs" if run.kind == "predict" else f"up to {planned} episodes"
-        counts = f"{done} of {work}, {run.calls} calls"
+        work = counted(planned, "input") if run.kind == "predict" else f"up to {planned} episodes"
+        counts = f"{done} of {work}, {counted(run.calls, 'call')}"
         left, to_come, step = "", run.episodes_left, (run.stage, done + run.episodes_left)
         if first.progress.done < done and to_come:
             # The pace is taken from a step's first new episode on, which leaves out the start-up.

@@ -1,19 +1,17 @@
 """Checks and plans a `predict` run. Nothing here calls a model."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from strategy_search.budget.money import NeedsBudget, usd
 from strategy_search.budget.plan import Plan
+from strategy_search.budget.rehearsal import rehearse
 from strategy_search.config import Config, api_keys
 from strategy_search.executors.framing import pin
-from strategy_search.kernel.errors import BadInput, RunStopped
+from strategy_search.kernel.errors import BadInput
 from strategy_search.kernel.item import Item
 from strategy_search.kernel.strategy import Strategy
 from strategy_search.kernel.trial import Candidate
@@ -29,16 +27,15 @@ from strategy_search.tasks.findings import some_of
 from strategy_search.tasks.inputs import Inputs
 from strategy_search.tasks.rows import Progress
 from strategy_search.using.answers_file import check_answers_file
-from strategy_search.using.applier import open_applier
 from strategy_search.using.predicting import as_asked
-from strategy_search.using.recipe import Question, Recipe
+from strategy_search.using.recipe import Recipe
 from strategy_search.using.remembered import Remembered, answer_kind
 
 _SAMPLE = 24
 
 
 @dataclass(frozen=True)
-class Prediction:
+class PreparedPrediction:
     """A run that is yet to be stored. Its plan has no budget."""
 
     recipe: Recipe
@@ -99,7 +96,7 @@ def plan_prediction(
     choices: Sequence[str] = (),
     has_budget: bool = False,
     progress: Progress | None = None,
-) -> Prediction:
+) -> PreparedPrediction:
     if not paths:
         raise BadInput("name at least one picture, folder or table")
     if not all(isinstance(path, str | Path) for path in paths):
@@ -109,7 +106,8 @@ def plan_prediction(
     if config.search.batch:
         notes.append("`predict` calls the provider directly, whatever [search] batch says.")
     search = config.search.model_copy(update={"batch": False})
-    config = config.model_copy(update={"search": search, "other_reasoners": ()}).with_options(question=question)
+    config = config.model_copy(update={"search": search, "other_reasoners": ()})
+    config = config.with_options(question=question, tolerance=config.task.tolerance or remembered.tolerance)
     recipe = Recipe(strategy, config)
     inputs = Inputs(paths=tuple(map(str, paths)), folder=Path.cwd(), choices=tuple(choices), settings=config.task)
     left_out: list[str] = []
@@ -125,7 +123,7 @@ def plan_prediction(
         )
     calls_a_model = recipe.calls_a_model
     if calls_a_model is None and recipe.is_paid and not has_budget:
-        calls_a_model = asyncio.run(_calls_a_model(recipe, inputs))
+        calls_a_model = _first_calls_a_model(recipe, inputs)
     most = max(pictures, default=0)
     plan = Plan(
         candidates=1,
@@ -137,19 +135,14 @@ def plan_prediction(
         smallest_gain=1,
     )
     metric = _metric(config, remembered, [one.item for one in sample if one.item])
-    return Prediction(recipe, inputs, metric, plan, notes, calls_a_model)
+    return PreparedPrediction(recipe, inputs, metric, plan, notes, calls_a_model)
 
 
-async def _calls_a_model(recipe: Recipe, inputs: Inputs) -> bool:
-    """Whether the opening leaves the first input to a model. It is run where nothing can be paid for, or is kept."""
+def _first_calls_a_model(recipe: Recipe, inputs: Inputs) -> bool:
     if not (item := next((one.item for one in as_asked(inputs.read(), recipe.remembered) if one.item), None)):
         return True
-    with TemporaryDirectory() as folder, closing(Store(Path(folder))) as store:
-        async with open_applier([recipe], None, "budget", store) as applier:
-            try:
-                return not (await applier.opening(Question(recipe, item))).is_final
-            except (BadInput, RunStopped):
-                return True
+    ((first,),) = rehearse(recipe.config, [recipe.job(item).strategy], [item])
+    return bool(first.requests) or not first.is_final
 
 
 def _metric(config: Config, remembered: Remembered, sample: Sequence[Item]) -> Metric:

@@ -37,6 +37,9 @@ def test_predict_and_the_skill_alone_give_the_tested_answers(searched, store, tm
     assert {name: row["answer"] for name, row in rows.items()} == {name: row.answer for name, row in tested.items()}
     assert {row["answer"] for row in rows.values()} == set(COLOURS) - {"blue"} and len(provider.calls) == calls
 
+    untested = ss.load_strategy("out").model_copy(update={"provenance": None})
+    assert ss.predict(untested, "tested", out="b.csv", question="Colour?", config="gemini").plan.estimated_usd == 0
+
     (skill,), name = Path("out/skills").absolute().iterdir(), min(rows)
     printed = json.loads(run_script(skill, tmp_path / "tested" / f"{name}.png").stdout)
     assert (printed["answer"], printed["answered_by"]) == (rows[name]["answer"], "code")

@@ -274,6 +274,18 @@ def test_a_resume_keeps_its_list_and_its_answers_but_for_pictures_that_changed(p
     assert {row["id"]: row["answer"] for row in rows()} == expected
 
 
+def test_the_command_resumes_into_the_file_that_it_wrote_and_a_refusal_changes_nothing(provider, tmp_path):
+    write_shades("photos", range(3))
+    with pytest.warns(match="budget"):
+        run = predict(budget="0.001").run
+    command = scenario.Cli(tmp_path, provider.env)
+    Path("mine.csv").write_text("my own")
+    assert "there already" in command("resume", run, "--budget", 10, "--out", "mine.csv", code=2).stderr
+    assert command.json("show", run)["status"] == "stopped"
+    command("resume", run, "--budget", 10, "--out", "answers.csv")
+    assert [row["answer"] for row in rows()] == ["0", "1", "2"]
+
+
 def test_large_pictures_take_turns(provider, monkeypatch):
     monkeypatch.setattr(pixels, "MOST_IN_FLIGHT", 2 * 8 * 8)
     write_shades("photos", range(8))
