@@ -124,8 +124,8 @@ def _ours_imported_by(source: bytes) -> tuple[str, ...]:
 
 def _source(module: str) -> Path | None:
     """None for a name that is not a module's, such as a function's."""
-    try:
-        spec = find_spec(module)
-    except ModuleNotFoundError:
+    # Looking inside a module would import it, and some bring PyTorch along.
+    if (parent := module.rpartition(".")[0]) and getattr(_source(parent), "name", "") != "__init__.py":
         return None
+    spec = find_spec(module)
     return Path(spec.origin) if spec and spec.origin else None

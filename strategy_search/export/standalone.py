@@ -135,12 +135,14 @@ class _Interpreter:
         """Empty unless the code has called `final_answer`."""
         if not host.link.final:
             return {}
-        (text, confidence), accepted = host.link.final, True
+        text, confidence = host.link.final
         options = dict(zip(ascii_uppercase, self.host.item.choices, strict=False))
-        letter = next((letter for letter in options if options[letter] == text), text if text in options else None)
-        answered_by = "model" if self.host.asked else "code"
+        named = (one for spelt in (str, str.casefold) for one in options if spelt(options[one]) == spelt(text))
+        letter, answered_by = next(named, text if text in options else None), "model" if self.host.asked else "code"
+        key = letter if options else text
+        accepted = key is not None
         if acceptance := self.host.strategy.acceptance:
-            confidence, accepted = acceptance.judge(confidence, answered_by, letter or text)
+            confidence, accepted = acceptance.judge(confidence, answered_by, key)
         told = {"choice": letter, "confidence": confidence, "accepted": accepted, "answered_by": answered_by}
         return {"answer": options.get(letter or "", text), **told}
 

@@ -15,7 +15,7 @@ from strategy_search.executors.calls import Model
 from strategy_search.executors.framing import Setup, pin
 from strategy_search.executors.toolkits.catalogue import TOOLKITS
 from strategy_search.export import build_export, export_run, write_files
-from strategy_search.export.skill import skill_files
+from strategy_search.export.skill import _sources, skill_files
 from strategy_search.kernel.trial import Trial
 from strategy_search.storage.journal import Journal
 from tests.support import scenario
@@ -108,6 +108,21 @@ def test_the_script_asks_for_a_generated_picture_and_then_uses_it(searched, else
     shown, (_,) = json.loads(run_script(skill, photo, "--drawn", drawn, "--code", block, code=1).stdout).values()
     assert shown.startswith("(0, 128, 128)")
     assert "ZeroDivisionError" in shown
+
+
+@pytest.mark.parametrize(("said", "told"), [("RED", ["red", "B", True]), ("green", ["green", None, False])])
+def test_the_script_accepts_only_one_of_the_options(searched, tmp_path, said, told):
+    skill = skill_of(searched, tmp_path, opening=f"final_answer({said!r})")
+    photo, _ = searched.item(scenario.WINNER, "test")
+    shown = json.loads(run_script(skill, photo, "--question", "Colour?", "--choice=blue", "--choice=red").stdout)
+    assert [shown[name] for name in ("answer", "choice", "accepted")] == told
+
+
+def test_finding_the_sources_imports_none_of_them(monkeypatch):
+    monkeypatch.delitem(sys.modules, module := "strategy_search.executors.backends.eight_bits", raising=False)
+    carried = _sources(["strategy_search.executors.learning.network"])
+    assert "strategy_search/executors/backends/eight_bits.py" in carried
+    assert module not in sys.modules
 
 
 def test_every_toolkit_can_be_carried(searched, tmp_path):
