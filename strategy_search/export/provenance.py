@@ -47,6 +47,7 @@ class Provenance(Frozen):
     """What has and has not been shown of this strategy."""
     task: str
     metric: str
+    tolerance: float = 0
     seed: int
     models: dict[str, dict[str, JsonValue]]
     search: SearchScore | None
@@ -97,6 +98,7 @@ def provenance_of(strategy: Strategy, run: Report, journal: Journal, reasoner: i
         summary=_summary(run, standing),
         task=without_places(run.task),
         metric=without_places(run.metric.name),
+        tolerance=spec.config.task.tolerance,
         seed=spec.seed,
         models=_models(strategy, spec.config, spec.models(run.kind)),
         search=line and SearchScore(merit=line.merit, interval=line.interval, episodes=line.episodes),

@@ -26,7 +26,10 @@ class Accepted(Frozen):
     def in_words(self) -> str:
         wanted = f"{100 * self.wanted:g}%"
         if self.accuracy is None:
-            return f"It accepts no answer: none was sure enough to be right {wanted} of the time."
+            return (
+                f"It accepts no answer: the labelled items do not show that any is right {wanted} of the time. That "
+                "takes more of them, a better recipe or a lower accuracy."
+            )
         # Rounding up could make a bound that falls short read as if it did not.
         found = (
             f"It accepts {self.share:.0%} of the items. {self.accuracy:.1%} of those {self.items} were right, so at "

@@ -58,6 +58,7 @@ def write_answers(store: Store, run_id: str, out: Path, force: bool) -> list[str
         line = _line(stored, store.home, out.parent)
         counts.update(inputs=1, answered=line["answer"] is not None, accepted=line["accepted"])
         counts.update(problems=bool(stored.problem), scored=stored.score is not None)
+        counts.update(grouped=bool(line["group"]))
         scores += stored.score or 0
         fields |= dict.fromkeys(islice(line["fields"] or (), _MOST_FIELD_COLUMNS - len(fields)))
     result = Prediction(
@@ -65,13 +66,15 @@ def write_answers(store: Store, run_id: str, out: Path, force: bool) -> list[str
         score=scores / counts["scored"] if counts["scored"] else None,
         **{name: counts[name] for name in ("inputs", "answered", "accepted", "problems", "scored")},
     )
+    # A corrected row that lost its group could be learnt from while its group-mates are tested on.
+    columns = [*_COLUMNS, "group"] if counts["grouped"] else _COLUMNS
     aside, warnings = out.with_stem(f"{out.stem}.{run_id}"), []
     try:
         (folder := out.resolve().parent).mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder, prefix=".predict-") as scratch:
             lines = (_line(stored, store.home, out.parent) for stored in predictions.inputs(store, run_id))
             draft = Path(scratch, "rows")
-            draft = _csv(lines, list(fields), draft) if out.suffix.lower() == ".csv" else _jsonl(lines, draft)
+            draft = _csv(lines, columns, list(fields), draft) if out.suffix.lower() == ".csv" else _jsonl(lines, draft)
             if aside.is_file() and _author_of(store, aside):
                 aside.unlink()
             target: Path | None = out
@@ -132,6 +135,7 @@ def _line(stored: Stored, home: Path, folder: Path) -> Line:
         "choice": told.get("choice"),
         "choices": stored.item["choices"],
         "predicted": stored.answer,
+        "group": stored.item.get("group"),
         "fields": told.get("fields"),
     }
 
@@ -142,12 +146,12 @@ def _jsonl(lines: Iterable[Line], path: Path) -> Path:
     return path
 
 
-def _csv(lines: Iterable[Line], fields: Sequence[str], path: Path) -> Path:
+def _csv(lines: Iterable[Line], columns: Sequence[str], fields: Sequence[str], path: Path) -> Path:
     """Excel needs the byte order mark only beyond ASCII, and other programs are better off without it."""
     is_ascii = True
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         sheet = csv.writer(file)
-        for values in _rows(lines, fields):
+        for values in _rows(lines, columns, fields):
             sheet.writerow(cells := [cell(_flat(value)) for value in values])
             is_ascii = is_ascii and all(str(text).isascii() for text in cells)
     if is_ascii:
@@ -158,13 +162,13 @@ def _csv(lines: Iterable[Line], fields: Sequence[str], path: Path) -> Path:
     return marked
 
 
-def _rows(lines: Iterable[Line], fields: Sequence[str]) -> Iterator[list[object]]:
-    yield [*_COLUMNS, *(f"answer.{name}" for name in fields)]
+def _rows(lines: Iterable[Line], columns: Sequence[str], fields: Sequence[str]) -> Iterator[list[object]]:
+    yield [*columns, *(f"answer.{name}" for name in fields)]
     for line in lines:
         images, confidence = line["images"], line["confidence"]
         line |= {"images": images[0] if len(images) == 1 else images or None, "choices": line["choices"] or None}
         line["confidence"] = confidence and round(confidence, 4)
-        yield [*(line[name] for name in _COLUMNS), *map((line["fields"] or {}).get, fields)]
+        yield [*(line[name] for name in columns), *map((line["fields"] or {}).get, fields)]
 
 
 def _flat(value: object) -> object:

@@ -17,6 +17,7 @@ from strategy_search.metrics import Form, Parsed, is_builtin
 from strategy_search.metrics.choice import Choice
 from strategy_search.metrics.fields import is_object
 from strategy_search.metrics.reading import whole_answer
+from strategy_search.metrics.values import is_blank
 from strategy_search.tasks.choices import offering, without_offer
 
 
@@ -35,6 +36,7 @@ class Remembered(Frozen):
     choices: tuple[str, ...] = ()
     pictures: int | None = None
     metric: str = ""
+    tolerance: float = Field(0, ge=0)
     form: Form | None = None
     test: _Test | None = None
     models: dict[str, dict[str, JsonValue]] = {}
@@ -70,7 +72,7 @@ class Remembered(Frozen):
         return item.model_copy(update={"choices": self.choices})
 
     def read(self, item: Item, episode: Episode) -> Parsed:
-        """In the task's own terms. Another question's answer may have any form."""
+        """In the task's own terms. Another question's answer may have any form, but "None" needs a person's check."""
         if episode.problem:
             return Parsed(None, episode.problem)
         is_the_tasks = self.metric and self.question in (None, item.question)
@@ -78,7 +80,10 @@ class Remembered(Frozen):
         if is_the_tasks and not is_builtin(self.metric) and is_object(whole_answer(episode.reply)):
             # The user's own metric was given it whole, even with a field called "answer".
             form = Form(kind="object")
-        return form.parse(item, episode.reply, episode.is_final)
+        read = form.parse(item, episode.reply, episode.is_final)
+        if read.answer and is_blank(read.answer) and not (is_the_tasks or read.choice or classes_of(item)):
+            return read._replace(problem=f"{read.answer!r} may stand for no answer: give choices if it is one of them")
+        return read
 
 
 def classes_of(item: Item) -> Sequence[str]:

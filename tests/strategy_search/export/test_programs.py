@@ -14,6 +14,7 @@ import strategy_search as ss
 from strategy_search.config import load_config
 from strategy_search.executors import backends
 from strategy_search.kernel.acceptance import Acceptance
+from strategy_search.tasks import load_task
 from strategy_search.using.applier import open_applier
 from strategy_search.using.mcp_server import build_server
 from strategy_search.using.recipe import Recipe
@@ -175,6 +176,22 @@ def test_an_object_has_a_column_for_each_field(provider):
         ("answer.lines", "[1, 2]"),
     ]
     assert ss.apply(recipe, "photos/007.png", config="config.toml").fields["total"] == 7
+
+
+def test_a_corrected_row_keeps_its_group(provider):
+    write_reds(7, 8)
+    Path("new.csv").write_text("image,question,group\nphotos/007.png,Red?,batch-1\nphotos/008.png,Red?,\n")
+    ss.predict({"name": "x", "opening": "final_answer(1)"}, "new.csv", out="answers.csv", config="config.toml")
+    Path("answers.csv").write_text(Path("answers.csv").read_text().replace(",code,,", ",code,x,"))
+    assert [entry.group for entry in load_task("answers.csv").entries] == ["batch-1", None]
+
+
+def test_predict_scores_with_the_tolerance_that_the_export_was_scored_with(provider):
+    write_reds(7)
+    Path("new.csv").write_text("image,answer\nphotos/007.png,100\n")
+    scored = {"question": "Reading?", "metric": "number", "tolerance": 2}
+    recipe = ss.Strategy(name="x", opening="final_answer(101)", provenance=scored)
+    assert ss.predict(recipe, "new.csv", out="answers.csv", config="config.toml").prediction.score == 1
 
 
 def test_messages_never_carry_a_traceback(provider):

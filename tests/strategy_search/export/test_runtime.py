@@ -138,7 +138,7 @@ def test_it_needs_a_budget_and_a_question(config):
         ({"question": "How many?", "metric": "number"}, {}, "Hard to say.", "How many?\n", None),
         ({"question": "Total?", "metric": "fields"}, {}, '<answer>{"total": 3</answer>', "Total?", None),
         ({"question": "Code?", "metric": "exact"}, {}, "<answer>None</answer>", "Code?", None),
-        ({"question": "Code?", "metric": "exact"}, {"question": "Any dents?"}, "None", "Any dents?", "None"),
+        ({}, {"question": "Dents?", "choices": ["one", "none"]}, "None", "Dents?", "none"),
     ],
 )
 def test_an_export_is_asked_and_read_as_it_was_scored(provider, config, provenance, asked, reply, sent, answer):
@@ -147,6 +147,14 @@ def test_an_export_is_asked_and_read_as_it_was_scored(provider, config, provenan
         result = runtime.answer(shade(0), **asked)
     assert sent in provider.calls[0].text
     assert (result.answer, bool(result.problem)) == (answer, answer is None)
+
+
+@pytest.mark.parametrize("provenance", [{}, {"question": "Code?", "metric": "exact"}])
+def test_where_the_form_is_unknown_none_is_given_but_not_accepted(provider, config, provenance):
+    provider.respond = lambda call: "None"
+    with ss.Runtime(remembering(**provenance), config, 5) as runtime:
+        result = runtime.answer(shade(0), "Any dents?")
+    assert (result.answer, result.accepted) == ("None", False) and "no answer" in result.problem
 
 
 @pytest.mark.parametrize(
