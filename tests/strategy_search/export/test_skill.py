@@ -1,12 +1,16 @@
+import ast
 import json
 import os
+import re
 import shutil
 import site
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 from PIL import Image
 from skills_ref import validate
 
@@ -138,6 +142,15 @@ def test_every_toolkit_can_be_carried(searched, tmp_path):
     asked = run_script(skill, photo, "--out", tmp_path, "--code", tmp_path / "block.py", code=3)
     assert "a model that this script lacks" in asked.stderr
     assert "no specialist models" in (skill / "SKILL.md").read_text()
+
+    statements = [node for file in skill.rglob("*.py") for node in ast.parse(file.read_bytes()).body]
+    imported = {alias.name for node in statements if isinstance(node, ast.Import) for alias in node.names}
+    imported |= {node.module for node in statements if isinstance(node, ast.ImportFrom)}
+    given = {"strategy_search", "pydantic_core", *sys.stdlib_module_names}
+    libraries = {name.partition(".")[0] for name in imported} - given
+    listed = re.findall(r'^# +"([\w.-]+)', (skill / "scripts/run.py").read_text(), re.MULTILINE)
+    listed, providers = set(map(canonicalize_name, listed)), packages_distributions()
+    assert {name for name in libraries if listed.isdisjoint(map(canonicalize_name, providers[name]))} == set()
 
 
 def test_the_script_carries_a_users_toolkit_and_names_what_it_imports(searched, tmp_path):
