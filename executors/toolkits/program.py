@@ -59,8 +59,10 @@ def ask_each(prompt: str, pictures: Iterable[object], choices: Sequence[str] = (
 @contextmanager
 def only_if_sure(confidence: float) -> Iterator[None]:
     """In a `with` block: a `final_answer` that is less confident than this, or has no confidence, leaves the block and
-    not the episode. All that the block printed and displayed is dropped, so the code after it starts afresh."""
-    printed, shown = sys.stdout.tell(), len(host.link.shown)
+    not the episode. All that the block printed and displayed is dropped, and names that it rebound are put back, so the
+    code after it starts afresh."""
+    names = vars(sys.modules["__main__"])
+    printed, shown, before = sys.stdout.tell(), len(host.link.shown), dict(names)
     _bars.append(confidence)
     try:
         yield
@@ -70,6 +72,7 @@ def only_if_sure(confidence: float) -> Iterator[None]:
         _bars.pop()
     sys.stdout.truncate(sys.stdout.seek(printed))
     del host.link.shown[shown:]
+    names.update(before)
 
 
 def _ask(prompt: str, pictures: Sequence[object], choices: Sequence[str], each: bool) -> list[Said]:

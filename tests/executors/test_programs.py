@@ -70,6 +70,12 @@ def test_an_unsure_block_leaves_no_trace_in_the_request(store):
     assert (episode.reply, episode.steps[0].observation, episode.steps[0].images) == ("<answer>7</answer>", "Look.", ())
 
 
+def test_an_unsure_block_gives_back_the_inputs_and_tools_whose_names_it_took(store):
+    cheap = "with only_if_sure(0.8):\n    image_1 = ask = image_1.crop((0, 0, 9, 9))\n    kept = 1\n    final_answer(3)"
+    episode, _ = run(store, f"{cheap}\nfinal_answer([image_1.width, callable(ask), kept])")
+    assert episode.reply == "<answer>[480, true, 1]</answer>"
+
+
 @pytest.mark.parametrize(
     ("reply", "choices", "answer"),
     [
