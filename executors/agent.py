@@ -55,8 +55,8 @@ class Job(Frozen):
 
 
 class Lesson(Episode):
-    shown: Any = None
-    """What the first call that has no head was handed, if the opening reached one."""
+    shown: tuple[Any, ...] = ()
+    """What the calls that have no head were handed, until the opening needed one's result."""
     has_called_a_model: bool = False
 
 
@@ -89,7 +89,7 @@ async def _attempt(bench: Workbench, job: Job, is_reserved: bool) -> Episode:
     except (CallFailed, SandboxUnavailable) as error:
         outcome, problem = "errored", str(error)
     if agent.lesson is not None:
-        shown = next(iter(agent.lesson), None)
+        shown = tuple(agent.lesson)
         return Lesson(outcome=outcome, problem=problem, shown=shown, has_called_a_model=agent.has_called_a_model)
     return Episode(
         outcome=outcome,
@@ -220,6 +220,8 @@ class _Agent:
         """As many go at once as the episode's limit has room for."""
         offset, cap = self._job.sample * _DRAWS_PER_SAMPLE, self._job.setup.max_episode_usd
         waiting = [request.model_copy(update={"sample": request.sample + offset}) for request in requests]
+        if self.lesson:
+            raise _Failure("a call is to be fitted first")
         if any(request.role != "specialist" for request in requests):
             if self._job.lesson == "free":
                 raise _Failure("a model was called on an item that is only learnt from")

@@ -31,10 +31,10 @@ if question in asked:
 {choosing}"""
 _RECORD = """fields = {{
 {fields}}}
+guesses = {{name: choose(find_phrases(image_1, forms, words), name=name) for name, (forms, words, _) in fields.items()}}
 record, confidence = {{}}, 1
-for name, (forms, words, may_be_missing) in fields.items():
-    guess = choose(find_phrases(image_1, forms, words), name=name)
-    is_missing = may_be_missing and guess.confidence < 0.5
+for name, guess in guesses.items():
+    is_missing = fields[name][2] and guess.confidence < 0.5
     record[name] = None if is_missing else guess.answer
     confidence *= 1 - guess.confidence if is_missing else guess.confidence
 if any(record.values()):

@@ -87,9 +87,9 @@ def _code_is_out_of_reach(brief: Brief, free: Screening, samples: Sequence[Sampl
         is_code = leader.counts is not None and 2 * leader.counts.by_code > leader.counts.episodes
         on_the_model = [one.merit for one in brief.tried if one.counts and not one.counts.by_code]
         return is_code and leader.merit - max(on_the_model, default=0) >= _OUT_OF_REACH
-    if not are_photos(samples):
-        return free.score >= ENOUGH
     learns = any(one.name == free.best and one.strategy.learns for one in brief.tried)
+    if not (are_photos(samples) or (learns and is_text(samples))):
+        return free.score >= ENOUGH
     return free.score >= (min(SURE, brief.tried[0].merit + _OUT_OF_REACH) if learns else SURE)
 
 

@@ -63,7 +63,7 @@ def guess(head: Head, shared: Arrays, fitted: Arrays, options: Options) -> Guess
 def _recurring(data: Labelled, known: Any) -> list[str]:
     """In two folds, and so in two groups. Amounts and dates that are nearly alike are no sign of one another."""
     folds = defaultdict(set)
-    for at in np.flatnonzero(known):
+    for at in np.flatnonzero(known).tolist():
         folds[data.labels[at]].add(data.folds[at])
     worded = (label for label in folds if len(label) >= _SHORTEST_KNOWN and re.search(r"[^\W\d_]", label))
     return sorted(label for label in worded if len(folds[label]) > 1)

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
 from PIL import Image
@@ -24,6 +24,16 @@ class Guess(NamedTuple):
     answer: Any
     confidence: float
     scores: dict[str, float]
+
+
+class _Unfitted:
+    """What a call gives while it is being fitted. The opening ends when it uses that, so that calls which do not build
+    on one another, such as a record's fields, are fitted in one run."""
+
+    def _end(self, *_: object) -> NoReturn:
+        sys.exit()
+
+    __getattr__ = __getitem__ = __iter__ = __len__ = __eq__ = __repr__ = _end
 
 
 class Known(NamedTuple):
@@ -48,7 +58,7 @@ def recognise(
     pictures: list[Image.Image] = []
     described = [_described(view, edge, pictures) for view in views]
     named = [encoders] if isinstance(encoders, str) else encoders and list(encoders)
-    return Guess(**_ask("recognise", name, pictures, views=described, encoders=named, flaws=bool(flaws))[0])
+    return _guess(_ask("recognise", name, pictures, views=described, encoders=named, flaws=bool(flaws))[0])
 
 
 def similar(view: object, k: int = 4) -> list[Known]:
@@ -57,6 +67,8 @@ def similar(view: object, k: int = 4) -> list[Known]:
     shown = host.as_image(view).copy()
     shown.thumbnail((EXAMPLE_EDGE, EXAMPLE_EDGE))
     found, images = _ask("similar", "", [squared(view, EDGE), shown], views=[{"picture": 1}], k=k)
+    if found is None:
+        return cast(list[Known], _Unfitted())
     return [Known(image, *facts) for image, facts in zip(images, found, strict=True)]
 
 
@@ -70,7 +82,7 @@ def choose(options: Iterable[object], name: str = "") -> Guess:
     plain = [dict(option) if isinstance(option, Mapping) else {"text": option} for option in options]
     if not all("text" in option for option in plain):
         raise ValueError('an option that is a dict needs a "text"')
-    return Guess(**_ask("choose", name, [], options=[option | {"text": str(option["text"])} for option in plain])[0])
+    return _guess(_ask("choose", name, [], options=[option | {"text": str(option["text"])} for option in plain])[0])
 
 
 def warm_up() -> None:
@@ -132,8 +144,8 @@ def _ask(
     # `inspect` would look through every module for the source, which takes as long as a small encoder.
     line, _, column, _ = next(islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     place = [line, column] if frame.f_code.co_filename == "<block 1>" else None
-    value, images = host.ask_host(function, *pictures, label=str(name), place=place, **arguments)
-    if value is None:
-        # The call is being fitted, and the host now has what it was handed.
-        sys.exit()
-    return value, images
+    return host.ask_host(function, *pictures, label=str(name), place=place, **arguments)
+
+
+def _guess(told: Mapping[str, Any] | None) -> Guess:
+    return cast(Guess, _Unfitted()) if told is None else Guess(**told)

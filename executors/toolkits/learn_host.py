@@ -28,7 +28,8 @@ def services(scope: Scope) -> Mapping[str, Service]:
                 f"nothing was learnt for this call of {function}. It is fitted in a search, on the labelled items that "
                 f"reach it. It needs at least four, and at most {recognising.MAX_CLASSES} classes"
             )
-        scope.lesson.append(await call.shown(scope, await call.encoders(scope.specialists)))
+        if not any(call.is_for(earlier.head) for earlier in scope.lesson):
+            scope.lesson.append(await call.shown(scope, await call.encoders(scope.specialists)))
         return None, ()
 
     return {function: partial(serve, function) for function in get_args(Function)}

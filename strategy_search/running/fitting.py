@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.metadata import version
 from itertools import count
-from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -51,14 +50,17 @@ class Fit(Frozen):
 
     @property
     def guesses(self) -> list[HeldOutGuess]:
-        """For each item, that of the last head that it reached."""
-        return list({one.item: one for guesses in self.held_out for one in guesses}.values())
+        """Each item's last. Of a record, that is one for each field, and a wrong one then stands for them all."""
+        last = {(one.item, one.label): one for guesses in self.held_out for one in guesses}.values()
+        worst = {one.item: one for one in sorted(last, key=lambda one: (not one.is_right, one.is_doubted))}
+        return [worst[item] for item in dict.fromkeys(one.item for one in last)]
 
     @property
     def learning(self) -> Learning | None:
-        halves = {one.item: half for some, half in zip(self.held_out, self.with_half, strict=True) for one in some}
-        known = [half for half in halves.values() if half is not None]
-        return Learning.of(self.guesses, fmean(known) if len(known) == len(halves) else None) if halves else None
+        heads = [(some, half) for some, half in zip(self.held_out, self.with_half, strict=True) if some]
+        # The learning curve is of one head, which must then speak for all.
+        halves = [half for some, half in heads if list(some) == self.guesses]
+        return Learning.of(self.guesses, *halves[-1:]) if heads else None
 
 
 class _Pupil(NamedTuple):
@@ -144,7 +146,7 @@ class Fitter:
         return fit
 
     async def _fit(self, strategy: Strategy, final: bool, most: int | None) -> Fit:
-        """Each pass runs the opening as far as a call that has no head yet, so a call may build on an earlier guess."""
+        """Each pass runs the opening until it uses a call that has no head yet, so one may build on another's guess."""
         pupils, fit = _sample(self.pupils(final), most), Fit()
         heads: list[Head] = []
         arrays: Arrays = {}
@@ -183,7 +185,7 @@ class Fitter:
             lessons += await self._run_on(pupils[len(first) :], strategy, False, progress)
         calls = defaultdict(list)
         for pupil, lesson in zip(pupils, lessons, strict=False):
-            if shown := lesson.shown:
+            for shown in lesson.shown:
                 calls[shown.head.function, shown.head.site, shown.head.name].append((pupil, shown))
         return [call for call in calls.values() if _can_be_fitted(call, self._metric)]
 

@@ -10,6 +10,7 @@ from PIL import Image
 from strategy_search import Runtime
 from strategy_search.export import export_run
 from strategy_search.kernel.strategy import Strategy, load_strategy
+from strategy_search.running.fitting import Fitter
 from strategy_search.running.learning_ideas import by_learning
 from strategy_search.storage.journal import Journal
 from strategy_search.tasks import task_from_items
@@ -108,6 +109,31 @@ def test_a_call_may_build_on_an_earlier_guess_and_follow_an_answer(searched):
     run, journal, _, _ = searched(opening)
     learnt = journal.strategy(journal.candidate_row("learner")).learnt
     assert [head.function for head in learnt.heads] == ["recognise", "choose"] and run.test.winner == 1
+
+
+def test_fields_are_fitted_in_one_pass_that_pays_for_nothing_and_a_record_is_right_only_as_a_whole(
+    searched, monkeypatch
+):
+    passes, lessons = [], Fitter._lessons
+
+    async def counted(*arguments):
+        passes.append(len(calls := await lessons(*arguments)))
+        return calls
+
+    monkeypatch.setattr(Fitter, "_lessons", counted)
+    items = [
+        item | {"answer": json.dumps({"luck": random.Random(at).choice("abc"), "colour": item["answer"]})}
+        for at, item in enumerate(blotches())
+    ]
+    opening = (
+        "tones = {'rgb': np.asarray(image_1).mean((0, 1))}\n"
+        "guesses = {name: recognise(tones, name=name) for name in ('luck', 'colour')}\n"
+        "ask('Well?', image_1)\n"
+        "final_answer({name: guess.answer for name, guess in guesses.items()})"
+    )
+    run, _, _, _ = searched(opening, items)
+    assert passes == [2, 0, 2, 0]
+    assert run.learning.items == 32 and run.learning.accuracy < 0.7
 
 
 def test_an_opening_that_pays_before_it_learns_is_fitted_on_train_alone(searched):
