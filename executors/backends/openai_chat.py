@@ -42,8 +42,7 @@ class Chat(OpenAIClient):
             service_tier=model.service_tier,
             response_format=schema and {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}},
         )
-        response = await self.sdk.chat.completions.with_raw_response.create(**usual | given(**options))
-        return dict(response.http_response.json())
+        return await self.post("/chat/completions", usual | given(**options))
 
     async def _with_logprobs_if_taken(self, request: Request) -> Json:
         """Servers word their objections in too many ways, so the first ones are tested by asking without."""

@@ -5,6 +5,7 @@ Replies are read as plain JSON: the SDK's models validate nothing, and reasoning
 
 import os
 
+import httpx2
 import openai
 
 from strategy_search.executors.backends.content import Json
@@ -25,6 +26,12 @@ class OpenAIClient(Hosted):
             http_client=self.http,
             default_headers=None if model.provider == "openai" else _without_the_openai_account(key),
         )
+
+    async def post(self, path: str, body: Json) -> Json:
+        """The SDK's typed methods would first walk through every message, which takes longer than sending them."""
+        options: openai.RequestOptions = {"security": {"bearer_auth": True}}
+        response = await self.sdk.post(path, body=body, cast_to=httpx2.Response, options=options)
+        return dict(response.json())
 
 
 def _without_the_openai_account(key: str) -> Json:

@@ -33,8 +33,7 @@ class Responses(OpenAIClient):
     async def exchange(self, request: Request) -> Reply:
         # Left unsaid, the tier is the project's own setting, which may be a dearer one than the price table's.
         tier: Json = {"service_tier": "default"} if request.model.provider == "openai" else {}
-        response = await self.sdk.responses.with_raw_response.create(**tier | self.body(request))
-        return self.read(response.http_response.json())
+        return self.read(await self.post("/responses", tier | self.body(request)))
 
     def read(self, body: Json) -> Reply:
         usage = read_usage(body)
