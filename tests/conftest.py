@@ -1,9 +1,13 @@
 import asyncio
 import gc
 import os
+import runpy
 import signal
+from pathlib import Path
 
+import hypothesis
 import pytest
+from hypothesis.internal.conjecture import providers
 
 from strategy_search.executors.cluster import ray_running
 from strategy_search.executors.sandbox.launcher import Launcher
@@ -16,21 +20,33 @@ from tests.support.in_process import SharedLauncher, stay_in_process
 # Groups go first and in this order, so that no worker is left with a long one at the end.
 GROUPS = {
     "torch": (
-        *("test_local", "test_eight_bits", "test_diffusion", "test_specialists", "test_operators", "test_learning"),
-        *("test_learnt", "test_methods_end_to_end"),
+        *("test_local", "test_cores", "test_eight_bits", "test_diffusion", "test_specialists", "test_operators"),
+        *("test_learning", "test_learnt", "test_methods_end_to_end"),
     ),
     "chromium": ("browser",),
     "finished-search": ("export",),
     **{name: (f"test_{name}",) for name in ("durability", "served", "commands", "search", "install", "batches")},
 }
 SLOW_FIXTURES = {"embedded_ray", "shared_sandboxes"}
+STARTUP = Path(__file__).parent / "support" / "startup"
+
+hypothesis.settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("repeatable")
+# Hypothesis would also draw the constants of whichever of our modules the earlier tests happen to have imported.
+providers.is_local_module_file = lambda path: False
 
 
 def pytest_configure(config):
     # A shell starts a background job with SIGINT ignored, which the commands under test would inherit in turn.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    # By default the collector would walk through the libraries' millions of objects again and again.
-    gc.set_threshold(50_000)
+    runpy.run_path(STARTUP / "sitecustomize.py")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(STARTUP)]))
     # With huge pages, torch spends less of a real model's time on page faults.
     os.environ["THP_MEM_ALLOC_ENABLE"] = "1"
     if config.getoption("numprocesses"):

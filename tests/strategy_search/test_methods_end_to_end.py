@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from strategy_search.running.driver import DriverOptions
 from tests.support import methods, scenario, tiny_specialists
 from tests.support.provider import Provider
 from tests.support.scenario import Cli
 
+ALWAYS = property(lambda driving: True, lambda driving, wanted: None)
 pytestmark = [pytest.mark.slow, tiny_specialists.INSTALLED]
 
 
@@ -16,8 +18,9 @@ def specialists(tmp_path_factory):
     return tiny_specialists.build(tmp_path_factory.mktemp("models")).model_dump() | {"segmenter": "", "encoders": {}}
 
 
-@pytest.mark.real_processes
-def test_eval_puts_the_methods_in_one_table(tmp_path, specialists):
+def test_eval_puts_the_methods_in_one_table(tmp_path, specialists, embedded_ray, monkeypatch):
+    monkeypatch.setattr(DriverOptions, "on_ray", ALWAYS)
+
     def respond(call):
         if "open_scene" in call.system:
             return methods.count_by_ignoring(call)

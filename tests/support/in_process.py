@@ -28,6 +28,9 @@ def stay_in_process(patch, launcher):
     patch.setattr("strategy_search.executors.sandbox.sandboxes.Launcher", lambda: launcher)
     patch.setattr("strategy_search.executors.gateway.FIRST_RETRY_SECONDS", 0.001)
     patch.setattr("strategy_search.running.runner.RETRY_SECONDS", (0.01, 0.01))
+    patch.setattr("strategy_search.executors.backends.rejections._CROWDED_SECONDS", 0.01)
+    patch.setattr("strategy_search.service.jobs._POLL_SECONDS", 0.1)
+    patch.setattr("strategy_search.budget.jobs.FIRST_POLL_SECONDS", 0.05)
     patch.setattr("tests.support.scenario.Cli.run", run_command_here)
 
 

@@ -77,8 +77,8 @@ def test_the_meter_never_passes_the_cap_in_200_random_mixes(store):
 
         for seed in range(200):
             rng = random.Random(seed)
-            # These cost a whole second, so only a few mixes have them.
-            faults = [f for f in FAULTS_WITHIN_BOUNDS if f not in ("stall", "shared_context") or seed % 40 == 0]
+            # A stall costs a whole second, so only a few mixes have it.
+            faults = [fault for fault in FAULTS_WITHIN_BOUNDS if fault != "stall" or seed % 40 == 0]
             kinds, rate = rng.sample(faults, 4), rng.choice([0, 0.1, 0.3, 0.6])
             provider.fault = lambda call, rng=rng, kinds=kinds, rate=rate: (
                 rng.choice(kinds) if rng.random() < rate else None
@@ -216,8 +216,7 @@ def test_the_same_call_to_another_server_is_not_reused(store):
     assert len(one.calls) == len(other.calls) == 1
 
 
-def test_a_server_whose_calls_share_one_context_is_sent_fewer_at_once(store, monkeypatch):
-    monkeypatch.setattr("strategy_search.executors.backends.rejections._CROWDED_SECONDS", 0.01)
+def test_a_server_whose_calls_share_one_context_is_sent_fewer_at_once(store):
     with Provider(latency=0.02, fault=lambda call: "shared_context" if provider.in_flight > 2 else None) as provider:
         run = run_calls(store, [request(provider, str(number), "openai-compatible") for number in range(24)])
     assert all(isinstance(outcome, Record) for outcome in run.outcomes)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 
+from strategy_search.storage import runs
 from strategy_search.tasks.registry import NAMED
 from tests.support.service import TOKEN, submit_dots, upload
 
@@ -43,7 +44,7 @@ def test_what_generated_clients_and_probes_rely_on(api):
 
 
 @pytest.mark.slow
-def test_no_request_brings_a_server_error(api, tmp_path):
+def test_no_request_brings_a_server_error(api, store, tmp_path):
     authorization = {"Authorization": f"Bearer {TOKEN}"}
     schema = schemathesis.openapi.from_asgi("/openapi.json", api.app, headers=authorization)
     run_id = submit_dots(api, tmp_path)
@@ -62,7 +63,8 @@ def test_no_request_brings_a_server_error(api, tmp_path):
             if real and case.path in ("/api/runs", "/api/estimates") and isinstance(case.body, dict):
                 case.body |= sums | {"task": None, "profile": None, "metric": None}
             # Following a run that is queued would never end.
-            api.post(f"/api/runs/{run_id}/cancel")
+            if runs.get(store, run_id).status == "queued":
+                api.post(f"/api/runs/{run_id}/cancel")
             statuses.add(case.call_and_validate(headers=authorization, checks=[not_a_server_error]).status_code)
 
         check()

@@ -45,6 +45,11 @@ def refusal(answer, status=422):
     return answer.json()["detail"]
 
 
+@pytest.fixture(autouse=True)
+def _few_generated_items(monkeypatch):
+    monkeypatch.setattr("strategy_search.tasks.generated.GENERATED_ITEMS", 40)
+
+
 def test_an_estimate_stores_and_calls_nothing(api, provider, store):
     estimate = api.post("/api/estimates", json={"task": "circled-letter"}).json()
     assert estimate["is_paid"] and estimate["estimated_usd"] > 0 and estimate["test"] == 14

@@ -43,7 +43,6 @@ def settings(provider, tmp_path_factory):
 def service(settings, tmp_path_factory):
     store = Store(tmp_path_factory.mktemp("home"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("strategy_search.service.jobs._POLL_SECONDS", 0.1)
         patch.setattr("strategy_search.service.jobs.CHECK_SECONDS", 1)
         with served_here(store, settings) as service:
             yield service
