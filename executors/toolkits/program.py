@@ -1,9 +1,11 @@
 """What makes an opening a program: it can answer, and it can ask the reasoner. Every sandbox has these."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -44,7 +46,7 @@ def final_answer(value: object, confidence: float | None = None) -> None:
 
 def ask(prompt: str, *pictures: object, choices: Sequence[str] = ()) -> Said:
     """Ask the reasoner one question about these pictures. Gives its answer as text, whose `.confidence` is None where
-    the provider tells none. With `choices`, it answers with one of them."""
+    the provider tells none. With `choices`, it answers with one of them. Asked the same again, it answers afresh."""
     shown = [one for given in pictures for one in (given if host.is_collection(given) else [given])]
     return _ask(prompt, shown, choices, each=False)[0]
 
@@ -63,6 +65,8 @@ def only_if_sure(confidence: float) -> Iterator[None]:
     code after it starts afresh."""
     names = vars(sys.modules["__main__"])
     printed, shown, before = sys.stdout.tell(), len(host.link.shown), dict(names)
+    # The block may draw on the inputs.
+    names.update(deepcopy({name: value for name, value in before.items() if re.fullmatch(r"image(s|_\d+)", name)}))
     _bars.append(confidence)
     try:
         yield

@@ -1,5 +1,7 @@
 """An opening that answers, and one that asks the reasoner."""
 
+import json
+
 import pytest
 from PIL import Image
 
@@ -74,6 +76,20 @@ def test_an_unsure_block_gives_back_the_inputs_and_tools_whose_names_it_took(sto
     cheap = "with only_if_sure(0.8):\n    image_1 = ask = image_1.crop((0, 0, 9, 9))\n    kept = 1\n    final_answer(3)"
     episode, _ = run(store, f"{cheap}\nfinal_answer([image_1.width, callable(ask), kept])")
     assert episode.reply == "<answer>[480, true, 1]</answer>"
+
+
+def test_what_an_unsure_block_draws_on_an_input_is_undone(store):
+    cheap = "before = image_1.tobytes()\nwith only_if_sure(0.8):\n    images[0].paste('pink', (0, 0, 9, 9))"
+    ending = "    drawn = image_1.tobytes()\nfinal_answer([drawn == before, image_1.tobytes() == before])"
+    episode, _ = run(store, f"{cheap}\n{ending}")
+    assert episode.reply == "<answer>[false, true]</answer>"
+
+
+def test_a_question_that_is_asked_again_is_answered_afresh(store):
+    opening = "final_answer([ask('How many?', image_1), *ask_each('How many?', [image_1] * 2)])"
+    replies = iter("123")
+    episode, calls = run(store, opening, lambda call: next(replies))
+    assert sorted(json.loads(episode.reply[8:-9])) == ["1", "2", "3"] and len(calls) == 3
 
 
 @pytest.mark.parametrize(
