@@ -189,4 +189,4 @@ def test_a_run_that_died_with_a_full_disk_is_not_listed_as_running(store, one_tu
 def test_the_proposer_keeps_its_own_room_when_the_reasoner_sets_a_small_one(one_turn, tmp_path):
     assert one_turn(reasoner={"max_output_tokens": 4000}).proposer.max_output_tokens == 16_000
     assert one_turn(proposer={"max_output_tokens": 900}).proposer.max_output_tokens == 900
-    assert load_config("local").judge.max_output_tokens == 48
+    assert load_config("local").judge.max_output_tokens == 192
