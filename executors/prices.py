@@ -168,7 +168,7 @@ def _most_text_out(request: Request) -> int:
 
 
 def _is_served(model: Model) -> bool:
-    return model.provider not in ("local", "diffusers", "noop", "specialist")
+    return not (backends.is_resident(model) or model.provider == "noop")
 
 
 @lru_cache(maxsize=256)

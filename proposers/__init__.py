@@ -1,13 +1,16 @@
 """Traces -> candidates."""
 
 from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Literal
 
-from strategy_search.proposers.brief import Proposer
+if TYPE_CHECKING:
+    from strategy_search.proposers.brief import Proposer
 
-# By name, so that a search imports only the one that it uses.
+ProposerKind = Literal["reflect", "optuna", "external"]
+# By name, so that `--help` imports none, and a search only the one that it uses.
 _PROPOSERS = {"reflect": "reflect:propose", "optuna": "tpe:propose"}
 
 
-def proposer_named(kind: str) -> Proposer:
+def proposer_named(kind: str) -> "Proposer":
     proposer: Proposer = resolve_name(f"{__name__}.{_PROPOSERS[kind]}")
     return proposer

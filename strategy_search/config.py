@@ -30,6 +30,7 @@ from strategy_search.executors.toolkits.own import read_toolkits
 from strategy_search.kernel.errors import BadInput, explain
 from strategy_search.kernel.frozen import Frozen
 from strategy_search.kernel.text_files import encoding_of
+from strategy_search.proposers import ProposerKind
 from strategy_search.tasks.task import TaskSettings
 
 Section = TypeVar("Section", bound=Frozen)
@@ -48,7 +49,7 @@ class Reasoner(Model):
 
 
 class Proposer(Model):
-    kind: Literal["reflect", "optuna", "external"] = "reflect"
+    kind: ProposerKind = "reflect"
     """`reflect`, `optuna` or `external`. For a `local` model that writes no code the default is `optuna`."""
     hints: tuple[Annotated[str, Field(max_length=MAX_HINT_CHARACTERS)], ...] = Field((), max_length=MAX_HINTS)
     """What the user knows or suspects about the task. Every brief holds them."""

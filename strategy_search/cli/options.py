@@ -2,11 +2,12 @@
 
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from strategy_search.budget.money import parse_budget
+from strategy_search.proposers import ProposerKind
 
 if TYPE_CHECKING:
     from strategy_search.cli.local import LocalClient
@@ -39,8 +40,8 @@ Question = Annotated[str | None, Option(metavar="TEXT", help="The question for i
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Leave out rows that cannot be used, and list them.")]
 Resplit = Annotated[bool, Option("--resplit", help="Ignore the splits that the task gives, and draw new ones.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="A table's code page, such as cp1251, if not Unicode.")]
-ProposerKind = Annotated[
-    Literal["reflect", "optuna", "external"] | None,
+ProposerName = Annotated[
+    ProposerKind | None,
     Option("--proposer", help="Who writes the candidates: a model, the keyless search, or you or your agent."),
 ]
 Hints = Annotated[list[str] | None, Option("--hint", metavar="TEXT", help="Advice for the proposer. Repeatable.")]

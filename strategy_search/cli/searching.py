@@ -21,7 +21,7 @@ def search(
     strategy: Annotated[
         list[str] | None, Option(metavar="FILE", help="A starting point of your own. Repeatable.")
     ] = None,
-    proposer: options.ProposerKind = None,
+    proposer: options.ProposerName = None,
     hint: options.Hints = None,
     max_item_usd: Annotated[
         str | None, Option(metavar="USD", help="The most that the winner may cost an item, on average.")
@@ -119,7 +119,7 @@ def resume(
         int | None, Option("--round", min=1, metavar="N", help="Change nothing unless this is the waiting round.")
     ] = None,
     finish: Annotated[bool, Option("--finish", help="No more rounds: decide the winner, test it, export it.")] = False,
-    proposer: options.ProposerKind = None,
+    proposer: options.ProposerName = None,
     hint: options.Hints = None,
     out: options.Out = None,
     force: options.Force = False,

@@ -14,6 +14,7 @@ from strategy_search.budget.plan import Plan
 from strategy_search.config import SearchSettings
 from strategy_search.kernel.errors import BadInput, StopReason
 from strategy_search.kernel.frozen import Dollars, Frozen, fingerprint
+from strategy_search.proposers import ProposerKind
 from strategy_search.reports.summary import Summary
 from strategy_search.running.external import TryOptions, Tryout
 from strategy_search.tasks.findings import Need, TaskFinding
@@ -24,7 +25,6 @@ TOKEN_VARIABLE = "STRATEGY_SEARCH_TOKEN"
 RUN_TOKEN_PREFIX = "run."
 MAX_PAGE = 200
 
-ProposerKind = Literal["reflect", "optuna", "external"]
 Upload = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
 Budget = Annotated[Decimal, Field(ge=0, le=MAX_BUDGET_USD)]
 
