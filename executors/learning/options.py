@@ -5,7 +5,7 @@ An answer that recurs among the labelled items, such as a shop's name, is also o
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,20 +35,27 @@ def fit(data: Labelled) -> Fitted:
     features = features[items >= _LEAST_ITEMS]
     # As in use, an item is offered only what other items' answers would have shown.
     recurring = {name: _recurring(data, known) for name, known in data.splits()}
-    offers = [
-        _offered(one.options, features, recurring[str(fold)]) for one, fold in zip(data.shown, data.folds, strict=True)
-    ]
-    texts, matrix = [own for own, _ in offers], sparse.vstack([rows for _, rows in offers], format="csr")
-    del offers
-    owners = np.repeat(np.arange(len(texts)), [len(own) + 1 for own in texts])
-    right = np.concatenate([_hits(data, at, own) for at, own in enumerate(texts)])
+    offered = (_offered(data.shown[at].options, features, recurring[str(fold)]) for at, fold in enumerate(data.folds))
+    texts, parts = zip(*offered, strict=True)
+    matrix, ends = sparse.vstack(parts, format="csr"), np.cumsum([len(own) + 1 for own in texts])
+    del parts
+    hits = [_hits(data, at, own) for at, own in enumerate(texts)]
+
+    def taught(known: Any) -> Iterator[tuple[Any, Any]]:
+        """Each known item's rows and which are right, without the offers that only the other items bear out."""
+        borne_out = {fold: set(_recurring(data, known & (data.folds != fold))) for fold in np.unique(data.folds)}
+        for at in np.flatnonzero(known).tolist():
+            given, first = len(data.shown[at].options.texts), ends[at] - len(texts[at]) - 1
+            offers = (n for n, text in enumerate(texts[at][given:], given) if text in borne_out[data.folds[at]])
+            places = np.array([*range(given), *offers], int)
+            yield np.append(first + places, ends[at] - 1), np.append(hits[at][places], not hits[at][places].any())
 
     head = data.shown[0].head
     arrays, guesses = prefixed("shared", {"features": features}), [("", 0.0)] * len(texts)
     for name, known in data.splits():
-        weights = _against_rivals(matrix, owners, right, known[owners])
+        weights = _against_rivals(matrix, *zip(*taught(known), strict=True))
         arrays |= prefixed(name, {"weights": weights, "recurring": np.array(recurring[name], str)})
-        logits = np.split(matrix @ weights, _starts(owners)[1:])
+        logits = np.split(matrix @ weights, ends[:-1])
         for at in np.flatnonzero(~known).tolist():
             guessed = _guessed(head, texts[at], logits[at])
             guesses[at] = guessed.answer, guessed.confidence or 0
@@ -93,16 +100,16 @@ def _row(columns: Any, width: int) -> Any:
     return sparse.csr_matrix((np.ones(len(columns), np.float32), columns, [0, len(columns)]), (1, width))
 
 
-def _hits(data: Labelled, at: int, texts: Sequence[str]) -> list[bool]:
+def _hits(data: Labelled, at: int, texts: Sequence[str]) -> Any:
     """The metric is slow beside the rest, so of many options it sees those that could be the label in another guise."""
-    label = data.labels[at]
+    label, are_few = data.labels[at], len(data.shown[at].options.texts) <= _FEW_OPTIONS
 
     def could_match(text: str) -> bool:
         are_figures = all(len(one) <= _SHORT_TEXT and re.search(r"\d", one) for one in (text, label))
-        return len(texts) <= _FEW_OPTIONS or are_figures or fuzz.ratio(text, label, processor=_squeezed) >= 50
+        return are_few or are_figures or fuzz.ratio(text, label, processor=_squeezed) >= 50
 
     matching = {text for text in set(texts) if could_match(text) and data.matches(at, text)}
-    return [*(text in matching for text in texts), not matching]
+    return np.array([text in matching for text in texts], bool)
 
 
 def _guessed(head: Head, texts: Sequence[str], logits: Any) -> Guessed:
@@ -113,17 +120,16 @@ def _guessed(head: Head, texts: Sequence[str], logits: Any) -> Guessed:
     return Guessed(name=head.name, answer=answer, confidence=scores.get(answer, 0), scores=scores)
 
 
-def _against_rivals(matrix: Any, owners: Any, right: Any, known: Any) -> Any:
+def _against_rivals(matrix: Any, items_rows: Sequence[Any], items_right: Sequence[Any]) -> Any:
     """Most of a page is plainly not the answer. So each pass adds only the options that the last found plausible."""
-    starts, sizes = _starts(owners), np.bincount(owners)
-    place_from_end = np.repeat(starts + sizes - 1, sizes) - np.arange(len(owners))
-    taken, weights = right | (place_from_end % (1 + sizes // _FEW_OPTIONS)[owners] == 0), np.zeros(matrix.shape[1])
+    rows, right, sizes = np.concatenate(items_rows), np.concatenate(items_right), list(map(len, items_rows))
+    owners, weights = np.repeat(np.arange(len(sizes)), sizes), np.zeros(matrix.shape[1])
+    taken = right | np.concatenate([np.arange(size)[::-1] % (1 + size // _FEW_OPTIONS) == 0 for size in sizes])
     for _ in range(_PASSES):
-        rows = np.flatnonzero(taken & known)
-        weights = _conditional_logit(matrix[rows], owners[rows], right[rows], weights)
-        logits = matrix @ weights
-        rivals = logits - np.maximum.reduceat(logits, starts)[owners] > np.log(_RIVAL_SHARE)
-        if not (rivals & known & ~taken).any():
+        weights = _conditional_logit(matrix[rows[taken]], owners[taken], right[taken], weights)
+        logits = (matrix @ weights)[rows]
+        rivals = logits - np.maximum.reduceat(logits, _starts(owners))[owners] > np.log(_RIVAL_SHARE)
+        if not (rivals & ~taken).any():
             break
         taken |= rivals
     return weights

@@ -21,13 +21,6 @@ _BARE = "Give only the answer, with no other words."
 def services(scope: Scope) -> Mapping[str, Service]:
     draws = Counter[Message]()
 
-    def drawn(message: Message, choices: tuple[str, ...]) -> Request:
-        """Given the recorded reply again, a vote would always be unanimous."""
-        sample, draws[message] = draws[message], draws[message] + 1
-        return Request(
-            role="reasoner", model=scope.reasoner, messages=(message,), choices=choices, sample=sample, is_last=True
-        )
-
     async def ask(arguments: dict[str, Any], pictures: Sequence[Picture]) -> Answer:
         prompt, choices = _checked(arguments)
         groups = [[picture] for picture in pictures] if arguments.get("each") else [pictures]
@@ -35,7 +28,14 @@ def services(scope: Scope) -> Mapping[str, Service]:
         if len(scope.asked) + len(groups) > MAX_QUESTIONS:
             raise ToolError(f"one episode may ask {MAX_QUESTIONS} questions at most")
         messages = await asyncio.to_thread(lambda: [question(scope.framing, prompt, one, choices) for one in groups])
-        requests = [drawn(one, choices) for one in messages]
+        # Given one reply again, a vote would always be unanimous. Tiles that happen to be alike may share theirs.
+        is_vote = len(set(messages)) == 1
+        samples = [draws[one] + at * is_vote for at, one in enumerate(messages)]
+        draws.update(messages if is_vote else set(messages))
+        requests = [
+            Request(role="reasoner", model=scope.reasoner, messages=(one,), choices=choices, sample=n, is_last=True)
+            for one, n in zip(messages, samples, strict=True)
+        ]
         asked = []
         for message, reply in zip(messages, await scope.call(*requests), strict=True):
             if reply.finish == "refused":

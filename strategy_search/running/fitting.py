@@ -38,6 +38,8 @@ from strategy_search.storage.tables import ItemRow
 _FEWEST_ITEMS, _PROBED_ITEMS, _MOST_HEADS = 4, 8, 64
 _MOST_NAMED_CLASSES = 200
 _AT_ONCE = 8
+_KEPT_FORMAT = 2
+"""Raise it when a fit changes between releases, or homes go on using the fits that they have kept."""
 
 
 class Fit(Frozen):
@@ -45,13 +47,16 @@ class Fit(Frozen):
     """None where too few labelled items reached a call."""
     held_out: tuple[tuple[HeldOutGuess, ...], ...] = ()
     """For each head. That of `similar` guesses nothing."""
+    fields: tuple[str, ...] = ()
+    """For each head, the field of the gold that it learnt, or "" for the whole."""
     with_half: tuple[float | None, ...] = ()
     """In a final fit, each head's accuracy on half of the items."""
 
     @property
     def guesses(self) -> list[HeldOutGuess]:
         """Each item's last. Of a record, that is one for each field, and a wrong one then stands for them all."""
-        last = {(one.item, one.label): one for guesses in self.held_out for one in guesses}.values()
+        fields = zip(self.fields, self.held_out, strict=True)
+        last = {(one.item, field): one for field, guesses in fields for one in guesses}.values()
         worst = {one.item: one for one in sorted(last, key=lambda one: (not one.is_right, one.is_doubted))}
         return [worst[item] for item in dict.fromkeys(one.item for one in last)]
 
@@ -129,7 +134,8 @@ class Fitter:
     def _lesson_key(self) -> str:
         items = [[row.id, row.split, row.unit, row.item, fold] for row, fold in self.pupils(final=True)]
         scoring = [self._spec.metric.name, self._spec.config.task.tolerance]
-        return fingerprint([items, scoring, self._spec.setup.model_dump(mode="json"), version("strategy-search")])
+        learners = [version("strategy-search"), _KEPT_FORMAT]
+        return fingerprint([items, scoring, self._spec.setup.model_dump(mode="json"), learners])
 
     async def _kept_or_fitted(self, strategy: Strategy, key: str, final: bool, most: int | None) -> Fit:
         if (described := kept.find(key)) and (arrays := kept.find(f"{key} arrays")):
@@ -152,6 +158,7 @@ class Fitter:
         arrays: Arrays = {}
         while len(heads) < _MOST_HEADS and (calls := await self._lessons(strategy.having_learnt(fit.learnt), pupils)):
             held_out, with_half = list(fit.held_out), list(fit.with_half)
+            fields = [label_of(pupil.row.bare, self._metric, shown.head.name)[1] for (pupil, shown), *_ in calls]
             for data in [await self._labelled(shown) for shown in calls]:
                 fitted = await asyncio.to_thread(fit_head, data)
                 arrays |= prefixed(len(heads), fitted.arrays)
@@ -162,7 +169,9 @@ class Fitter:
                 )
             items = max(fit.learnt.items if fit.learnt else 0, *map(len, calls))
             learnt = Learnt(items=items, heads=tuple(heads), arrays=ArrayFile.of(arrays))
-            fit = Fit(learnt=learnt, held_out=tuple(held_out), with_half=tuple(with_half))
+            fit = Fit(
+                learnt=learnt, held_out=tuple(held_out), fields=(*fit.fields, *fields), with_half=tuple(with_half)
+            )
         if not (final and fit.learnt):
             return fit
         whole = ArrayFile.of({name: array for name, array in arrays.items() if not name.split("/")[1].isdigit()})

@@ -54,8 +54,9 @@ async def by_learning(run: Run, items: Sequence[Item], so_far: float) -> Found:
                 best, guesses = view, new
     if not guesses:
         return Found()
-    missed, candidate = tuple(one.item for one in guesses if not one.is_right), best.candidate(traits.pictures)
-    idea = FreeIdea(candidate=candidate, score=1 - len(missed) / len(guesses), items=len(guesses), missed=missed)
+    right, candidate = {one.item for one in guesses if one.is_right}, best.candidate(traits.pictures)
+    missed = tuple(item.id for item in items if item.id not in right)
+    idea = FreeIdea(candidate=candidate, score=1 - len(missed) / len(items), items=len(items), missed=missed)
     return Found(ideas=(idea,), notes=(f"{candidate.name}: {Learning.of(guesses).in_words}",))
 
 

@@ -85,6 +85,13 @@ def test_what_an_unsure_block_draws_on_an_input_is_undone(store):
     assert episode.reply == "<answer>[false, true]</answer>"
 
 
+def test_tiles_that_are_alike_are_asked_about_once(store):
+    episode, calls = run(
+        store, "final_answer(ask_each('Red?', [image_1.crop((x, 0, x + 40, 40)) for x in (0, 40, 80)]))"
+    )
+    assert (episode.reply, len(calls)) == ('<answer>["7", "7", "7"]</answer>', 2)
+
+
 def test_a_question_that_is_asked_again_is_answered_afresh(store):
     opening = "final_answer([ask('How many?', image_1), *ask_each('How many?', [image_1] * 2)])"
     replies = iter("123")

@@ -165,6 +165,13 @@ def test_a_misread_is_mended_to_an_answer_that_recurs_but_never_to_one_that_only
     assert "LOTUS BAKERY" not in chosen(fitted, heading("SUMMIT CAFE")).scores
     assert chosen(fitted, page([])).answer == ""
 
+    # The kiosk recurs for other folds only through fold 0, whose own fit must not learn of that.
+    shops[1] = shops[2] = "LONELY KIOSK"
+    shown = list(map(heading, shops))
+    relabelled = ["SOMEWHERE ELSE" if at % 5 == 0 else shop for at, shop in enumerate(shops)]
+    one, other = (fit_head(labelled(labels, shown)).arrays for labels in (shops, relabelled))
+    assert (one["0/weights"] == other["0/weights"]).all() and (one["1/weights"] != other["1/weights"]).any()
+
 
 def test_the_one_rival_among_hundreds_of_options_is_learnt_against_and_the_metric_sees_few():
     draw, asked = np.random.default_rng(10), []

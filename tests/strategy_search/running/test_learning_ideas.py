@@ -29,7 +29,7 @@ def climb(monkeypatch):
                 HeldOutGuess(item=str(at), label=label, guess="", confidence=0.9, is_right=at >= wrong)
                 for at, label in enumerate(labels[:count])
             ]
-            return Fit(held_out=[guesses])
+            return Fit(held_out=[guesses], fields=[""])
 
         is_count = labels[0].isdigit()
         traits = Traits(("slow", "quick"), 1, size, is_count, is_count, True)
@@ -74,3 +74,10 @@ def test_no_encoder_runs_once_a_measurement_has_the_answer(climb):
 def test_no_further_view_is_tried_where_another_idea_leaves_little(climb):
     assert {name for name, _ in climb(KINDS, lambda _: 150, so_far=0.98)[1]} == {"recognise-by-slow"}
     assert len(climb(KINDS, lambda _: 150, so_far=0.98, accuracy=0.99)[1]) > 5
+
+
+@pytest.mark.parametrize(("fields", "is_right"), [(["subtotal", "total"], False), (["", ""], True)])
+def test_a_later_guess_replaces_an_earlier_one_only_for_the_same_field(fields, is_right):
+    wrong = HeldOutGuess(item="a", label="9.00", guess="8.00", confidence=0.5, is_right=False)
+    right = wrong.model_copy(update={"guess": "9.00", "is_right": True})
+    assert [one.is_right for one in Fit(held_out=[[wrong], [right]], fields=fields).guesses] == [is_right]
