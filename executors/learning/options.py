@@ -67,6 +67,10 @@ def guess(head: Head, shared: Arrays, fitted: Arrays, options: Options) -> Guess
     return _guessed(head, texts, rows @ fitted["weights"])
 
 
+def has_label(data: Labelled, at: int) -> bool:
+    return bool(_hits(data, at, data.shown[at].options.texts).any())
+
+
 def _recurring(data: Labelled, known: Any) -> list[str]:
     """In two folds, and so in two groups. Amounts and dates that are nearly alike are no sign of one another."""
     folds = defaultdict(set)

@@ -31,10 +31,11 @@ def _fit_head(data: Labelled) -> Fitted:
 
 def held_out_guesses(data: Labelled, fitted: Fitted) -> list[HeldOutGuess]:
     views = bank.labelled(under("shared", fitted.arrays), data)
-    guesses = []
+    head, guesses = fitted.head, []
     for at, (guess, confidence) in enumerate(fitted.guesses):
         is_right, shown = data.matches(at, guess), data.shown[at]
-        is_doubted = not is_right and confidence >= SURE
+        # Where no option is the label, a misread is far likelier than a wrong label.
+        is_doubted = not is_right and confidence >= SURE and (head.function != "choose" or options.has_label(data, at))
         has_neighbours = is_doubted and bank.can_place(views, shown)
         neighbours = bank.nearest(views, shown, int(data.folds[at]), _NEIGHBOURS)[1] if has_neighbours else ()
         facts = {"item": data.ids[at], "label": data.labels[at], "guess": guess, "confidence": confidence}

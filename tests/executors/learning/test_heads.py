@@ -173,6 +173,14 @@ def test_a_misread_is_mended_to_an_answer_that_recurs_but_never_to_one_that_only
     assert (one["0/weights"] == other["0/weights"]).all() and (one["1/weights"] != other["1/weights"]).any()
 
 
+def test_a_label_is_doubted_where_it_is_another_piece_of_the_page_and_not_where_it_was_misread():
+    draw = np.random.default_rng(11)
+    totals, shown = map(list, zip(*(receipt(draw, True) for _ in range(80)), strict=True))
+    totals[3], totals[4] = f"{totals[3]}1", next(text for text in shown[4].options.texts[::-1] if text != totals[4])
+    guesses = held_out_guesses(data := labelled(totals, shown), fit_head(data))
+    assert [(one.item, one.is_doubted) for one in guesses if not one.is_right] == [("i3", False), ("i4", True)]
+
+
 def test_the_one_rival_among_hundreds_of_options_is_learnt_against_and_the_metric_sees_few():
     draw, asked = np.random.default_rng(10), []
 
