@@ -50,10 +50,10 @@ class Reader:
         return states
 
     def _key(self, prompt: Prompt) -> Key:
-        tokens, pictures = prompt
-        each = tokens.count(self._model.config.image_token_id) // max(len(pictures), 1)
+        (tokens, pictures), of_a_picture = prompt, self._model.config.image_token_id
+        each = tokens.count(of_a_picture) // max(len(pictures), 1)
         digests = (picture.digest for picture in pictures for _ in range(each))
-        return tuple((token, next(digests) if token == self._model.config.image_token_id else "") for token in tokens)
+        return tuple((token, next(digests) if token == of_a_picture else "") for token in tokens)
 
     def _apart(self, keys: Sequence[Key]) -> list[tuple[Key, int, Key]]:
         """Those to read side by side, each with how much it shares with which remembered prompt.

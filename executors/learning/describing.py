@@ -29,9 +29,10 @@ class Options(NamedTuple):
 
 
 def described(options: Sequence[Option], question: str = "") -> Options:
-    rows = list(_features(options, "".join(_WORD.findall(question.casefold()))))
+    texts = [str(option.get("text", "")) for option in options]
+    rows = list(_features(options, texts, "".join(_WORD.findall(question.casefold()))))
     return Options(
-        [str(option.get("text", "")) for option in options],
+        texts,
         np.cumsum([0, *map(len, rows)]),
         np.fromiter((_hashed(name) for row in rows for name in row), np.uint32),
         np.fromiter((value for row in rows for value in row.values()), np.float16),
@@ -43,8 +44,7 @@ def _hashed(name: str) -> int:
     return crc32(name.encode(errors="replace"))
 
 
-def _features(options: Sequence[Option], asked: str) -> Iterator[dict[str, float]]:
-    texts = [str(option.get("text", "")) for option in options]
+def _features(options: Sequence[Option], texts: Sequence[str], asked: str) -> Iterator[dict[str, float]]:
     boxed = [(option["box"], text) for option, text in zip(options, texts, strict=True) if _is_box(option.get("box"))]
     words = [_words(option, boxed) for option in options]
     numbers = [

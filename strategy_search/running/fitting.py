@@ -62,10 +62,11 @@ class Fit(Frozen):
 
     @property
     def learning(self) -> Learning | None:
-        heads = [(some, half) for some, half in zip(self.held_out, self.with_half, strict=True) if some]
+        if not (guesses := self.guesses):
+            return None
         # The learning curve is of one head, which must then speak for all.
-        halves = [half for some, half in heads if list(some) == self.guesses]
-        return Learning.of(self.guesses, *halves[-1:]) if heads else None
+        halves = [half for some, half in zip(self.held_out, self.with_half, strict=True) if list(some) == guesses]
+        return Learning.of(guesses, *halves[-1:])
 
 
 class _Pupil(NamedTuple):
